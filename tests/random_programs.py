@@ -78,9 +78,31 @@ def _partner(draw, v, pool, scale, shift):
     return other if other.dtype == v.dtype else af.cast(other, v.dtype)
 
 
+def _cancelling(draw, v, w):
+    """A result that plain evaluation gets exactly, ahead of what would magnify an error."""
+    top = draw.choice([af.max, af.min])(v)
+    exact = draw.choice(
+        [
+            lambda: v * w - w * v,
+            lambda: v * w - top * w,
+            lambda: v * w - af.max(v * w),
+            lambda: 1 - v / top,
+            lambda: v / af.max(abs(v)) - 1,
+            lambda: v * v - top * top,
+            lambda: (v + w) - v,
+            lambda: v * w / w - v,
+        ]
+    )()
+    return draw.choice([operator.pos, af.sqrt, af.exp, af.log, lambda d: 1 / d, lambda d: d == 0])(
+        exact
+    )
+
+
 def _step(draw, pool, scale, shift):
     v = draw.choice(pool[-3:] if draw.random() < 0.7 else pool)
     pair = [v, _partner(draw, v, pool, scale, shift)]
+    if v.dtype.is_float and draw.random() < 0.2:
+        return _cancelling(draw, *pair)
     draw.shuffle(pair)
     match draw.choices(range(8), [30, 14, 18, 6, 8, 10, 4, 3])[0]:
         case 0:

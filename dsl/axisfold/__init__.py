@@ -1,5 +1,7 @@
 """Declare a reduction once; get vectorised C and Metal, checked against a NumPy interpreter."""
 
+import typing
+
 from axisfold.callable_op import Op, op
 from axisfold.errors import (
     ArgumentError,
@@ -33,6 +35,7 @@ from axisfold.language.functions import (
     where,
 )
 from axisfold.language.kinds import ReduceKind, reduce_kind
+from axisfold.language.location import no_such_name
 from axisfold.language.tables import table
 from axisfold.language.tensor import Axis, Inside, Outside, Tensor
 from axisfold.runtime.metal.emulator import MetalEmulator
@@ -94,3 +97,10 @@ __all__ = [
     "verify",
     "where",
 ]
+
+
+if not typing.TYPE_CHECKING:  # a type checker should flag a missing name itself
+
+    def __getattr__(name: str) -> typing.NoReturn:
+        known = {"abs": "abs", "pow": "**"} | {each: f"af.ops.{each}" for each in ops.__all__}
+        raise no_such_name(name, known | {each: f"af.{each}" for each in __all__})

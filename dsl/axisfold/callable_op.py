@@ -4,15 +4,18 @@ import inspect
 import numbers
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import update_wrapper
 from typing import Any
 
+import numpy as np
+
 from axisfold.codegen.declaration import Declaration
 from axisfold.codegen.listing import listing
 from axisfold.errors import ArgumentError
-from axisfold.language.dtypes import DType, find_dtype
+from axisfold.language.composition import inlined
+from axisfold.language.dtypes import find_dtype
 from axisfold.language.limits import MAX_UNROLL
 from axisfold.language.location import mistake, user_location
 from axisfold.language.program import Program
@@ -21,7 +24,7 @@ from axisfold.language.tensor import Tensor
 from axisfold.language.trace import trace
 from axisfold.laws import check_laws
 from axisfold.runtime import cpu, reference
-from axisfold.runtime.arguments import bind
+from axisfold.runtime.arguments import bind, by_name
 from axisfold.runtime.call import Call
 from axisfold.runtime.jit import Kernel, compile_kernels, default_target
 from axisfold.runtime.metal import launch
@@ -44,7 +47,7 @@ class Op:
     ) -> None:
         self.programs = {program.dtype: program for program in programs}
         self.reference = reference
-        self.kernels: dict[DType, Kernel] = {}
+        self.kernels: dict[Program, Kernel] = {}
         self._function = function
         self._shortcuts = Shortcuts()
         self.__name__ = self.__qualname__ = next(iter(self.programs.values())).name
@@ -87,12 +90,12 @@ class Op:
 
     def _checked_call(self, given: Given) -> Any:
         out, axis, keepdims, backend, threads, args, named = given
-        if self._function and any(isinstance(value, Tensor) for value in (*args, *named.values())):
+        if any(isinstance(value, Tensor) for value in (*args, *named.values())):
             if axis != -1 or keepdims or out is not None:
                 raise mistake(
                     "inside an op, another op works along the same axis and takes no options"
                 )
-            return self._function(*args, **named)
+            return self._traced(args, named)
 
         _check_options(backend, threads)
         call = bind(self.programs, args, named, axis)
@@ -100,20 +103,38 @@ class Op:
         self._run(call, backend, threads and int(threads))
         for output in outputs:
             output.deliver()
-        if backend == "c":
-            kernel = self.kernels[call.program.dtype]
+        if backend == "c" and not hasattr(np, self.name) * (len(args) > 1):
+            kernel = self.kernels[call.program]
             self._shortcuts = self._shortcuts.learning(given, call, kernel, outputs)
         results = tuple(output.result for output in outputs)
         return results if call.program.returns_tuple else results[0]
+
+    def _traced(self, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        """An op means what it meant when it was declared, whatever has changed since."""
+        declared = next(iter(self.programs.values()))
+        if self._function and not self._has_changed(declared):
+            return self._function(*args, **named)
+        values = by_name(declared, args, named)
+        dtype = getattr(values[declared.inputs[0].name], "dtype", None)
+        if dtype not in self.programs:
+            raise mistake(
+                f"{self.name} has changed since it was declared, so it can be used only on "
+                f"{', '.join(self.dtypes)} values"
+            )
+        return inlined(self.programs[dtype], [values[spec.name] for spec in declared.arguments])
+
+    def _has_changed(self, declared: Program) -> bool:
+        assert self._function
+        now, _ = trace(self._function, declared.dtype, None, False, user_location())
+        return now.roots != declared.roots
 
     def _run(self, call: Call, backend: str | MetalEmulator, threads: int | None) -> None:
         if backend == "numpy":
             reference.run(call)
         elif backend == "c":
-            dtype = call.program.dtype
-            if dtype not in self.kernels:
-                (self.kernels[dtype],) = compile_kernels([call.program], default_target())
-            cpu.run(call, self.kernels[dtype], threads)
+            if call.program not in self.kernels:
+                (self.kernels[call.program],) = compile_kernels([call.program], default_target())
+            cpu.run(call, self.kernels[call.program], threads)
         elif isinstance(backend, MetalEmulator):
             launch.run(call, backend)
         else:

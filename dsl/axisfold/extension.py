@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -10,12 +11,13 @@ import cffi
 
 from axisfold.callable_op import Op
 from axisfold.codegen.c_library import c_files
-from axisfold.codegen.declaration import check_distinct
+from axisfold.codegen.declaration import Declaration, check_distinct
 from axisfold.codegen.fields import stem
 from axisfold.codegen.names import ascii_name
 from axisfold.codegen.render import render
 from axisfold.codegen.targets import DEFAULT_TARGETS, find_targets
 from axisfold.errors import BuildError
+from axisfold.language.composition import forms_of
 from axisfold.language.program import Program
 from axisfold.runtime.compiler import write_files
 from axisfold.runtime.jit import Kernel
@@ -32,14 +34,15 @@ def ffi_builder(
 ) -> cffi.FFI:
     """A builder for setuptools' `cffi_modules`: it compiles the ops in `source` into `module`."""
     ops = load_source(source).ops
+    programs = [form for op in ops for program in op.select() for form in forms_of(program)]
     declarations = [op.declaration() for op in ops]
+    declarations += [Declaration([*same]) for same in _extra_forms(ops)]
     check_distinct(declarations)
     name = "af_" + ascii_name(module)
     files = c_files(name, declarations, find_targets(DEFAULT_TARGETS), for_python=True)
     folder = Path(build_folder, name)
     write_files(folder, files)
 
-    programs = [program for op in ops for program in op.select()]
     manifest = {
         "abi": _ABI,
         "version": __version__,
@@ -61,6 +64,13 @@ def ffi_builder(
     return builder
 
 
+def _extra_forms(ops: Sequence[Op]) -> Iterable[list[Program]]:
+    by_name: dict[str, list[Program]] = {}
+    for form in (form for op in ops for each in op.select() for form in forms_of(each)[1:]):
+        by_name.setdefault(form.name, []).append(form)
+    return by_name.values()
+
+
 def use_extension(extension: ModuleType, *ops: Op | ModuleType) -> None:
     """Makes ops, or all the ops of a module, run the kernels of an extension from `ffi_builder`."""
     manifest = json.loads(extension.ffi.string(extension.lib.af_manifest()))
@@ -68,15 +78,15 @@ def use_extension(extension: ModuleType, *ops: Op | ModuleType) -> None:
     if manifest["abi"] > _ABI:
         raise BuildError(f"{extension.__name__} needs axisfold {manifest['version']} or later")
     for op in (op for each in ops for op in ([each] if isinstance(each, Op) else ops_of(each))):
-        for dtype, program in op.programs.items():
+        for program in (form for each in op.select() for form in forms_of(each)):
             signature, fingerprint = manifest["kernels"].get(stem(program), (None, None))
             # Another version may trace the same function into another graph.
             changed = manifest["version"] == __version__ and fingerprint != program.fingerprint
             if changed or signature != _signature(program):
                 raise BuildError(
-                    f"{op.name} ({dtype}) has changed since it was compiled; {rebuild}"
+                    f"{op.name} ({program.dtype}) has changed since it was compiled; {rebuild}"
                 )
-            op.kernels[dtype] = Kernel.found(
+            op.kernels[program] = Kernel.found(
                 lambda symbol: extension.lib.af_address(symbol.encode()), manifest["name"], program
             )
 

@@ -1,68 +1,15 @@
 """What a graph means: vectorised NumPy, with floats in float64."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from axisfold.language.dtypes import BOOL, F32, DType, register_type
 from axisfold.language.graph import Fold, Node, walk
+from axisfold.language.primitives import Array, apply
 from axisfold.language.program import Program, Requirement
-
-Array: TypeAlias = NDArray[Any]
-
-
-def _shift_left(value: Array, count: Array) -> Array:
-    in_range = (count >= 0) & (count < 8 * value.itemsize)
-    return np.where(in_range, value << np.where(in_range, count, 0), 0)
-
-
-def _shift_right(value: Array, count: Array) -> Array:
-    top = 8 * value.itemsize - 1
-    in_range = (count >= 0) & (count <= top)
-    return np.where(in_range, value >> np.where(in_range, count, 0), np.minimum(value >> top, 0))
-
-
-# NumPy's integer `//` and `%` already floor, wrap, and give 0 for a zero divisor.
-ELEMENTWISE: dict[str, Callable[..., Array]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.mod,
-    "fmod": np.fmod,
-    "pow": np.float_power,
-    "neg": np.negative,
-    "abs": np.abs,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "not": np.invert,
-    "shl": _shift_left,
-    "shr": _shift_right,
-    "lt": np.less,
-    "le": np.less_equal,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "where": np.where,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "exp": np.exp,
-    "log": np.log,
-    "log1p": np.log1p,
-    "sqrt": np.sqrt,
-    "tanh": np.tanh,
-    "floor": np.floor,
-    "round": np.rint,
-    "lookup": np.take,
-}
-
-
-def working_type(dtype: DType) -> np.dtype[Any]:
-    return np.dtype(np.float64) if dtype.is_float else dtype.numpy
 
 
 def _cast(value: Array, source: DType, target: DType) -> Array:
@@ -83,6 +30,10 @@ class Interpreter:
 
     def __init__(self, shape: tuple[int, int, int], arguments: Mapping[str, Any]) -> None:
         self.shape, self.arguments = shape, arguments
+
+    @staticmethod
+    def held_in(dtype: DType) -> np.dtype[Any]:
+        return np.dtype(np.float64) if dtype.is_float else dtype.numpy
 
     def evaluate(self, roots: Sequence[Node], bound: Mapping[Node, Array] = {}) -> list[Array]:
         """The roots' values. `bound` gives the placeholders of a combine or table function."""
@@ -121,11 +72,14 @@ class Interpreter:
             case "cast":
                 value = _cast(operands[0], n.args[0].dtype, n.dtype)
             case "table":
-                entries = {e: np.arange(n.attr) for e in walk(n.args) if e.op == "entry"}
-                value = np.broadcast_to(self.evaluate(n.args, entries)[0], n.attr)
+                value = self.table(n, np.arange(n.attr))
             case _:
-                value = ELEMENTWISE[n.op](*operands)
-        return np.asarray(value, working_type(n.dtype))
+                value = apply(n.op, *operands)
+        return np.asarray(value, self.held_in(n.dtype))
+
+    def table(self, n: Node, positions: Array) -> Array:
+        entries = {e: positions for e in walk(n.args) if e.op == "entry"}
+        return np.broadcast_to(self.evaluate(n.args, entries)[0], n.attr)
 
     def combine(
         self, fold: Fold, a: Sequence[Array], b: Sequence[Array], stepping: bool = False

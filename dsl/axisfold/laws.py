@@ -1,19 +1,20 @@
 """Checks a custom reduce kind's laws on states that the op can really reach."""
 
 from collections.abc import Iterator, Mapping
-from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from axisfold.interpreter import Array, Interpreter, unmet_requirement, working_type
-from axisfold.language.graph import Fold, Node
+from axisfold.interpreter import Interpreter
+from axisfold.language.graph import Fold, Level, Node
 from axisfold.language.location import Location
-from axisfold.language.program import Loops, Program, TensorSpec
+from axisfold.language.primitives import Array, primitive
+from axisfold.language.program import Program
+from axisfold.samples import modest_sample, sample_scalars
 
 _TRIALS, _LENGTH = 192, 7
-_WIDE = 40_000
 _TOLERANCE = 1e-6  # literals are rounded to f32, so exact algebra may hold only this far
+_JITTER = 1e-9
 
 State = list[Array]
 
@@ -26,52 +27,47 @@ class _Claim(NamedTuple):
     operands: dict[str, State]
 
 
-def check_laws(program: Program, node: Node, at: Location) -> None:
-    """Raises a definition error that shows the values which break a law."""
-    fold, shape = Fold.of(node), (_TRIALS, _LENGTH, 1)
-    random = np.random.default_rng(0)
-    samples = {spec.name: _sample(spec, random) for spec in program.inputs}
+class _Jittery(Interpreter):
+    """Rounds a kind's arithmetic badly, to show how far rounding can move each side of a law."""
+
+    def __init__(self, shape: tuple[int, int, int], arguments: Mapping[str, Any]) -> None:
+        super().__init__(shape, arguments)
+        self._random = np.random.default_rng(0)
+
+    def compute(self, n: Node, operands: list[Any]) -> Array:
+        value = super().compute(n, operands)
+        if n.level == Level.STATE and n.dtype.is_float and primitive(n.op).rounds:
+            return value * (1 + _JITTER * self._random.uniform(-1, 1, value.shape))
+        return value
+
+
+def check_laws(program: Program, fold: Node, at: Location) -> None:
+    """Raises a definition error if modest values break a law. The verifier tries hard ones."""
+    shape, random = (_TRIALS, _LENGTH, 1), np.random.default_rng(0)
+    samples = {spec.name: modest_sample(spec, shape, random) for spec in program.inputs}
     interpreter = Interpreter(shape, samples | sample_scalars(program, _LENGTH))
-    elements = [np.broadcast_to(value, shape) for value in interpreter.evaluate(fold.inputs)]
-    # Lines outside the domain of the op's own arithmetic say nothing about the kind.
-    meaningful = ~np.any([np.isnan(part).any(axis=(1, 2)) for part in elements], axis=0)
-    for claim in _claims(interpreter, fold, elements):
-        broken = np.flatnonzero(meaningful & ~_agree(claim))
-        if broken.size:
-            raise at.error(f"{node.attr} {_explain(claim, broken[0])}")
+    if problem := broken_law(interpreter, fold, with_nan=False):
+        raise at.error(problem)
 
 
-def sample_scalars(
-    program: Program, count: int, vary: bool = False, fixed: Mapping[str, float] = {}
-) -> dict[str, float]:
-    """Plain values that the op accepts, if any do. Defaults are kept unless `vary` is set."""
-    random = np.random.default_rng(count)
-    floats, integers = [0.75, 2.5, 0.0625, 1.0, 0.0, -1.5, 100.0], [2, 1, 0, 3, 8, -1, 100]
-    scalars: dict[str, float] = {}
-    for attempt in range(64 if program.scalars else 0):
-        for spec in program.scalars:
-            choice = random.integers(len(floats) if attempt > 1 else 3 if vary else 1)
-            value = (floats if spec.dtype.is_float else integers)[choice]
-            if spec.default is not None and not (vary and attempt == 0):
-                value = spec.default
-            scalars[spec.name] = spec.dtype.numpy.type(fixed.get(spec.name, value)).item()
-        if unmet_requirement(program, count, scalars) is None:
-            break
-    return scalars
-
-
-def _sample(spec: TensorSpec, random: np.random.Generator) -> Array:
-    """A third of the lines are full of ties, and half of them are positive."""
-    shape = (_TRIALS, _LENGTH if Loops.AXIS in spec.loops else 1, 1)
-    if spec.dtype.kind == "bool":
-        return random.random(shape) < 0.6
-    values = np.round(random.normal(0, 2 if spec.dtype.is_float else 6, shape), 2)
-    values[::3] = np.round(values[::3] / 2)
-    if spec.dtype.is_integer:  # as wide as a byte, or as leaves room for a square
-        low, high = max(int(spec.dtype.lowest) + 1, -_WIDE), min(int(spec.dtype.highest), _WIDE)
-        values[1::4] = random.integers(low, high, values[1::4].shape)
-    values[::2] = np.abs(values[::2]) + 1
-    return (np.abs(values) if spec.dtype.lowest == 0 else values).astype(working_type(spec.dtype))
+@np.errstate(all="ignore")
+def broken_law(interpreter: Interpreter, node: Node, with_nan: bool = True) -> str | None:
+    """Which values of the interpreter's lines break which law, if any do."""
+    fold = Fold.of(node)
+    if interpreter.shape[1] < 4:
+        return None
+    elements = [np.broadcast_to(v, interpreter.shape) for v in interpreter.evaluate(fold.inputs)]
+    has_nan = _has_nan(elements).any(axis=1, keepdims=True)
+    jittered = None
+    for at, claim in enumerate(_claims(interpreter, fold, elements)):
+        broken = _differ(claim, claim, fold.rounds) & (with_nan | ~has_nan)
+        if broken.any() and fold.rounds:
+            jittery = _Jittery(interpreter.shape, interpreter.arguments)
+            jittered = jittered or list(_claims(jittery, fold, elements))
+            broken &= _differ(claim, jittered[at], fold.rounds)
+        if broken.any():
+            return f"{node.attr} {_explain(claim, int(np.flatnonzero(broken)[0]))}"
+    return None
 
 
 def _claims(interpreter: Interpreter, fold: Fold, elements: State) -> Iterator[_Claim]:
@@ -79,12 +75,17 @@ def _claims(interpreter: Interpreter, fold: Fold, elements: State) -> Iterator[_
         return interpreter.combine(fold, a, b)
 
     def run(first: int, last: int) -> State:
-        return reduce(
-            combine, ([part[:, i : i + 1] for part in elements] for i in range(first, last))
-        )
+        if last - first == 1:
+            return [part[:, first:last] for part in elements]
+        if last - first > _LENGTH:
+            return interpreter.fold(fold, [part[:, first:last] for part in elements])
+        return combine(run(first, last - 1), run(last - 1, last))
 
-    e, last = interpreter.identity(fold), run(_LENGTH - 1, _LENGTH)
-    singles, runs = (run(0, 1), run(1, 2), run(2, 3)), (run(0, 2), run(2, 3), run(3, 6))
+    length = interpreter.shape[1]
+    third = length // 3
+    e, last = interpreter.identity(fold), run(length - 1, length)
+    singles = run(0, 1), run(1, 2), run(2, 3)
+    runs = run(0, third), run(third, 2 * third), run(2 * third, length - 1)
     for a, b, c in (singles, runs):
         yield _Claim("commutativity", "combine(a, b)", "combine(b, a)",
                      (combine(a, b), combine(b, a)), {"a": a, "b": b})  # fmt: skip
@@ -99,26 +100,53 @@ def _claims(interpreter: Interpreter, fold: Fold, elements: State) -> Iterator[_
         stepped = interpreter.combine(fold, a, last, stepping=True)
         yield _Claim("step", "step(a, b)", "combine(a, b)", (stepped, combine(a, last)),
                      {"a": a, "b": last})  # fmt: skip
+    evens, odds = (interpreter.fold(fold, [p[:, k::2] for p in elements]) for k in (0, 1))
+    yield _Claim("commutativity or associativity", "combine(a, b)", "the whole line, in order,",
+                 (combine(evens, odds), run(0, length)), {"a": evens, "b": odds})  # fmt: skip
 
 
-def _agree(claim: _Claim) -> Array:
-    agree = np.ones(_TRIALS, bool)
+def _differ(claim: _Claim, jittered: _Claim, rounds: bool) -> Array:
+    differ = np.zeros(claim.values[0][0].shape, bool)
     for position, (left, right) in enumerate(zip(*claim.values, strict=True)):
         same = left == right
         if left.dtype.kind == "f":
+            same |= _has_nan(claim.values[0]) & _has_nan(claim.values[1])
+        if left.dtype.kind == "f" and rounds:
             # Rounding is relative to what went in, not to what is left after cancellation.
             parts = [left, *(operand[position] for operand in claim.operands.values())]
             scale = np.max([np.where(np.isfinite(p), np.abs(p), 0) for p in parts], axis=0)
-            with np.errstate(invalid="ignore"):
-                same |= np.abs(left - right) <= _TOLERANCE * scale + 1e-12
-            same |= np.isnan(left) & np.isnan(right)
-        agree &= same.ravel()
-    return agree
+            moved = abs(jittered.values[0][position] - left) + abs(
+                jittered.values[1][position] - right
+            )
+            same |= np.abs(left - right) <= _TOLERANCE * scale + 100 * moved + 1e-12
+            same |= _has_left_the_numbers(claim)
+        differ |= ~same
+    return differ
 
 
-def _explain(claim: _Claim, trial: int) -> str:
+def _has_nan(state: State) -> Array:
+    """How far a NaN has spread through a state is no part of any law."""
+    return np.any([part != part for part in state], axis=0)
+
+
+def _has_left_the_numbers(claim: _Claim) -> Array:
+    """A formula such as Welford's holds on finite values only, and any sum may overflow."""
+
+    def reaches(state: State, size: float) -> Array:
+        return np.any([~(abs(part.astype(float)) < size) for part in state], axis=0)
+
+    operands = [state for name, state in claim.operands.items() if name != "identity"]
+    if not operands:
+        return np.array(False)
+    left, right = (reaches(side, np.inf) for side in claim.values)
+    was_finite = ~np.any([reaches(state, np.inf) for state in operands], axis=0)
+    is_huge = np.any([reaches(state, 1e75) for state in operands], axis=0)
+    return (left & right) | ((left | right) & was_finite & is_huge)
+
+
+def _explain(claim: _Claim, line: int) -> str:
     def show(state: State) -> str:
-        parts = [f"{part[trial].item():.7g}" for part in state]
+        parts = [f"{part.flat[line].item():.7g}" for part in state]
         return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
 
     given = ", ".join(f"{name} = {show(state)}" for name, state in claim.operands.items())

@@ -366,9 +366,10 @@ static af_status mean_i32_prepare(int64_t count, mean_i32_params *params) {
     const bool t1 = eq_i64(count, INT64_C(0));
     /* an empty axis has no integer mean */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    params->uniform_1 = t0 ? INT64_C(1) : (t1 ? INT64_C(1) : count);
-    params->uniform_2 = t0;
-    params->uniform_3 = t1;
+    params->uniform_1 = t0;
+    params->uniform_2 = t1;
+    params->uniform_3 = t0 ? INT64_C(1) : (t1 ? INT64_C(1) : count);
+    params->uniform_4 = count;
     return AF_OK;
 }
 

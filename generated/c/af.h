@@ -49,9 +49,11 @@ typedef enum af_c4_order {
 #endif
 
 /* A pool of `thread_count` threads, the caller's included; 0 means one for each processor that the
- * caller may run on. Returns NULL if out of memory. Both are in af_pool.c.
+ * caller may run on. Returns NULL if out of memory. These three are in af_pool.c.
  */
 af_threads *af_pool_create(size_t thread_count);
+/* The same pool, limited to fewer threads. It lasts as long as the pool does. */
+const af_threads *af_pool_part(const af_threads *pool, size_t thread_count);
 void af_pool_destroy(af_threads *pool);
 
 /* Whether no value of each line is zero. Negative numbers and NaN are true.
@@ -120,7 +122,7 @@ af_status af_max_i32_strided(size_t outside, size_t axis, size_t inside, const i
 af_status af_max_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const int32_t *x, int32_t *out, const af_threads *threads);
 
-/* The mean of each line. Integers sum in 64 bits and truncate toward zero.
+/* The mean of each line. That of integers is exact, and truncated toward zero.
  * x[outside][axis][inside], out[outside][inside]
  */
 af_status af_mean_f32(size_t outside, size_t axis, size_t inside, const float *x, float *out,

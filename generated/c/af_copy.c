@@ -177,12 +177,14 @@ WIDE OUTLINE void transpose_wide(af_records r, size_t fields, bool to_records) {
     if (fields == 8) to_records ? pick_records(r, 8, true) : pick_records(r, 8, false);
 }
 
-static bool suits_wide(size_t size, size_t fields, size_t count) {
-    return size == 4 && fields <= WIDE_FIELDS && count >= WIDE_LANES &&
-           __builtin_cpu_supports("avx512f");
+/* Out of line, as a caller that is compiled for any processor must not absorb the wide code. */
+OUTLINE bool transposed_wide(af_records r, size_t fields, bool to_records) {
+    if (!__builtin_cpu_supports("avx512f")) return false;
+    return transpose_wide(r, fields, to_records), true;
 }
+#define suits_wide(size, fields, count) ((size) == 4 && (fields) <= WIDE_FIELDS && (count) >= WIDE_LANES)
 #else
-#define transpose_wide(...) (void)0
+#define transposed_wide(...) false
 #define suits_wide(...) false
 #endif
 
@@ -199,8 +201,7 @@ INLINE bool transpose(char *to, const char *from, size_t size, af_copy_loop rows
     const size_t fields = to_records ? rows.extent : columns.extent;
     const bool has_records = from_records || to_records;
     const bool fits_blocks = af_least(rows.extent, columns.extent) >= side;
-    if (has_records && suits_wide(size, fields, r.count)) {
-        transpose_wide(r, fields, to_records);
+    if (has_records && suits_wide(size, fields, r.count) && transposed_wide(r, fields, to_records)) {
         return true;
     }
     if (!fits_blocks && (size == 8 || !has_records || r.count < 2 * side)) return false;

@@ -2,6 +2,20 @@
 /* Carries out a plan: runs the kernels on each tile and chunk, and merges what they fold. */
 #include "af_worker.h"
 
+#if defined(__GNUC__) && defined(__x86_64__)
+typedef unsigned af_float_mode;
+#define af_get_float_mode __builtin_ia32_stmxcsr
+#define af_set_float_mode __builtin_ia32_ldmxcsr
+#else
+#include <fenv.h>
+typedef fenv_t af_float_mode;
+static af_float_mode af_get_float_mode(void) {
+    fenv_t mode;
+    return fegetenv(&mode), mode;
+}
+static void af_set_float_mode(af_float_mode mode) { fesetenv(&mode); }
+#endif
+
 static size_t state_count(const af_worker *w) {
     if (w->plan->direction == AF_ROWS) return w->tile.width;
     return w->tile.slabs * af_parts(w->tile.width, w->call->kernel->lanes);
@@ -107,6 +121,8 @@ static void store(af_worker *w, size_t first, size_t count) {
 typedef struct {
     const af_call *call;
     af_plan plan;
+    void (*task)(void *job, size_t index);
+    af_float_mode mode;
     /* When threads share the axis of one tile: */
     const af_worker *leader;
     const af_pass *pass; /* NULL for the store */
@@ -150,6 +166,20 @@ static void run_block(void *argument, size_t task) {
     }
 }
 
+/* A worker may flush or round otherwise than the caller does, and that would change the result. */
+static void run_task(void *argument, size_t index) {
+    const af_job *job = argument;
+    const af_float_mode own = af_get_float_mode();
+    af_set_float_mode(job->mode);
+    job->task(argument, index);
+    af_set_float_mode(own);
+}
+
+static void run_tasks(af_job *job, const af_threads *threads, void (*task)(void *, size_t)) {
+    job->task = task, job->mode = af_get_float_mode();
+    threads->parallel_for(threads->context, job->plan.tasks, run_task, job);
+}
+
 OUTLINE void share_axis(af_job *job, const af_threads *threads) {
     const af_plan *plan = &job->plan;
     const af_kernel *kernel = job->call->kernel;
@@ -161,7 +191,7 @@ OUTLINE void share_axis(af_job *job, const af_threads *threads) {
         start_tile(&leader, tile);
         for (size_t p = 0; p < kernel->pass_count; p++) {
             job->pass = &kernel->passes[p];
-            threads->parallel_for(threads->context, plan->tasks, run_block, job);
+            run_tasks(job, threads, run_block);
             for (size_t gap = 1; gap < plan->tasks; gap *= 2) {
                 for (size_t i = 0; i + gap < plan->tasks; i += 2 * gap) {
                     char *into = job->partials + i * plan->level_bytes;
@@ -172,7 +202,7 @@ OUTLINE void share_axis(af_job *job, const af_threads *threads) {
             finish(&leader, job->pass, job->partials);
         }
         job->pass = NULL;
-        if (kernel->store[0]) threads->parallel_for(threads->context, plan->tasks, run_block, job);
+        if (kernel->store[0]) run_tasks(job, threads, run_block);
         write_back(&leader, false);
     }
     job->leader = NULL, job->partials = NULL;
@@ -183,8 +213,7 @@ void af_execute(const af_call *call, const af_threads *threads) {
     job.call = call;
     const size_t thread_count = threads && threads->parallel_for ? threads->thread_count : 1;
     af_make_plan(&job.plan, call, thread_count);
-    const size_t tasks = job.plan.tasks;
     if (job.plan.block) share_axis(&job, threads);
-    else if (tasks > 1) threads->parallel_for(threads->context, tasks, run_tiles, &job);
+    else if (job.plan.tasks > 1) run_tasks(&job, threads, run_tiles);
     else run_tiles(&job, 0);
 }

@@ -3,7 +3,7 @@
  * def softmax(x: af.Tensor) -> af.Tensor:
  *     """exp(x) over the sum of exp(x) along each line."""
  *     e = af.exp(x - af.max(x))
- *     return e / af.sum(e)
+ *     return e * (1 / af.sum(e))  # one division a line is safe, as the sum is at least 1
  */
 
 /* ======== f32 ======== */
@@ -12,7 +12,6 @@
 typedef struct {
     vf32 value_1;
     vf32 value_2;
-    vf32 value_3;
 } softmax_f32_line;
 
 static void softmax_f32_weave(const af_tile *restrict tile) {
@@ -23,7 +22,6 @@ static void softmax_f32_weave(const af_tile *restrict tile) {
             const vbool done = first_lanes(lane);
             woven.value_1 = select_f32(done, woven.value_1, lane_f32(&line->value_1, j));
             woven.value_2 = select_f32(done, woven.value_2, lane_f32(&line->value_2, j));
-            woven.value_3 = select_f32(done, woven.value_3, lane_f32(&line->value_3, j));
             if (++j == tile->width) j = 0;
         }
         *cell = woven;
@@ -363,11 +361,7 @@ static void softmax_f32_finish2(const af_tile *restrict tile, const void *states
     const softmax_f32_state2 *s = states;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, line++, s++) {
-            const vf32 t0 = abs_f32(s->sum_1);
-            const vf32 t1 = select_f32(lt_f32(splat_f32(1.2676506e+30f), t0), splat_f32(5.421011e-20f), splat_f32(1.0f));
-            const vf32 t2 = select_f32(lt_f32(t0, splat_f32(7.888609e-31f)), splat_f32(1.8446744e+19f), t1);
-            line->value_2 = t2;
-            line->value_3 = div_f32(splat_f32(1.0f), mul_f32(s->sum_1, t2));
+            line->value_2 = div_f32(splat_f32(1.0f), s->sum_1);
         }
     }
 }
@@ -375,7 +369,7 @@ static void softmax_f32_finish2(const af_tile *restrict tile, const void *states
 /* The store */
 
 INLINE void softmax_f32_store(const softmax_f32_line *line, vf32 kept, float *out, size_t n) {
-    store_f32(out, mul_f32(mul_f32(kept, line->value_2), line->value_3), n);
+    store_f32(out, mul_f32(kept, line->value_2), n);
 }
 
 static void softmax_f32_store_rows(const af_tile *restrict tile) {
@@ -386,7 +380,6 @@ static void softmax_f32_store_rows(const af_tile *restrict tile) {
         const softmax_f32_line *cell = (const softmax_f32_line *)tile->lines + j / LANES;
         const softmax_f32_line line = {
             .value_2 = lane_f32(&cell->value_2, j % LANES),
-            .value_3 = lane_f32(&cell->value_3, j % LANES),
         };
         size_t i = 0;
         for (; i + 4 * LANES <= count; i += 4 * LANES) {
@@ -419,7 +412,6 @@ INLINE void softmax_f32_store_visit(const af_tile *tile, size_t slab, size_t cel
     saved += slab * af_parts(tile->width, LANES) + cell;
     const softmax_f32_line line = {
         .value_2 = saved->value_2,
-        .value_3 = saved->value_3,
     };
     ptrdiff_t r = row;
     for (; r + 4 <= end && n == LANES; r += 4) {
@@ -463,7 +455,7 @@ static const af_pass softmax_f32_passes[] = {
 const af_kernel KERNEL(af_softmax_f32) = {
     .lanes = LANES,
     .line_size = sizeof(softmax_f32_line),
-    .cost = 22,
+    .cost = 21,
     .row_chunk = 512 * LANES,
     .pass_count = 2,
     .passes = softmax_f32_passes,
@@ -481,7 +473,6 @@ const af_kernel KERNEL(af_softmax_f32) = {
 typedef struct {
     vf32 value_1;
     vf32 value_2;
-    vf32 value_3;
 } softmax_f16_line;
 
 static void softmax_f16_weave(const af_tile *restrict tile) {
@@ -492,7 +483,6 @@ static void softmax_f16_weave(const af_tile *restrict tile) {
             const vbool done = first_lanes(lane);
             woven.value_1 = select_f32(done, woven.value_1, lane_f32(&line->value_1, j));
             woven.value_2 = select_f32(done, woven.value_2, lane_f32(&line->value_2, j));
-            woven.value_3 = select_f32(done, woven.value_3, lane_f32(&line->value_3, j));
             if (++j == tile->width) j = 0;
         }
         *cell = woven;
@@ -822,11 +812,7 @@ static void softmax_f16_finish2(const af_tile *restrict tile, const void *states
     const softmax_f16_state2 *s = states;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, line++, s++) {
-            const vf32 t0 = abs_f32(s->sum_1);
-            const vf32 t1 = select_f32(lt_f32(splat_f32(1.2676506e+30f), t0), splat_f32(5.421011e-20f), splat_f32(1.0f));
-            const vf32 t2 = select_f32(lt_f32(t0, splat_f32(7.888609e-31f)), splat_f32(1.8446744e+19f), t1);
-            line->value_2 = t2;
-            line->value_3 = div_f32(splat_f32(1.0f), mul_f32(s->sum_1, t2));
+            line->value_2 = div_f32(splat_f32(1.0f), s->sum_1);
         }
     }
 }
@@ -834,7 +820,7 @@ static void softmax_f16_finish2(const af_tile *restrict tile, const void *states
 /* The store */
 
 INLINE void softmax_f16_store(const softmax_f16_line *line, vf32 kept, uint16_t *out, size_t n) {
-    store_f16(out, mul_f32(mul_f32(kept, line->value_2), line->value_3), n);
+    store_f16(out, mul_f32(kept, line->value_2), n);
 }
 
 static void softmax_f16_store_rows(const af_tile *restrict tile) {
@@ -845,7 +831,6 @@ static void softmax_f16_store_rows(const af_tile *restrict tile) {
         const softmax_f16_line *cell = (const softmax_f16_line *)tile->lines + j / LANES;
         const softmax_f16_line line = {
             .value_2 = lane_f32(&cell->value_2, j % LANES),
-            .value_3 = lane_f32(&cell->value_3, j % LANES),
         };
         size_t i = 0;
         for (; i + 4 * LANES <= count; i += 4 * LANES) {
@@ -879,7 +864,6 @@ INLINE void softmax_f16_store_visit(const af_tile *tile, size_t slab, size_t cel
     saved += slab * af_parts(tile->width, LANES) + cell;
     const softmax_f16_line line = {
         .value_2 = saved->value_2,
-        .value_3 = saved->value_3,
     };
     ptrdiff_t r = row;
     for (; r + 4 <= end && n == LANES; r += 4) {
@@ -932,7 +916,7 @@ static const af_pass softmax_f16_passes[] = {
 const af_kernel KERNEL(af_softmax_f16) = {
     .lanes = LANES,
     .line_size = sizeof(softmax_f16_line),
-    .cost = 22,
+    .cost = 21,
     .row_chunk = 512 * LANES,
     .pass_count = 2,
     .passes = softmax_f16_passes,

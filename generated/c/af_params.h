@@ -12,7 +12,8 @@ typedef struct {
 } mean_f16_params;
 
 typedef struct {
-    int64_t uniform_1;
+    int32_t uniform_1;
     int32_t uniform_2;
-    int32_t uniform_3;
+    int64_t uniform_3;
+    int64_t uniform_4;
 } mean_i32_params;

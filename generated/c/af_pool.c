@@ -20,27 +20,30 @@ enum { WATCH_NANOSECONDS = 100 * 1000, MAX_THREADS = 256 };
 
 typedef struct pool pool;
 
-/* Each thread starts on its own range of tasks, whose data it is likely to have in its cache. */
+/* What belongs to thread k, the caller being thread 0. */
 typedef struct {
+    /* It starts on its own range of tasks, whose data it is likely to have in its cache. */
     _Alignas(64) atomic_size_t next;
     size_t end;
-    pool *owner;
+    atomic_size_t invitation; /* the latest job that wants this thread */
+    atomic_bool is_asleep;
+    pthread_cond_t wake;
     pthread_t thread;
+    pool *owner;
+    af_threads threads; /* the pool as threads 0 to k */
 } share;
 
 struct pool {
-    af_threads threads; /* first, so that the public pointer is the pool's */
     void (*task)(void *, size_t);
     void *argument;
+    size_t invited;        /* threads in the open job */
     atomic_size_t job;     /* counts up; odd while a job is open */
     atomic_size_t helping; /* workers inside the open job */
-    atomic_size_t sleeping;
     atomic_bool stopping;
     atomic_uint user; /* the process whose call has the pool, so that a fork's child ignores it */
     unsigned parent;  /* the process in which the workers run, or 0 before they start */
     size_t workers;
     pthread_mutex_t mutex;
-    pthread_cond_t wake;
     share shares[];
 };
 
@@ -64,22 +67,22 @@ static long long nanoseconds(void) {
 }
 
 static void take_tasks(pool *p, size_t own) {
-    for (size_t k = 0; k < p->threads.thread_count; k++) {
-        share *s = &p->shares[(own + k) % p->threads.thread_count];
+    for (size_t k = 0; k < p->invited; k++) {
+        share *s = &p->shares[(own + k) % p->invited];
         for (size_t i; (i = atomic_fetch_add(&s->next, 1)) < s->end;) p->task(p->argument, i);
     }
 }
 
-static void await_change(pool *p, size_t seen) {
+static void await_invitation(pool *p, share *own, size_t seen) {
     const long long deadline = nanoseconds() + WATCH_NANOSECONDS;
     while (nanoseconds() < deadline) {
-        if (p->job != seen) return;
+        if (own->invitation != seen) return;
         relax();
     }
     pthread_mutex_lock(&p->mutex);
-    p->sleeping++;
-    while (p->job == seen && !p->stopping) pthread_cond_wait(&p->wake, &p->mutex);
-    p->sleeping--;
+    own->is_asleep = true;
+    while (own->invitation == seen && !p->stopping) pthread_cond_wait(&own->wake, &p->mutex);
+    own->is_asleep = false;
     pthread_mutex_unlock(&p->mutex);
 }
 
@@ -87,55 +90,57 @@ static void *work(void *argument) {
     share *own = argument;
     pool *p = own->owner;
     while (!p->stopping) {
-        const size_t job = p->job;
-        if (job % 2) {
-            p->helping++;
-            if (p->job == job) take_tasks(p, (size_t)(own - p->shares));
-            p->helping--;
-        }
-        await_change(p, job);
+        const size_t job = own->invitation;
+        p->helping++;
+        if (job % 2 && p->job == job) take_tasks(p, (size_t)(own - p->shares));
+        p->helping--;
+        await_invitation(p, own, job);
     }
     return NULL;
 }
 
-static void wake_workers(pool *p) {
+static void wake(pool *p, share *s) {
     pthread_mutex_lock(&p->mutex);
-    pthread_cond_broadcast(&p->wake);
+    pthread_cond_signal(&s->wake);
     pthread_mutex_unlock(&p->mutex);
 }
 
-/* On first use, and again in the child of a fork, which inherits no threads. */
-static void start_workers(pool *p) {
-    p->parent = this_process;
-    p->job = p->helping = p->sleeping = 0;
-    pthread_mutex_init(&p->mutex, NULL);
-    pthread_cond_init(&p->wake, NULL);
-    for (p->workers = 0; p->workers + 1 < p->threads.thread_count; p->workers++) {
+/* Each starts when it is first wanted, and again in the child of a fork, which inherits none. */
+static void start_workers(pool *p, size_t workers) {
+    if (p->parent != this_process) {
+        p->parent = this_process;
+        p->job = p->helping = p->workers = 0;
+        pthread_mutex_init(&p->mutex, NULL);
+    }
+    for (; p->workers < workers; p->workers++) {
         share *s = &p->shares[p->workers + 1];
-        s->owner = p;
+        s->invitation = 0, s->is_asleep = false;
+        pthread_cond_init(&s->wake, NULL);
         if (pthread_create(&s->thread, NULL, work, s) != 0) break; /* the others take its tasks */
     }
 }
 
 static void parallel_for(void *context, size_t count, void (*task)(void *, size_t),
                          void *argument) {
-    pool *p = context;
-    const bool is_busy = atomic_exchange(&p->user, this_process) == this_process;
-    if (is_busy) {
+    const share *last = context;
+    pool *p = last->owner;
+    const size_t threads = count < last->threads.thread_count ? count : last->threads.thread_count;
+    if (threads < 2 || atomic_exchange(&p->user, this_process) == this_process) {
         for (size_t i = 0; i < count; i++) task(argument, i);
         return;
     }
-    if (p->parent != this_process) start_workers(p);
-    const size_t threads = p->threads.thread_count;
-    p->task = task;
-    p->argument = argument;
+    start_workers(p, threads - 1);
+    p->task = task, p->argument = argument, p->invited = threads;
     for (size_t k = 0; k < threads; k++) {
         atomic_store_explicit(&p->shares[k].next, (count * k + threads - 1) / threads,
                               memory_order_relaxed);
         p->shares[k].end = (count * (k + 1) + threads - 1) / threads;
     }
-    p->job++;
-    if (p->sleeping) wake_workers(p);
+    const size_t job = ++p->job;
+    for (size_t k = 1; k < threads && k <= p->workers; k++) {
+        p->shares[k].invitation = job;
+        if (p->shares[k].is_asleep) wake(p, &p->shares[k]);
+    }
     take_tasks(p, 0);
     p->job++;
     for (unsigned spins = 0; p->helping; spins++) {
@@ -164,20 +169,31 @@ af_threads *af_pool_create(size_t thread_count) {
         return NULL;
     }
     pool *p = memory;
-    p->threads = (af_threads){parallel_for, p, thread_count};
     p->parent = 0;
     atomic_init(&p->user, 0);
     atomic_init(&p->stopping, false);
-    return &p->threads;
+    for (size_t k = 0; k < thread_count; k++) {
+        p->shares[k].owner = p;
+        p->shares[k].threads = (af_threads){parallel_for, &p->shares[k], k + 1};
+    }
+    return &p->shares[thread_count - 1].threads;
+}
+
+const af_threads *af_pool_part(const af_threads *threads, size_t thread_count) {
+    if (thread_count == 0) thread_count = usable_processors();
+    if (!threads || thread_count >= threads->thread_count) return threads;
+    return &((const share *)threads->context)->owner->shares[thread_count - 1].threads;
 }
 
 void af_pool_destroy(af_threads *threads) {
-    pool *p = (pool *)threads;
+    pool *p = threads ? ((share *)threads->context)->owner : NULL;
     if (p && p->parent == this_process) {
         p->stopping = true;
-        wake_workers(p);
-        for (size_t k = 1; k <= p->workers; k++) pthread_join(p->shares[k].thread, NULL);
-        pthread_cond_destroy(&p->wake);
+        for (size_t k = 1; k <= p->workers; k++) {
+            wake(p, &p->shares[k]);
+            pthread_join(p->shares[k].thread, NULL);
+            pthread_cond_destroy(&p->shares[k].wake);
+        }
         pthread_mutex_destroy(&p->mutex);
     }
     free(p);

@@ -159,8 +159,7 @@ INLINE void store_bool(uint8_t *to, vbool a, size_t n) {
     store_u8(to, select_i32(a, splat_i32(1), splat_i32(0)), n);
 }
 INLINE void store_bf16(uint16_t *to, vf32 a, size_t n) {
-    const vu32 bits = (vu32)a, nearest = bits + 0x7fff + (bits >> 16 & 1);
-    write_u16(to, narrow_u16(select_u32(ne_f32(a, a), bits | 0x400000, nearest) >> 16), n);
+    write_u16(to, narrow_u16((vu32)round_bf16_f32(a) >> 16), n);
 }
 
 #ifndef gather_words

@@ -83,6 +83,19 @@ HELPER uint16_t af_float_brain(float value) {
     return (uint16_t)((value != value ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
+UNARY(round_f16, f32, af_half_float(af_float_half(a)))
+UNARY(round_bf16, f32, af_bits_float((uint32_t)af_float_brain(a) << 16))
+
+/* Keeps 13 bits, the last of which says whether any was lost. */
+HELPER vf64 round_to_odd_f64(vf64 a) {
+    const uint64_t lost = (UINT64_C(1) << 40) - 1;
+    uint64_t bits;
+    memcpy(&bits, &a, sizeof bits);
+    bits = (bits | ((bits & lost) + lost)) & ~lost;
+    memcpy(&a, &bits, sizeof a);
+    return a;
+}
+
 #define STORAGE(load, store, stored, held, widened, narrowed)                       \
     HELPER held load(const stored *from, size_t n) { return (void)n, (widened); }   \
     HELPER void store(stored *to, held a, size_t n) { (void)n, *to = (stored)(narrowed); }

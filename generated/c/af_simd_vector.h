@@ -274,6 +274,18 @@ INLINE vi32 i32_from_i64(vi64 a) { return narrow_i64(a.low, a.high); }
 INLINE vu32 u32_from_i64(vi64 a) { return (vu32)i32_from_i64(a); }
 INLINE vi64 i64_from_f32(vf32 a) { return i64_from_f64(f64_from_f32(a)); }
 
+INLINE vf32 round_f16_f32(vf32 a) { return widen_f16(narrow_f16(a)); }
+INLINE vf32 round_bf16_f32(vf32 a) {
+    const vu32 bits = (vu32)a, nearest = bits + 0x7fff + (bits >> 16 & 1);
+    return (vf32)(select_u32(ne_f32(a, a), bits | 0x400000, nearest) & 0xffff0000);
+}
+
+/* Keeps 13 bits, the last of which says whether any was lost. */
+INLINE vf64 round_to_odd_f64(vf64 a) {
+    const vi64 bits = bits_f64(a), lost = splat_i64((INT64_C(1) << 40) - 1);
+    return from_bits_f64(and_i64(or_i64(bits, add_i64(and_i64(bits, lost), lost)), not_i64(lost)));
+}
+
 /* Below 2^51, adding 1.5 * 2^52 lines a whole number up with the low bits of its f64. */
 INLINE vf64 f64_from_small(vi64 a) {
     const vf64 shift = splat_f64(0x1.8p52);

@@ -357,16 +357,17 @@ af_status af_mean_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axi
 /* mean, i32 */
 
 typedef struct {
-    int64_t uniform_1;
+    int32_t uniform_1;
     int32_t uniform_2;
-    int32_t uniform_3;
+    int64_t uniform_3;
+    int64_t uniform_4;
 } mean_i32_params;
 
 static const af_metal_op mean_i32_op = {
     .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_mean_i32_streamed",
     .passes = 1, .state_words = 2, .max_threads = 256, .held_elements = 0,
-    .uniform_bytes = 16,
+    .uniform_bytes = 24,
 };
 
 static af_status mean_i32_prepare(int64_t count, mean_i32_params *params) {
@@ -374,9 +375,10 @@ static af_status mean_i32_prepare(int64_t count, mean_i32_params *params) {
     const bool t1 = eq_i64(count, INT64_C(0));
     /* an empty axis has no integer mean */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    params->uniform_1 = t0 ? INT64_C(1) : (t1 ? INT64_C(1) : count);
-    params->uniform_2 = t0;
-    params->uniform_3 = t1;
+    params->uniform_1 = t0;
+    params->uniform_2 = t1;
+    params->uniform_3 = t0 ? INT64_C(1) : (t1 ? INT64_C(1) : count);
+    params->uniform_4 = count;
     return AF_OK;
 }
 

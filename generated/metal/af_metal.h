@@ -160,7 +160,7 @@ af_status af_max_i32_strided_metal_plan(size_t outside, size_t axis, size_t insi
 af_status af_max_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 
-/* The mean of each line. Integers sum in 64 bits and truncate toward zero.
+/* The mean of each line. That of integers is exact, and truncated toward zero.
  * x[outside][axis][inside], out[outside][inside]
  */
 extern const char af_mean_metal_source[];

@@ -40,6 +40,9 @@
     "    return whole * b != a && (a < T(0)) != (b < T(0)) ? whole - T(1) : whole;\n" \
     "}\n" \
     "\n" \
+    "// Even with fast math off, Metal fuses a * b + c. Adding -0 rounds the product, and changes nothing.\n" \
+    "inline float mul(float a, float b) { return fma(a, b, -0.0f); }\n" \
+    "\n" \
     "// A GPU divides 64-bit numbers slowly, and most are small.\n" \
     "inline ulong quotient(ulong a, ulong b) {\n" \
     "    return b == 1 ? a : ((a | b) >> 32) == 0 ? ulong(uint(a) / uint(b)) : a / b;\n" \
@@ -63,6 +66,9 @@
     "    const uint bits = as_type<uint>(value);\n" \
     "    return ushort((value != value ? bits | 0x400000u : bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16);\n" \
     "}\n" \
+    "\n" \
+    "inline float round_f16(float value) { return float(half(value)); }\n" \
+    "inline float round_bf16(float value) { return from_bf16(to_bf16(value)); }\n" \
     "\n" \
     "inline long from_words(uint low, uint high) { return long((ulong(high) << 32) | ulong(low)); }\n" \
     "\n" \
@@ -894,7 +900,7 @@ const char af_max_metal_source[] = PRELUDE
 const char af_mean_metal_source[] = PRELUDE
     "/* @af.op(dtypes=SUMMABLE, packed=True)\n"
     " * def mean(x: af.Tensor) -> af.Tensor:\n"
-    " *     \"\"\"The mean of each line. Integers sum in 64 bits and truncate toward zero.\"\"\"\n"
+    " *     \"\"\"The mean of each line. That of integers is exact, and truncated toward zero.\"\"\"\n"
     " *     if x.dtype.is_integer:\n"
     " *         af.require(af.count() > 0, \"an empty axis has no integer mean\")\n"
     " *     return af.mean(x)\n"
@@ -1039,9 +1045,10 @@ const char af_mean_metal_source[] = PRELUDE
     "struct Params {\n"
     "    af::Launch launch;\n"
     "    af::Steps steps[2];\n"
-    "    long uniform_1;\n"
+    "    int uniform_1;\n"
     "    int uniform_2;\n"
-    "    int uniform_3;\n"
+    "    long uniform_3;\n"
+    "    long uniform_4;\n"
     "};\n"
     "// Where one line is in each tensor, and the values that are constant on it.\n"
     "struct Line {\n"
@@ -1080,11 +1087,10 @@ const char af_mean_metal_source[] = PRELUDE
     "    static State unpack(af::Words<words> w) { return State{af::from_words(w.at[0], w.at[1])}; }\n"
     "};\n"
     "inline void emit(thread const Line &line) {\n"
-    "    const long t0 = af::floordiv(line.sum_1, line.params->uniform_1);\n"
-    "    const long t1 = af::sub(line.sum_1, af::mul(t0, line.params->uniform_1));\n"
-    "    const long t2 = bool(line.params->uniform_2) ? af::neg(line.sum_1) : (bool(line.params->uniform_3) ? 0L : t0);\n"
-    "    const long t3 = ((line.sum_1 < 0L) && (t1 != 0L)) ? af::add(t2, 1L) : t2;\n"
-    "    line.out_at[0] = int(t3);\n"
+    "    const long t0 = bool(line.params->uniform_2) ? 0L : af::floordiv(line.sum_1, line.params->uniform_3);\n"
+    "    const long t1 = bool(line.params->uniform_1) ? af::neg(line.sum_1) : t0;\n"
+    "    const bool t2 = line.sum_1 != af::mul(t1, line.params->uniform_4);\n"
+    "    line.out_at[0] = int(((t1 < 0L) && t2) ? af::add(t1, 1L) : t1);\n"
     "}\n"
     "}  // namespace af_mean_i32\n"
     "kernel void af_mean_i32_streamed(\n"
@@ -1369,10 +1375,10 @@ const char af_prod_metal_source[] = PRELUDE
     "        return Element{line.in_x_at[offset(line, 0, i)]};\n"
     "    }\n"
     "    static State step(thread const Line &line, State a, Element e, ulong i) {\n"
-    "        return State{a.prod_1 * e.in_x};\n"
+    "        return State{af::mul(a.prod_1, e.in_x)};\n"
     "    }\n"
     "    static State merge(thread const Line &line, State a, State b) {\n"
-    "        return State{a.prod_1 * b.prod_1};\n"
+    "        return State{af::mul(a.prod_1, b.prod_1)};\n"
     "    }\n"
     "    static void finish(thread Line &line, State s) { line.prod_1 = s.prod_1; }\n"
     "    static af::Words<words> pack(State s) { return {{as_type<uint>(s.prod_1)}}; }\n"
@@ -1436,10 +1442,10 @@ const char af_prod_metal_source[] = PRELUDE
     "        return Element{float(line.in_x_at[offset(line, 0, i)])};\n"
     "    }\n"
     "    static State step(thread const Line &line, State a, Element e, ulong i) {\n"
-    "        return State{a.prod_1 * e.in_x};\n"
+    "        return State{af::mul(a.prod_1, e.in_x)};\n"
     "    }\n"
     "    static State merge(thread const Line &line, State a, State b) {\n"
-    "        return State{a.prod_1 * b.prod_1};\n"
+    "        return State{af::mul(a.prod_1, b.prod_1)};\n"
     "    }\n"
     "    static void finish(thread Line &line, State s) { line.prod_1 = s.prod_1; }\n"
     "    static af::Words<words> pack(State s) { return {{as_type<uint>(s.prod_1)}}; }\n"
@@ -1544,7 +1550,7 @@ const char af_softmax_metal_source[] = PRELUDE
     " * def softmax(x: af.Tensor) -> af.Tensor:\n"
     " *     \"\"\"exp(x) over the sum of exp(x) along each line.\"\"\"\n"
     " *     e = af.exp(x - af.max(x))\n"
-    " *     return e / af.sum(e)\n"
+    " *     return e * (1 / af.sum(e))  # one division a line is safe, as the sum is at least 1\n"
     " */\n"
     "namespace af_softmax_f32 {\n"
     "struct Params {\n"
@@ -1559,7 +1565,6 @@ const char af_softmax_metal_source[] = PRELUDE
     "    device float *out_at;\n"
     "    float value_1;\n"
     "    float value_2;\n"
-    "    float value_3;\n"
     "};\n"
     "struct Element {\n"
     "    float in_x;\n"
@@ -1605,18 +1610,12 @@ const char af_softmax_metal_source[] = PRELUDE
     "    static State merge(thread const Line &line, State a, State b) {\n"
     "        return State{a.sum_1 + b.sum_1};\n"
     "    }\n"
-    "    static void finish(thread Line &line, State s) {\n"
-    "        const float t0 = fabs(s.sum_1);\n"
-    "        const float t1 = (t0 < 7.888609e-31f) ? 1.8446744e+19f : ((1.2676506e+30f < t0) ? 5.421011e-20f : 1.0f);\n"
-    "        line.value_2 = t1;\n"
-    "        line.value_3 = 1.0f / (s.sum_1 * t1);\n"
-    "    }\n"
+    "    static void finish(thread Line &line, State s) { line.value_2 = 1.0f / s.sum_1; }\n"
     "    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum_1)}}; }\n"
     "    static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }\n"
     "};\n"
     "inline void store(thread const Line &line, Element e, ulong i) {\n"
-    "    const float t0 = precise::exp(e.in_x - line.value_1) * line.value_2;\n"
-    "    line.out_at[offset(line, 1, i)] = t0 * line.value_3;\n"
+    "    line.out_at[offset(line, 1, i)] = af::mul(precise::exp(e.in_x - line.value_1), line.value_2);\n"
     "}\n"
     "struct Held {\n"
     "    enum : uint { size = 16 };\n"
@@ -1712,7 +1711,6 @@ const char af_softmax_metal_source[] = PRELUDE
     "    device half *out_at;\n"
     "    float value_1;\n"
     "    float value_2;\n"
-    "    float value_3;\n"
     "};\n"
     "struct Element {\n"
     "    float in_x;\n"
@@ -1758,18 +1756,12 @@ const char af_softmax_metal_source[] = PRELUDE
     "    static State merge(thread const Line &line, State a, State b) {\n"
     "        return State{a.sum_1 + b.sum_1};\n"
     "    }\n"
-    "    static void finish(thread Line &line, State s) {\n"
-    "        const float t0 = fabs(s.sum_1);\n"
-    "        const float t1 = (t0 < 7.888609e-31f) ? 1.8446744e+19f : ((1.2676506e+30f < t0) ? 5.421011e-20f : 1.0f);\n"
-    "        line.value_2 = t1;\n"
-    "        line.value_3 = 1.0f / (s.sum_1 * t1);\n"
-    "    }\n"
+    "    static void finish(thread Line &line, State s) { line.value_2 = 1.0f / s.sum_1; }\n"
     "    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum_1)}}; }\n"
     "    static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }\n"
     "};\n"
     "inline void store(thread const Line &line, Element e, ulong i) {\n"
-    "    const float t0 = precise::exp(e.in_x - line.value_1) * line.value_2;\n"
-    "    line.out_at[offset(line, 1, i)] = half(t0 * line.value_3);\n"
+    "    line.out_at[offset(line, 1, i)] = half(af::mul(precise::exp(e.in_x - line.value_1), line.value_2));\n"
     "}\n"
     "struct Held {\n"
     "    enum : uint { size = 16 };\n"
@@ -1888,7 +1880,7 @@ const char af_spatial_product_metal_source[] = PRELUDE
     "    line.in_mask = line.in_mask_at[0];\n"
     "}\n"
     "inline void store(thread const Line &line, Element e, ulong i) {\n"
-    "    line.out_at[offset(line, 2, i)] = e.in_x * line.in_mask;\n"
+    "    line.out_at[offset(line, 2, i)] = af::mul(e.in_x, line.in_mask);\n"
     "}\n"
     "}  // namespace af_spatial_product_f32\n"
     "kernel void af_spatial_product_f32_streamed(\n"
@@ -1941,7 +1933,7 @@ const char af_spatial_product_metal_source[] = PRELUDE
     "    line.in_mask = float(line.in_mask_at[0]);\n"
     "}\n"
     "inline void store(thread const Line &line, Element e, ulong i) {\n"
-    "    line.out_at[offset(line, 2, i)] = half(e.in_x * line.in_mask);\n"
+    "    line.out_at[offset(line, 2, i)] = half(af::mul(e.in_x, line.in_mask));\n"
     "}\n"
     "}  // namespace af_spatial_product_f16\n"
     "kernel void af_spatial_product_f16_streamed(\n"

@@ -3,7 +3,7 @@
 
 /* @af.op(dtypes=SUMMABLE, packed=True)
  * def mean(x: af.Tensor) -> af.Tensor:
- *     """The mean of each line. Integers sum in 64 bits and truncate toward zero."""
+ *     """The mean of each line. That of integers is exact, and truncated toward zero."""
  *     if x.dtype.is_integer:
  *         af.require(af.count() > 0, "an empty axis has no integer mean")
  *     return af.mean(x)
@@ -170,9 +170,10 @@ namespace af_mean_i32 {
 struct Params {
     af::Launch launch;
     af::Steps steps[2];
-    long uniform_1;
+    int uniform_1;
     int uniform_2;
-    int uniform_3;
+    long uniform_3;
+    long uniform_4;
 };
 
 // Where one line is in each tensor, and the values that are constant on it.
@@ -217,11 +218,10 @@ struct Pass1 {
 };
 
 inline void emit(thread const Line &line) {
-    const long t0 = af::floordiv(line.sum_1, line.params->uniform_1);
-    const long t1 = af::sub(line.sum_1, af::mul(t0, line.params->uniform_1));
-    const long t2 = bool(line.params->uniform_2) ? af::neg(line.sum_1) : (bool(line.params->uniform_3) ? 0L : t0);
-    const long t3 = ((line.sum_1 < 0L) && (t1 != 0L)) ? af::add(t2, 1L) : t2;
-    line.out_at[0] = int(t3);
+    const long t0 = bool(line.params->uniform_2) ? 0L : af::floordiv(line.sum_1, line.params->uniform_3);
+    const long t1 = bool(line.params->uniform_1) ? af::neg(line.sum_1) : t0;
+    const bool t2 = line.sum_1 != af::mul(t1, line.params->uniform_4);
+    line.out_at[0] = int(((t1 < 0L) && t2) ? af::add(t1, 1L) : t1);
 }
 
 }  // namespace af_mean_i32

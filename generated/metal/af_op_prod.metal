@@ -45,10 +45,10 @@ struct Pass1 {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
     static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.prod_1 * e.in_x};
+        return State{af::mul(a.prod_1, e.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{a.prod_1 * b.prod_1};
+        return State{af::mul(a.prod_1, b.prod_1)};
     }
     static void finish(thread Line &line, State s) { line.prod_1 = s.prod_1; }
     static af::Words<words> pack(State s) { return {{as_type<uint>(s.prod_1)}}; }
@@ -122,10 +122,10 @@ struct Pass1 {
         return Element{float(line.in_x_at[offset(line, 0, i)])};
     }
     static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.prod_1 * e.in_x};
+        return State{af::mul(a.prod_1, e.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{a.prod_1 * b.prod_1};
+        return State{af::mul(a.prod_1, b.prod_1)};
     }
     static void finish(thread Line &line, State s) { line.prod_1 = s.prod_1; }
     static af::Words<words> pack(State s) { return {{as_type<uint>(s.prod_1)}}; }

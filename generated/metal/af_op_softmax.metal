@@ -5,7 +5,7 @@
  * def softmax(x: af.Tensor) -> af.Tensor:
  *     """exp(x) over the sum of exp(x) along each line."""
  *     e = af.exp(x - af.max(x))
- *     return e / af.sum(e)
+ *     return e * (1 / af.sum(e))  # one division a line is safe, as the sum is at least 1
  */
 
 namespace af_softmax_f32 {
@@ -23,7 +23,6 @@ struct Line {
     device float *out_at;
     float value_1;
     float value_2;
-    float value_3;
 };
 
 struct Element {
@@ -74,19 +73,13 @@ struct Pass2 {
     static State merge(thread const Line &line, State a, State b) {
         return State{a.sum_1 + b.sum_1};
     }
-    static void finish(thread Line &line, State s) {
-        const float t0 = fabs(s.sum_1);
-        const float t1 = (t0 < 7.888609e-31f) ? 1.8446744e+19f : ((1.2676506e+30f < t0) ? 5.421011e-20f : 1.0f);
-        line.value_2 = t1;
-        line.value_3 = 1.0f / (s.sum_1 * t1);
-    }
+    static void finish(thread Line &line, State s) { line.value_2 = 1.0f / s.sum_1; }
     static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum_1)}}; }
     static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
 };
 
 inline void store(thread const Line &line, Element e, ulong i) {
-    const float t0 = precise::exp(e.in_x - line.value_1) * line.value_2;
-    line.out_at[offset(line, 1, i)] = t0 * line.value_3;
+    line.out_at[offset(line, 1, i)] = af::mul(precise::exp(e.in_x - line.value_1), line.value_2);
 }
 
 struct Held {
@@ -190,7 +183,6 @@ struct Line {
     device half *out_at;
     float value_1;
     float value_2;
-    float value_3;
 };
 
 struct Element {
@@ -241,19 +233,13 @@ struct Pass2 {
     static State merge(thread const Line &line, State a, State b) {
         return State{a.sum_1 + b.sum_1};
     }
-    static void finish(thread Line &line, State s) {
-        const float t0 = fabs(s.sum_1);
-        const float t1 = (t0 < 7.888609e-31f) ? 1.8446744e+19f : ((1.2676506e+30f < t0) ? 5.421011e-20f : 1.0f);
-        line.value_2 = t1;
-        line.value_3 = 1.0f / (s.sum_1 * t1);
-    }
+    static void finish(thread Line &line, State s) { line.value_2 = 1.0f / s.sum_1; }
     static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum_1)}}; }
     static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
 };
 
 inline void store(thread const Line &line, Element e, ulong i) {
-    const float t0 = precise::exp(e.in_x - line.value_1) * line.value_2;
-    line.out_at[offset(line, 1, i)] = half(t0 * line.value_3);
+    line.out_at[offset(line, 1, i)] = half(af::mul(precise::exp(e.in_x - line.value_1), line.value_2));
 }
 
 struct Held {

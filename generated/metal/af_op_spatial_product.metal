@@ -43,7 +43,7 @@ inline void start(thread Line &line) {
 }
 
 inline void store(thread const Line &line, Element e, ulong i) {
-    line.out_at[offset(line, 2, i)] = e.in_x * line.in_mask;
+    line.out_at[offset(line, 2, i)] = af::mul(e.in_x, line.in_mask);
 }
 
 }  // namespace af_spatial_product_f32
@@ -106,7 +106,7 @@ inline void start(thread Line &line) {
 }
 
 inline void store(thread const Line &line, Element e, ulong i) {
-    line.out_at[offset(line, 2, i)] = half(e.in_x * line.in_mask);
+    line.out_at[offset(line, 2, i)] = half(af::mul(e.in_x, line.in_mask));
 }
 
 }  // namespace af_spatial_product_f16

@@ -32,6 +32,9 @@ template <typename T> T floordiv(T a, T b) {
     return whole * b != a && (a < T(0)) != (b < T(0)) ? whole - T(1) : whole;
 }
 
+// Even with fast math off, Metal fuses a * b + c. Adding -0 rounds the product, and changes nothing.
+inline float mul(float a, float b) { return fma(a, b, -0.0f); }
+
 // A GPU divides 64-bit numbers slowly, and most are small.
 inline ulong quotient(ulong a, ulong b) {
     return b == 1 ? a : ((a | b) >> 32) == 0 ? ulong(uint(a) / uint(b)) : a / b;
@@ -55,6 +58,9 @@ inline ushort to_bf16(float value) {
     const uint bits = as_type<uint>(value);
     return ushort((value != value ? bits | 0x400000u : bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16);
 }
+
+inline float round_f16(float value) { return float(half(value)); }
+inline float round_bf16(float value) { return from_bf16(to_bf16(value)); }
 
 inline long from_words(uint low, uint high) { return long((ulong(high) << 32) | ulong(low)); }
 

@@ -40,7 +40,7 @@ def test_within_4_ulp_with_ieee_special_values(target):
     if target not in runnable_targets():
         pytest.skip(f"this processor has no {target}")
     op = af.op(["f32", "f64"])(functions)
-    op.kernels.update(zip(op.programs, compile_kernels(op.select(), target), strict=True))
+    op.kernels.update(zip(op.select(), compile_kernels(op.select(), target), strict=True))
     for dtype in (np.float32, np.float64):
         x = inputs(dtype)
         for got, formula in zip(op(x), FORMULAS, strict=True):

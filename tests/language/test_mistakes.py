@@ -44,6 +44,13 @@ BODIES = [
     ("f32", lambda x: af.table(4, lambda i: i, "f32")[x], "index is an integer"),
     ("f32", lambda x: pair(x), "folds 2 value"),
     ("f32", lambda x: af.ops.sum(x, axis=0), "same axis"),
+    ("f32", lambda x: af.sum(x, axis=0), "each call chooses"),
+    ("f32", lambda x: af.max(x, 0), r"af.maximum\(a, b\)"),
+    ("f32", lambda x: pair(x, x, axis=0), "no options"),
+    ("f32", lambda x: af.exp(x, 2), r"af.exp\(\) takes 1"),
+    ("f32", lambda x: af.where(x), r"af.where\(\) missing"),
+    ("f32", lambda x: af.sqr(x), r"no af.sqr; did you mean af.sqrt\?"),
+    ("f32", lambda x: af.softmax(x), "did you mean af.ops.softmax"),
 ]
 
 

@@ -34,8 +34,10 @@ def test_what_is_constant_on_a_line_is_hoisted():
     }
 
 
-def test_division_by_a_line_value_becomes_a_product():
-    assert "div" not in for_each_element(lambda x: x / af.sum(x))
+def test_only_division_by_a_power_of_two_becomes_a_product():
+    assert "div" not in for_each_element(lambda x: x / 8)
+    assert "div" in for_each_element(lambda x: x / 10)
+    assert "div" in for_each_element(lambda x: x / af.sum(x))
 
 
 def test_division_stays_exact_ahead_of_a_jump():
@@ -45,7 +47,7 @@ def test_division_stays_exact_ahead_of_a_jump():
 
 
 @pytest.mark.parametrize("size", [3e38, 1e-44])
-def test_a_reciprocal_survives_extreme_divisors(size):
+def test_a_quotient_survives_extreme_divisors(size):
     ratio = af.op()(lambda x: x / af.max(x))
     assert_allclose(ratio(np.full(40, size, "f4")), 1, rtol=3e-7)
 
@@ -57,8 +59,9 @@ def test_exp_is_cheaper_only_where_its_argument_cannot_be_positive():
     assert "exp" in for_each_element(lambda x, y: af.exp(x - af.max(y)))
 
 
-def test_only_a_product_with_one_reader_is_fused():
+def test_a_product_is_fused_only_into_an_accumulator():
     assert "fma" in for_each_element(lambda x, y: af.sum(x * y))
+    assert "fma" not in for_each_element(lambda x, y: x * y + 1)
     assert "fma" not in for_each_element(lambda x: x * 0.1 - af.max(x * 0.1))
 
 

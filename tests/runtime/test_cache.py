@@ -104,3 +104,32 @@ def test_a_compilers_complaint_is_passed_on(folder, tmp_path, monkeypatch):
     monkeypatch.setenv("CC", str(script(tmp_path / "cc", "echo out of inodes >&2; exit 1")))
     with pytest.raises(af.BuildError, match="out of inodes"):
         tiny_library()
+
+
+def test_a_cpp_compiler_is_named_as_the_cause(folder, monkeypatch):
+    monkeypatch.setenv("CC", "c++")
+    with pytest.raises(af.BuildError, match=r"\$CC is a C\+\+ compiler"):
+        af.op()(lambda x: af.sum(x))(np.ones(3, "f4"))
+
+
+def test_a_fork_while_another_thread_compiles(folder, tmp_path, monkeypatch):
+    started = tmp_path / "started"
+    monkeypatch.setenv("CC", str(script(tmp_path / "cc", f'touch {started}; sleep 0.1; cc "$@"')))
+    printed = python(f"""
+        import os, signal, threading, time
+        import numpy as np
+        import axisfold as af
+
+        x = np.ones(100, "f4")
+        compiling = threading.Thread(target=af.ops.sum, args=[x])
+        compiling.start()
+        while not os.path.exists({str(started)!r}):
+            time.sleep(0.01)
+        if os.fork() == 0:
+            signal.alarm(120)
+            print(af.ops.sum(x), flush=True)
+            os._exit(0)
+        compiling.join()
+        print(os.wait()[1])
+    """)
+    assert printed.split()[-2:] == ["100.0", "0"]

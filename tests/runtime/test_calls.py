@@ -4,6 +4,7 @@ import tracemalloc
 import ml_dtypes
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
@@ -75,6 +76,26 @@ class Tensor:
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
+class Negated(Tensor):
+    """As in PyTorch, DLPack exports the memory without the sign that is pending."""
+
+    def __init__(self, array):
+        super().__init__(array)
+        self.is_neg, self.resolve_neg = lambda: True, lambda: Tensor(-array)
+
+
+def test_a_pending_sign_is_applied(backend):
+    assert ops.sum(Negated(np.float32([2, 4])), backend=backend) == -6
+
+
+def test_numpys_place_for_the_axis_keeps_its_meaning_with_a_warning():
+    x = np.float32([[1, 3], [2, 8]])
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="axis= or ddof=") as caught:
+            assert ops.var(x, 1).tolist() == [2, 18]
+        assert caught[0].filename == __file__
+
+
 def test_dlpack_tensors_and_array_likes():
     x, out = np.float32([[1, 2], [3, 4]]), np.zeros(2, "f4")
     ops.sum(Tensor(x), out=Tensor(out))
@@ -137,6 +158,14 @@ X = np.ones((2, 3), "f4")
         (lambda: ops.sum(X, backend="cuda"), "unknown backend"),
         (lambda: ops.sum(X, threads=0), "threads must be"),
         (lambda: ops.sum(X, eps=1), "unknown `eps`"),
+        (lambda: ops.sum(X, where=X > 0), "no `where`.*af.where"),
+        (lambda: ops.max(X, initial=0), "no `initial`"),
+        (lambda: ops.sum(X, dtype="f8"), "no `dtype`.*af.cast"),
+        (lambda: ops.layer_norm(X, X[0], None), "`beta` must be an array, not None"),
+        (lambda: ops.softmax(X, out=as_strided(X.copy(), strides=(4, 4))), "overlaps itself"),
+        (lambda: ops.softmax(X, out=as_strided(X.copy(), strides=(0, 4))), "overlaps itself"),
+        (lambda: ops.sum(X, out=Negated(X[:, 0].copy())), "negated"),
+        (lambda: af.verify(ops.sum, lambda x: x.sum(1)), r"reference\(x, axis=...\)"),
         (lambda: ops.sum(X, out=np.ones(2)), "must be float32 of shape"),
         (lambda: ops.sum(X, out=np.ones(3, "f4")), "must be float32 of shape"),
         (lambda: ops.sum(X, out=[0, 0]), "1 output"),

@@ -6,7 +6,7 @@ import pytest
 
 from axisfold import ops
 from axisfold.verification.guard import Guarded
-from support import normal, python
+from support import normal, python, run, write
 
 SHAPES = [(1, 300001, 1), (3, 100003, 1), (1, 50021, 3), (1, 3001, 70), (700, 300, 1), (9, 5, 4099)]
 
@@ -93,3 +93,32 @@ def test_a_lines_bits_do_not_depend_on_its_place(axis, inside):
     for op in (ops.sum, ops.softmax, ops.var):
         result = op(x, axis=0)
         assert (result == result[..., :1]).all()
+
+
+@linux_only
+def test_every_thread_count_shares_one_set_of_workers():
+    printed = in_a_new_process("""
+        print(*{int(ops.sum(x, threads=count)) for count in range(1, 21)}, threads())
+    """)
+    assert printed == ["4194304", "20"]
+
+
+def test_workers_take_the_callers_floating_point_mode(tmp_path):
+    source = write(tmp_path / "mode.c", """
+        void flush_to_zero(void) {
+        #ifdef __x86_64__
+            __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+        #else
+            __asm__ volatile("msr fpcr, %0" : : "r"(1ul << 24));
+        #endif
+        }
+    """)  # fmt: skip
+    run("cc", "-shared", "-fPIC", source, "-o", tmp_path / "mode.so")
+    printed = in_a_new_process(f"""
+        import ctypes
+        x = np.full((2000, 1000), 1e-40, "f4")
+        print(ops.sum(x, threads=2).all())
+        ctypes.CDLL({str(tmp_path / "mode.so")!r}).flush_to_zero()
+        print(any(ops.sum(x, threads=2).view("u4").any() for _ in range(30)))
+    """)
+    assert printed == ["True", "False"]

@@ -9,6 +9,8 @@ import axisfold as af
 from axisfold.runtime import jit
 from axisfold.runtime.metal import plan
 from axisfold.verification import subjects
+from axisfold.verification.cases import cases_for
+from axisfold.verification.verify import check_program
 
 
 def plant(monkeypatch, old, new):
@@ -69,8 +71,58 @@ def ill_conditioned(x):
     return naive_variance, 1 / af.sum(x - af.mean(x)), af.floor(x / af.sum(x) * 10), af.prod(x) > 1
 
 
-def test_an_ill_conditioned_op_passes():
+def test_an_ill_conditioned_op_passes_with_a_warning():
+    noisy = af.op()(lambda x: ill_conditioned(x)[:2])
+    with pytest.warns(UserWarning, match=r"rounding alone decides \d+% of the elements"):
+        af.verify(noisy, backends=[jit.default_target()])
     af.verify(af.op()(ill_conditioned), backends=[jit.default_target(), "metal-emulator"])
+
+
+def test_a_reference_that_passes_over_most_cases_fails():
+    def broken_sum(x, axis):
+        if x.shape[axis] > 1:
+            raise ValueError("not written yet")
+        return x.sum(axis)
+
+    with pytest.raises(af.VerificationError, match=r"raises on \d+ of \d+ cases.*not written"):
+        af.verify(af.ops.max, broken_sum, dtypes=["f32"], backends=["scalar"])
+
+
+def kind(identity, combine):
+    return af.reduce_kind(identity=identity)(combine)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x: kind(-1, lambda a, b: af.where(a >= 0, a, b))(
+            af.where(af.isnan(x), af.index(), -1)
+        ),
+        lambda x: kind(0, lambda a, b: af.minimum(a + b, 100))(x),
+        lambda x: kind(af.lowest, lambda a, b: af.where(a > b, a, b))(x),
+        lambda x: kind(-1e9, af.maximum)(x),
+        lambda x: kind(0, lambda a, b: af.where(af.isnan(a), b, a + b))(x),
+    ],
+)
+def test_a_law_that_only_hard_values_break(body):
+    with pytest.raises(af.VerificationError, match=r"laws: .* breaks the .* law"):
+        af.verify(af.op()(body), backends=["scalar"])
+
+
+@pytest.mark.parametrize("op", [af.ops.any, af.ops.all, af.ops.spatial_product], ids=repr)
+def test_only_a_gpu_may_flush_subnormal_inputs(op):
+    (program,) = op.select(["f32"])
+    run = subjects.prepare([program], "scalar")[program]
+
+    def flushing(call):
+        call.inputs = [np.where(abs(a) < 2.0**-126, a * 0, a) for a in call.inputs]
+        run(call)
+
+    cases = [case for case in cases_for(program) if case.values == "special"]
+    with np.errstate(invalid="ignore"):
+        gpu, cpu = check_program(program, {"metal": flushing, "scalar": flushing}, None, cases, {})
+    assert not gpu.failure
+    assert cpu.failure
 
 
 def test_a_product_may_overflow_before_it_meets_its_zero():

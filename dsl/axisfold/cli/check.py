@@ -70,6 +70,9 @@ def check(
             f"\n{outcome.explain()}\nReproduce: {_command(sources, outcome, scalar)}",
             soft_wrap=True,
         )
+    for outcome in outcomes:
+        if not (case or outcome.failure) and (doubt := outcome.doubt()):
+            out.print(f"warning: {outcome.title}: {doubt}", soft_wrap=True)
     if not backends and "metal-emulator" not in settings.subjects:
         out.print("Metal was not checked: the emulator needs a C++ compiler.")
     out.print(f"\n{len(outcomes) - len(failures)} passed, {len(failures)} failed")
@@ -83,19 +86,27 @@ def _table(rows: Sequence[Sequence[Outcome]]) -> Table:
         "op",
         "dtype",
         *subjects,
+        "unjudged",
         box=None,
-        caption="(numbers count the cases)",
+        caption="(cases; and the largest share of elements that rounding alone decides)",
         caption_justify="left",
     )
     for row in rows:
         cells = {
             each.subject: Text("FAILED", "bold red")
             if each.failure
-            else Text(f"ok {each.passed}", "green")
+            else Text(
+                f"ok {each.passed}"
+                + f" of {each.passed + each.passed_over}" * bool(each.passed_over),
+                "green",
+            )
             for each in row
         }
         table.add_row(
-            row[0].program.name, row[0].program.dtype.name, *(cells.get(s, "-") for s in subjects)
+            row[0].program.name,
+            row[0].program.dtype.name,
+            *(cells.get(s, "-") for s in subjects),
+            f"{max(each.unjudged_share for each in row):.1%}",
         )
     return table
 
@@ -103,9 +114,9 @@ def _table(rows: Sequence[Sequence[Outcome]]) -> Table:
 def _command(sources: Sequence[str], outcome: Outcome, scalars: Sequence[str] | None) -> str:
     assert outcome.failure
     program = outcome.program
-    backend = "scalar" if outcome.subject == "reference" else outcome.subject
     words = ["axisfold", "check", *sources, "--ops", program.name, "--dtypes", program.dtype.name]
-    words += ["--backends", backend, "--case", str(outcome.failure[0].case)]
+    words += ["--backends", outcome.backend]
+    words += [] if outcome.needs_every_case else ["--case", str(outcome.failure[0].case)]
     own = [
         each
         for each in options.listed(scalars)

@@ -53,6 +53,9 @@ def generate(
         Path | None,
         typer.Option(metavar="FILE", help="The depfile's target, such as a stamp file."),
     ] = None,
+    empty_rules: Annotated[
+        bool, typer.Option(help="In the depfile, let Make carry on when an input is deleted.")
+    ] = True,
     self_test: Annotated[
         bool, typer.Option("--self-test", help="Add a C test program, in test/.")
     ] = False,
@@ -101,7 +104,8 @@ def generate(
     if depfile:
         outputs = [depfile_target] if depfile_target else [out / file for file in files]
         inputs = [file for source in loaded for file in source.files] + generator_files()
-        changes = Changes(changes.writes | {depfile: _make_rule(outputs, inputs)}, changes.orphans)
+        rule = _make_rule(outputs, inputs, empty_rules)
+        changes = Changes(changes.writes | {depfile: rule}, changes.orphans)
     apply(changes)
     written = len(changes.writes.keys() - {depfile})
     unchanged, removed = len(files) - written, len(changes.orphans)
@@ -129,11 +133,10 @@ def _report_stale(out: Path, changes: Changes) -> None:
     print(f"{out} is up to date")
 
 
-def _make_rule(outputs: Sequence[Path], inputs: Sequence[Path]) -> bytes:
+def _make_rule(outputs: Sequence[Path], inputs: Sequence[Path], empty_rules: bool) -> bytes:
     def escaped(path: Path) -> str:
         return re.sub(r"([ #])", r"\\\1", str(path)).replace("$", "$$")
 
     names = list(dict.fromkeys(escaped(path.absolute()) for path in inputs))
     rule = " \\\n  ".join([f"{' '.join(map(escaped, outputs))}:", *names])
-    # An empty rule for each input lets Make carry on when that file has been deleted.
-    return os.fsencode(f"{rule}\n\n" + "".join(f"{name}:\n" for name in names))
+    return os.fsencode(f"{rule}\n\n" + "".join(f"{name}:\n" for name in names if empty_rules))

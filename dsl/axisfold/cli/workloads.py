@@ -9,7 +9,7 @@ import typer
 from axisfold.cli import options
 from axisfold.errors import ArgumentError
 from axisfold.language.program import Program
-from axisfold.laws import sample_scalars
+from axisfold.samples import sample_scalars
 from axisfold.verification.cases import Case
 
 Shape = tuple[int, int, int]

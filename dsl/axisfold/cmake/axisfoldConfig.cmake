@@ -48,7 +48,8 @@ function(axisfold_add_library target)
 
   set(command "${AXISFOLD_EXECUTABLE}" generate ${arg_SOURCE} ${arg_OPS} ${arg_DTYPES}
               --out "${out}" --name "${name}" --languages ${languages}
-              --depfile "${base}.d" --depfile-target "${base}.stamp")
+              --depfile "${base}.d" --depfile-target "${base}.stamp"
+              --no-empty-rules) # CMake before 3.23 garbles those for Ninja
 
   add_library(${target} STATIC ${sources})
   # Unchanged files keep their dates, so a stamp records that the generator has run.

@@ -8,7 +8,7 @@ import numpy as np
 
 from axisfold.language.dtypes import BOOL, F32, I64, U32, DType
 from axisfold.language.graph import Node
-from axisfold.lowering.build import COMPARISONS
+from axisfold.language.primitives import primitive
 
 _STORAGE = (
     ("f32", "float", "float"),
@@ -39,7 +39,7 @@ class Dialect:
 
     def form(self, n: Node) -> tuple[str, bool]:
         """The format string for a node, and whether it is an operator."""
-        dtype = n.args[0].dtype if n.op in COMPARISONS else n.dtype
+        dtype = n.args[0].dtype if primitive(n.op).compares else n.dtype
         names = {"op": n.op, "t": dtype, "type": self.types[n.dtype.name], "from": n.args[0].dtype}
         form, is_operator = self.call + f"({', '.join(['{}'] * len(n.args))})", False
         for key in (n.op, f"{n.op}.{dtype.kind}"):
@@ -91,14 +91,15 @@ VECTOR_C = Dialect(
 HOST_C = Dialect(
     types=C_STORAGE | {"bool": "bool"},
     # Comparisons stay calls: compilers warn about `n < 0` on an unsigned n, and about `n == n`.
-    operators={k: v for k, v in _SCALAR_OPERATORS.items() if k not in COMPARISONS}
+    operators={k: v for k, v in _SCALAR_OPERATORS.items() if not primitive(k).compares}
     | {"cast": "(<type>){}"},
     functions={},
     call="<op>_<t>",
 )
 METAL = Dialect(
     types=METAL_STORAGE | {"bool": "bool"},
-    operators=_SCALAR_OPERATORS
+    # A product stays a call, which the compiler cannot fuse into a sum.
+    operators={k: v for k, v in _SCALAR_OPERATORS.items() if k != "mul.float"}
     | {"eq": "{} == {}", "ne": "{} != {}", "xor.bool": "{} != {}", "shr": "{} >> {}"}
     | {"and": "{} & {}", "or": "{} | {}", "xor": "{} ^ {}", "not": "~{}"},
     functions={

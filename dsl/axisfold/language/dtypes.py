@@ -31,6 +31,10 @@ class DType:
         return self.kind == "float"
 
     @property
+    def is_half(self) -> bool:
+        return self.is_float and self.size == 2
+
+    @property
     def is_integer(self) -> bool:
         return self.kind == "int"
 

@@ -1,13 +1,33 @@
 """The built-in reduce kinds."""
 
 import operator
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
-from axisfold.language import functions, operations
+from axisfold.language import comparisons, functions
 from axisfold.language.dtypes import BOOL, I64, WEAK_FLOAT
 from axisfold.language.kinds import Combine, ReduceKind
 from axisfold.language.location import mistake
 from axisfold.language.promotion import adopt, settle
 from axisfold.language.tensor import Operand, Tensor, as_node
+
+
+def takes_one_value(fold: Callable[[Operand], Tensor]) -> Callable[[Operand], Tensor]:
+    """Explains the other arguments that NumPy's or Python's namesake would take."""
+    name = fold.__name__
+
+    @wraps(fold)
+    def checked(*values: Any, **options: Any) -> Tensor:
+        if len(values) + len(options) == 1 and options.keys() <= {"value"}:
+            return fold(*values, **options)
+        pairwise = f"; to compare two values, write af.{name}imum(a, b)" * (name in ("min", "max"))
+        raise mistake(
+            f"af.{name} takes one value and no options: it folds along the op's axis, which each "
+            f"call chooses, as in op(x, axis=0){pairwise}"
+        )
+
+    return checked
 
 
 def _fold(name: str, combine: Combine, identity: Operand, value: Operand) -> Tensor:
@@ -24,43 +44,55 @@ def _number(name: str, value: Operand) -> Tensor:
     return Tensor(node)
 
 
+@takes_one_value
 def sum(value: Operand) -> Tensor:
     """The sum along the axis. Integers keep their dtype and wrap."""
     return _fold("sum", operator.add, 0, _number("sum", value))
 
 
+@takes_one_value
 def prod(value: Operand) -> Tensor:
     """The product along the axis. Integers keep their dtype and wrap."""
     return _fold("prod", operator.mul, 1, _number("prod", value))
 
 
+@takes_one_value
 def max(value: Operand) -> Tensor:
     """The greatest value along the axis, or NaN if there is one."""
     return _fold("max", functions.maximum, functions.lowest, value)
 
 
+@takes_one_value
 def min(value: Operand) -> Tensor:
     """The least value along the axis, or NaN if there is one."""
     return _fold("min", functions.minimum, functions.highest, value)
 
 
+@takes_one_value
 def any(value: Operand) -> Tensor:
     """Whether some value along the axis is not equal to zero."""
-    return _fold("any", operator.or_, False, Tensor(operations.truth(as_node(value))))
+    return _fold("any", operator.or_, False, Tensor(comparisons.truth(as_node(value))))
 
 
+@takes_one_value
 def all(value: Operand) -> Tensor:
     """Whether no value along the axis is equal to zero."""
-    return _fold("all", operator.and_, True, Tensor(operations.truth(as_node(value))))
+    return _fold("all", operator.and_, True, Tensor(comparisons.truth(as_node(value))))
 
 
+@takes_one_value
 def mean(value: Operand) -> Tensor:
-    """The mean along the axis. Integers sum in 64 bits, and truncate toward zero."""
+    """The mean along the axis. That of integers is exact, and truncated toward zero."""
     # Weak whole numbers, as from af.where(mask, 1, 0), are wanted as a fraction.
     value, count = _number("mean", Tensor(adopt(as_node(value), WEAK_FLOAT))), functions.count()
     if value.dtype.is_float:
         return sum(value) / count
-    total = sum(functions.cast(value, I64))
-    floored = total // count
-    inexact_below_zero = (total < 0) & (total % count != 0)
+    wide = functions.cast(value, I64)
+    # Long division. The sums may wrap, but what is left of each after the digits before it fits.
+    leading, *others = (wide >> 42, wide >> 21, wide) if value.dtype is I64 else (wide,)
+    floored = sum(leading) // count
+    for part in others:
+        floored = floored << 21
+        floored = floored + (sum(part) - floored * count) // count
+    inexact_below_zero = (floored < 0) & (sum(wide) != floored * count)
     return functions.cast(functions.where(inexact_below_zero, floored + 1, floored), value.dtype)

@@ -2,7 +2,7 @@
 
 import math
 
-from axisfold.language import operations, promotion
+from axisfold.language import comparisons, operations, promotion
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import I32, WEAK_FLOAT, WEAK_INT
 from axisfold.language.graph import Level, node
@@ -29,7 +29,7 @@ def count() -> Tensor:
 
 def require(condition: Operand, message: str, unsupported: bool = False) -> None:
     """Refuses a call unless `condition`, on scalars and af.count(), holds."""
-    holds = operations.truth(as_node(condition))
+    holds = comparisons.truth(as_node(condition))
     if holds.level > Level.UNIFORM:
         raise mistake(
             "af.require is checked before any tensor is read, so it can use only scalars and "

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from threading import Lock
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from axisfold.language.dtypes import BOOL, F32, DType, register_type
+from axisfold.language.primitives import primitive
+from axisfold.locks import ProcessLock
 
 
 class Level(IntEnum):
@@ -58,12 +59,34 @@ class Fold(NamedTuple):
     @property
     def rounds(self) -> bool:
         """Whether the order of combining can change the result's last bits."""
-        arithmetic = ("add", "sub", "mul", "div", "fma")
-        return any(n.op in arithmetic and n.dtype.is_float for n in walk(self.combine))
+        network = walk(self.combine, stop=lambda n: n.level < Level.STATE)
+        inexact = (n for n in network if primitive(n.op).rounds or primitive(n.op).ulps)
+        return any(n.dtype.is_float and n.level == Level.STATE for n in inexact)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each component is folded by itself, with an operation and its own identity."""
+        return all(
+            start.op == "const" and start.attr == _identity(self.operator(at), start.dtype)
+            for at, start in enumerate(self.identity)
+        )
+
+    def operator(self, position: int) -> str | None:
+        """The one operation that folds a component, if it depends on no other."""
+        sides = {self.state("a")[position], self.state("b")[position]}
+        combine, step = self.combine[position], self.step[position]
+        is_plain = combine.op == step.op and set(combine.args) == set(step.args) == sides
+        return combine.op if is_plain else None
+
+
+def _identity(operator: str | None, dtype: DType) -> float | None:
+    all_bits = -1 if dtype.lowest < 0 else dtype.highest
+    known = {"add": 0, "mul": 1, "or": 0, "xor": 0, "and": all_bits}
+    return (known | {"maximum": dtype.lowest, "minimum": dtype.highest}).get(operator or "")
 
 
 _interned: WeakValueDictionary[tuple[object, ...], Node] = WeakValueDictionary()
-_interning = Lock()
+_interning = ProcessLock()
 
 
 def node(op: str, dtype: DType, *args: Node, attr: Any = None, level: Level | None = None) -> Node:
@@ -136,7 +159,13 @@ def rewrite(
 
 
 def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
-    return rewrite(roots, lambda old, args: replacements.get(old) or with_args(old, args))
+    """Replacing a placeholder leaves alone the folds that have bound theirs."""
+    lowest = Level.STATE if all(n.level == Level.STATE for n in replacements) else Level.LITERAL
+
+    def rule(old: Node, args: list[Node]) -> Node:
+        return replacements.get(old) or with_args(old, args)
+
+    return rewrite(roots, rule, stop=lambda n: n.level < lowest)
 
 
 FlatNode = tuple[str, DType, tuple[int, ...], Any, Level]

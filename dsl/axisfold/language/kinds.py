@@ -32,8 +32,10 @@ class ReduceKind:
         if any(part.level > Level.UNIFORM for part in self._identity):
             raise mistake("an identity is made of numbers, af.lowest and af.highest")
 
-    def __call__(self, *values: Operand) -> Any:
+    def __call__(self, *values: Operand, **options: object) -> Any:
         trace = current_trace()
+        if options:
+            raise mistake(f"{self.name} takes no options: each call of the op chooses the axis")
         if len(values) != len(self._identity):
             raise mistake(
                 f"{self.name} folds {len(self._identity)} value(s), one for each component "
@@ -92,7 +94,8 @@ def _component_inputs(values: list[Node]) -> tuple[Node, ...]:
 def _identity_at(part: Node, dtype: DType) -> Node:
     if part.op == "const" and part.dtype.is_float and part.attr.is_integer():
         part = as_node(int(part.attr)) if not dtype.is_float else part
-    return cast(adopt(part, dtype), dtype)
+    part = adopt(part, dtype)
+    return part if part.dtype is dtype else cast(part, dtype)
 
 
 def reduce_kind(

@@ -1,7 +1,12 @@
 """Points a definition error at the user's line."""
 
+import difflib
 import inspect
 import linecache
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from types import FrameType
 from typing import NamedTuple
 
@@ -24,9 +29,13 @@ def user_frame() -> FrameType:
     """The innermost frame on the stack that is not part of the tracer."""
     frame = inspect.currentframe()
     assert frame is not None
-    while frame.f_back and f"{frame.f_globals.get('__name__')}.".startswith(_OUR_MODULES):
+    while frame.f_back and _is_ours(frame.f_globals.get("__name__")):
         frame = frame.f_back
     return frame
+
+
+def _is_ours(module: object) -> bool:
+    return module == "axisfold" or f"{module}.".startswith(_OUR_MODULES)
 
 
 def user_location() -> Location:
@@ -36,3 +45,31 @@ def user_location() -> Location:
 
 def mistake(message: str) -> DefinitionError:
     return user_location().error(message)
+
+
+@contextmanager
+def blaming_misused_functions() -> Iterator[None]:
+    """Python's complaint about the arguments of an af function becomes a definition error."""
+    try:
+        yield
+    except TypeError as error:
+        frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+        name = str(error).partition("() ")[0]
+        if (
+            name.isidentifier()
+            and name in dir(sys.modules["axisfold"])
+            and name not in frame.f_globals
+        ):
+            raise Location(frame.f_code.co_filename, line).error(f"af.{error}") from None
+        raise
+
+
+def no_such_name(name: str, known: Mapping[str, str]) -> AttributeError:
+    """`known` spells each name that there is. It is a definition error that `hasattr` accepts."""
+    nearest = [name] if name in known else difflib.get_close_matches(name, known, 1, 0.5)
+    problem = f"there is no af.{name}" + "".join(f"; did you mean {known[n]}?" for n in nearest)
+    return _MissingName(str(mistake(problem)))
+
+
+class _MissingName(DefinitionError, AttributeError):
+    pass

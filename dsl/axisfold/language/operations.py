@@ -2,33 +2,25 @@
 
 import math
 
-from axisfold.language.context import current_trace
-from axisfold.language.dtypes import BOOL, F32, F64, WEAK_FLOAT, WEAK_INT
+from axisfold.language.comparisons import compare, truth
+from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT
 from axisfold.language.graph import Level, Node, constant, node
 from axisfold.language.location import mistake
-from axisfold.language.promotion import adopt, settle, unify
+from axisfold.language.promotion import adopt, saturated, unify, unify_numbers
 
 _MAX_MULTIPLIED_POWER = 4  # beyond it, repeated multiplication drifts past 4 ulp
-_F32_TINY = 2.0**-126
 _SHIFTS_ALL_OUT = 64
 
 
-def _operands(*values: Node) -> list[Node]:
-    """Operands of one dtype. In arithmetic among weak values, the limits are infinities."""
-    if all(value.dtype.weak for value in values):
-        values = tuple(adopt(v, WEAK_FLOAT) if v.op == "limit" else v for v in values)
-    return unify(values)
-
-
 def _numbers(symbol: str, *values: Node) -> list[Node]:
-    operands = _operands(*values)
+    operands = unify_numbers(*values)
     if operands[0].dtype is BOOL:
         raise mistake(f'{symbol} does not work on bool; convert with af.cast(value, "i32")')
     return operands
 
 
 def _floats(symbol: str, *values: Node) -> list[Node]:
-    operands = [adopt(operand, WEAK_FLOAT) for operand in _operands(*values)]
+    operands = [adopt(operand, WEAK_FLOAT) for operand in unify_numbers(*values)]
     if not operands[0].dtype.is_float:
         advice = "write // to floor, or " if symbol == "/" else ""
         raise mistake(
@@ -51,7 +43,7 @@ def real_function(op: str, symbol: str, *values: Node) -> Node:
 
 
 def bitwise(op: str, symbol: str, *values: Node) -> Node:
-    operands = _operands(*values)
+    operands = unify_numbers(*values)
     if operands[0].dtype.is_float:
         raise mistake(
             f"{symbol} needs integers or bools, not {operands[0].dtype}; "
@@ -72,45 +64,27 @@ def shift(op: str, symbol: str, value: Node, count: Node) -> Node:
 
 
 def rounding(op: str, value: Node) -> Node:
-    (value,) = _operands(value)
+    (value,) = unify_numbers(value)
     return node(op, value.dtype, value) if value.dtype.is_float else value
 
 
 def extreme(op: str, a: Node, b: Node) -> Node:
-    operands = _operands(a, b)
+    """A run-time integer is compared here too, so it must not wrap."""
+    a, b = (
+        saturated(own, other.dtype)
+        if own.dtype is WEAK_INT and Level.LITERAL < own.level <= Level.ENTRY
+        else own
+        for own, other in ((a, b), (b, a))
+    )
+    operands = unify_numbers(a, b)
     if operands[0].dtype is BOOL:
         op = "or" if op == "maximum" else "and"
     return _same_type(op, operands)
 
 
-def _rounded_like(literal: Node, scalar: Node) -> Node:
-    """A scalar has been rounded to f32, so `eps >= 1e-5` must round its literal too."""
-    meets_scalar = literal.op == "const" and scalar.op == "scalar"
-    if not meets_scalar or {literal.dtype, scalar.dtype} != {WEAK_FLOAT}:
-        return literal
-    if current_trace().dtype is F64 or not _F32_TINY <= abs(literal.attr) < 1 / _F32_TINY:
-        return literal
-    return constant(constant(literal.attr, F32).attr, WEAK_FLOAT)
-
-
-def compare(op: str, a: Node, b: Node) -> Node:
-    a, b = _operands(_rounded_like(a, b), _rounded_like(b, a))
-    if max(a.level, b.level) > Level.ENTRY:
-        a, b = settle(a), settle(b)
-    if a.dtype is not BOOL:
-        return node(op, BOOL, a, b)
-    if op == "ne":
-        return node("xor", BOOL, a, b)
-    return node({"eq": "xor", "lt": "and", "le": "or"}[op], BOOL, node("not", BOOL, a), b)
-
-
-def truth(value: Node) -> Node:
-    return value if value.dtype is BOOL else compare("ne", value, constant(0, WEAK_INT))
-
-
 def where(condition: Node, a: Node, b: Node) -> Node:
     condition = truth(condition)
-    a, b = _operands(a, b) if condition.level <= Level.ENTRY else unify([a, b])
+    a, b = unify_numbers(a, b) if condition.level <= Level.ENTRY else unify([a, b])
     return node("where", b.dtype if a.op == "limit" else a.dtype, condition, a, b)
 
 

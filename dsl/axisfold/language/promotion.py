@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import BOOL, DTYPES, F32, I64, WEAK_FLOAT, WEAK_INT, DType, find_dtype
-from axisfold.language.graph import Level, Node, constant, node, rewrite, with_args
+from axisfold.language.graph import Level, Node, constant, node, rewrite, walk, with_args
 from axisfold.language.location import mistake
+from axisfold.language.primitives import apply
 
 
 def named_dtype(spelling: object) -> DType:
@@ -30,6 +33,13 @@ def unify(operands: Sequence[Node]) -> list[Node]:
     return [
         n if n.op == "limit" else adopt(n, WEAK_FLOAT if floats else WEAK_INT) for n in operands
     ]
+
+
+def unify_numbers(*values: Node) -> list[Node]:
+    """For arithmetic: among weak values, the limits are infinities."""
+    if all(value.dtype.weak for value in values):
+        values = tuple(adopt(v, WEAK_FLOAT) if v.op == "limit" else v for v in values)
+    return unify(values)
 
 
 def adopt(value: Node, dtype: DType) -> Node:
@@ -80,12 +90,31 @@ def convert(value: Node, dtype: DType) -> Node:
     return value if value.dtype is dtype else node("cast", dtype, value)
 
 
+def saturated(integer: Node, dtype: DType) -> Node:
+    """A weak integer as the nearest value of the dtype that it meets."""
+    if dtype.is_integer and dtype.size < I64.size:
+        integer = node("maximum", WEAK_INT, integer, constant(dtype.lowest, WEAK_INT))
+        integer = node("minimum", WEAK_INT, integer, constant(dtype.highest, WEAK_INT))
+    return adopt(integer, dtype)
+
+
 def cast(value: Node, dtype: DType) -> Node:
+    """The user's own conversion. Unlike the others, it rounds to a half there and then."""
+    if value.op == "limit":
+        return adopt(value, dtype)
+    if value.dtype.weak and value.level > Level.ENTRY:
+        if value.op == "where":  # each arm meets the dtype, and no other on the way
+            condition, *arms = value.args
+            return node("where", dtype, condition, *(cast(arm, dtype) for arm in arms))
+        parts = walk([value], stop=lambda n: not n.dtype.weak)
+        needs_dtype = value.dtype.kind == dtype.kind and any(n.op == "limit" for n in parts)
+        value = adopt(value, dtype) if needs_dtype or dtype.is_float else settle(value)
+    if dtype.is_half and value.dtype is not BOOL:
+        if value.op != "const":
+            return node(f"round_{dtype}", dtype, value)
+        with np.errstate(all="ignore"):
+            return constant(float(apply(f"round_{dtype}", np.array(value.attr))), dtype)
     is_literal = value.op == "const" and (
         dtype.is_float or (value.dtype.is_integer and dtype.lowest <= value.attr <= dtype.highest)
     )
-    if is_literal:
-        return constant(value.attr, dtype)
-    if value.op == "limit" or (value.dtype.weak and dtype.is_float):
-        return adopt(value, dtype)
-    return convert(value if value.level <= Level.ENTRY else settle(value), dtype)
+    return constant(value.attr, dtype) if is_literal else convert(value, dtype)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, Unpack, cas
 
 import numpy as np
 
-from axisfold.language import operations
+from axisfold.language import comparisons, operations
 from axisfold.language.context import active_trace
 from axisfold.language.dtypes import BF16, BOOL, WEAK_FLOAT, WEAK_INT, DType, find_dtype
 from axisfold.language.graph import Node, constant
@@ -71,14 +71,14 @@ class Tensor(Generic[*_Loops]):
     __xor__, __rxor__ = _operators(partial(operations.bitwise, "xor", "^"))
     __lshift__, __rlshift__ = _operators(partial(operations.shift, "shl", "<<"))
     __rshift__, __rrshift__ = _operators(partial(operations.shift, "shr", ">>"))
-    __lt__, __gt__ = _operators(partial(operations.compare, "lt"))
-    __le__, __ge__ = _operators(partial(operations.compare, "le"))
+    __lt__, __gt__ = _operators(partial(comparisons.compare, "lt"))
+    __le__, __ge__ = _operators(partial(comparisons.compare, "le"))
 
     def __eq__(self, other: Operand) -> "Tensor":  # type: ignore[override]
-        return Tensor(operations.compare("eq", self.node, as_node(other)))
+        return Tensor(comparisons.compare("eq", self.node, as_node(other)))
 
     def __ne__(self, other: Operand) -> "Tensor":  # type: ignore[override]
-        return Tensor(operations.compare("ne", self.node, as_node(other)))
+        return Tensor(comparisons.compare("ne", self.node, as_node(other)))
 
     def __neg__(self) -> "Tensor":
         return Tensor(operations.arithmetic("neg", "-", self.node))

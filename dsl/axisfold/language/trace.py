@@ -7,7 +7,7 @@ from axisfold.language import functions, limits
 from axisfold.language.context import Trace, active_trace
 from axisfold.language.dtypes import WEAK_FLOAT, WEAK_INT, DType, register_type
 from axisfold.language.graph import Fold, Level, Node, node, walk
-from axisfold.language.location import Location
+from axisfold.language.location import Location, blaming_misused_functions
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
 from axisfold.language.promotion import settle
 from axisfold.language.signature import arguments, read_signature
@@ -25,7 +25,8 @@ def trace(
     recording = Trace(dtype)
     token = active_trace.set(recording)
     try:
-        returned = function(*bound.args, **bound.kwargs)
+        with blaming_misused_functions():
+            returned = function(*bound.args, **bound.kwargs)
         results = _results(returned, at)
         if any(n.op == "index" for n in walk(results)):
             message = "af.index() is i32, so the axis must be shorter than 2**31"

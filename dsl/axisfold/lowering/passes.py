@@ -133,7 +133,7 @@ def _make_pass(number: int, folds: Sequence[Node], products: set[Node]) -> Pass:
     step: list[Node] = []
     merge: list[Node] = []
     for fold_node in folds:
-        fold = Fold.of(fold_node)
+        fold = rules.fuse_into_accumulators(Fold.of(fold_node), products)
         moved = {
             old: node("state", old.dtype, attr=(side, len(picks) + at), level=Level.STATE)
             for side in "ab"
@@ -145,5 +145,4 @@ def _make_pass(number: int, folds: Sequence[Node], products: set[Node]) -> Pass:
         identity += fold.identity
         picks += [node("pick", n.dtype, fold_node, attr=at) for at, n in enumerate(fold.inputs)]
     step = rewrite(step, rules.drop_infinite_operands, stop=lambda n: n.level < Level.STATE)
-    step = rules.fuse_multiply_add(step, products & rules.lone_products(step), Level.STATE)
     return Pass(number, tuple(folds), tuple(picks), tuple(identity), tuple(step), tuple(merge))

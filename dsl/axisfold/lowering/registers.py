@@ -6,12 +6,11 @@ divisor is 0 or -1.
 
 from collections.abc import Sequence
 
-from axisfold.language.dtypes import BOOL, I8, U8, DType, register_type
+from axisfold.language.dtypes import BOOL, F32, F64, I8, U8, DType, register_type
 from axisfold.language.graph import Node, constant, rewrite, with_args
+from axisfold.language.primitives import primitive
 from axisfold.language.promotion import convert
 from axisfold.lowering.build import make, select, select_or
-
-_MAY_OVERFLOW = ("add", "sub", "mul", "neg", "abs", "not", "shl", "floordiv")
 
 
 def to_registers(roots: Sequence[Node]) -> list[Node]:
@@ -21,19 +20,36 @@ def to_registers(roots: Sequence[Node]) -> list[Node]:
 def _lower(old: Node, args: list[Node]) -> Node:
     if old.op == "cast":
         return _cast(args[0], old.args[0].dtype, old.dtype)
+    if old.op in ("round_f16", "round_bf16"):
+        return make(old.op, convert(_rounded_to_odd(args[0]), F32))
     if old.op in ("shl", "shr"):
         new = _shift(old.op, *args)
     elif old.op in ("floordiv", "mod"):
         new = _divide(old.op, *args)
     else:
         new = with_args(old, args, register_type(old.dtype))
-    return _wrap(new, old.dtype) if old.op in _MAY_OVERFLOW else new
+    return _wrap(new, old.dtype) if primitive(old.op).wraps else new
 
 
 def _wrap(value: Node, dtype: DType) -> Node:
     if dtype is U8:
         return make("and", value, 255)
     return make("shr", make("shl", value, 24), 24) if dtype is I8 else value
+
+
+def _rounded_to_odd(value: Node) -> Node:
+    """A number that f32 holds exactly, and that rounds to the same half as the value does."""
+    if value.dtype.is_float:
+        return make("round_to_odd", value) if value.dtype is F64 else value
+    for size in range(24, 8 * value.dtype.size, 15):
+        below = (1 << size - 8) - 1
+        rest = make("and", value, below)
+        is_long = make("le", 1 << size, value)
+        if value.dtype.lowest < 0:
+            is_long = make("or", is_long, make("le", value, -(1 << size)))
+        odd = make("or", make("xor", value, rest), (below + 1) // 2)
+        value = select(make("and", is_long, make("ne", rest, 0)), odd, value)
+    return value
 
 
 def _cast(value: Node, source: DType, target: DType) -> Node:

@@ -1,9 +1,13 @@
-"""What an expert would do by hand, as rewrites that apply to any op."""
+"""What an expert would do by hand, as rewrites that apply to any op.
+
+One rule binds them all: a rewrite changes no bit of what plain IEEE evaluation gives. The sole
+licence is a sum's accumulator, whose rounding already depends on the order of its terms.
+"""
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
-from functools import reduce
+from collections.abc import Sequence
+from functools import partial, reduce
 
 from axisfold.language.dtypes import BOOL, F64, I64
 from axisfold.language.graph import (
@@ -19,18 +23,15 @@ from axisfold.language.graph import (
     with_args,
 )
 from axisfold.language.promotion import convert
-from axisfold.lowering.build import COMPARISONS, make, select
+from axisfold.lowering.build import make, select
 
-# `a > b ? a : b`: one instruction, which passes on a NaN only from its second operand.
 _FAST = {"maximum": "max_fast", "minimum": "min_fast"}
-_JUMPS = (*COMPARISONS, "floor", "round", "fmod")
 
 
 def optimise(roots: Sequence[Node], has_f64: bool) -> list[Node]:
     roots = rewrite(_cheapen_exp(roots), _extreme_with_literal)
     roots = rewrite(roots, _sticky_nan)
-    roots = _multiply_by_reciprocals(roots, has_f64)
-    return fuse_multiply_add(roots, lone_products(roots))
+    return rewrite(roots, partial(_cheapen_division, has_f64=has_f64))
 
 
 def _cheapen_exp(roots: Sequence[Node]) -> list[Node]:
@@ -71,9 +72,7 @@ def _is_upper_bound(bound: Node, of: Node) -> bool:
     if bound.op != "pick":
         return bound.op == "maximum" and of in bound.args
     fold, at = Fold.of(bound.args[0]), bound.attr
-    sides = {fold.state("a")[at], fold.state("b")[at]}
-    is_max = all(f[at].op == "maximum" and set(f[at].args) == sides for f in fold[2:])
-    return is_max and fold.inputs[at] is of
+    return fold.operator(at) == "maximum" and fold.inputs[at] is of
 
 
 def _extreme_with_literal(old: Node, args: list[Node]) -> Node:
@@ -132,54 +131,34 @@ def _nan_sources(fold: Fold) -> list[set[int]] | None:
     return sources if symmetric and closed else None
 
 
-def _multiply_by_reciprocals(roots: Sequence[Node], has_f64: bool) -> list[Node]:
-    """Divides once a line, not once an element, unless a last-bit change could become a jump."""
-    jumps = [n for n in walk(roots) if n.op in _JUMPS or (n.op == "cast" and not n.dtype.is_float)]
-    exact = set(walk(arg for n in jumps for arg in n.args))
-
-    def rule(old: Node, args: list[Node]) -> Node:
-        if old.level == Level.ELEMENT and args and args[-1].level <= Level.LINE:
-            if old.op == "div" and old not in exact:
-                return _times_reciprocal(*args)
-            if old.op == "floordiv" and old.dtype is I64 and has_f64:
-                return node("floordiv_by", I64, *args, make("div", 1, convert(args[1], F64)))
-        return with_args(old, args)
-
-    return rewrite(roots, rule)
-
-
-def _times_reciprocal(value: Node, divisor: Node) -> Node:
-    big = 2.0 ** (1000 if divisor.dtype is F64 else 100)
-    if divisor.op == "const" and 1 / big < abs(divisor.attr) < big:
-        return make("mul", value, 1 / divisor.attr)
-    # The reciprocal of a huge or tiny divisor is not a normal number, so both sides are scaled.
-    size, one = make("abs", divisor), constant(1, divisor.dtype)
-    scale = select(make("lt", size, 1 / big), 2.0**64, select(make("lt", big, size), 2.0**-64, one))
-    return make("mul", make("mul", value, scale), make("div", one, make("mul", divisor, scale)))
+def _cheapen_division(old: Node, args: list[Node], has_f64: bool) -> Node:
+    """A float's reciprocal is exact only for a power of two. An integer quotient is corrected."""
+    if old.op == "div" and old.level >= Level.LINE and args[1].op == "const":
+        fraction, exponent = math.frexp(args[1].attr)
+        if abs(fraction) == 0.5 and abs(exponent) < 126:
+            return make("mul", args[0], 1 / args[1].attr)
+    by_line_value = old.op == "floordiv" and args[1].level < old.level == Level.ELEMENT
+    if by_line_value and old.dtype is I64 and has_f64:
+        return node("floordiv_by", I64, *args, make("div", 1, convert(args[1], F64)))
+    return with_args(old, args)
 
 
 def lone_products(roots: Sequence[Node]) -> set[Node]:
-    """Products with one reader. Fusing a shared one would give its readers different values."""
+    """Float products with one reader, so that fusing one saves its multiplication."""
     nodes = walk(roots)
     readers = Counter(arg for n in nodes for arg in n.args) + Counter(roots)
     return {n for n in nodes if n.op == "mul" and n.dtype.is_float and readers[n] == 1}
 
 
-def fuse_multiply_add(
-    roots: Sequence[Node], products: Collection[Node], lowest: Level = Level.LINE
-) -> list[Node]:
-    def rule(old: Node, args: list[Node]) -> Node:
-        if old.op in ("add", "sub") and old.level >= lowest:
-            for side in (1, 0):
-                product = old.args[side]
-                if product in products and product.level >= min(old.level, Level.ELEMENT):
-                    (a, b), c = args[side].args, args[1 - side]
-                    if old.op == "sub":
-                        a, c = (make("neg", a), c) if side else (a, make("neg", c))
-                    return make("fma", a, b, c)
-        return with_args(old, args)
-
-    return rewrite(roots, rule, stop=lambda n: n.level < lowest)
+def fuse_into_accumulators(fold: Fold, products: set[Node]) -> Fold:
+    """The fold, with each sum of one of those products stepping by a fused multiply-add."""
+    steps = [
+        make("fma", *term.args, total)
+        if fold.operator(at) == "add" and term in products and term.level == Level.ELEMENT
+        else fold.step[at]
+        for at, (term, total) in enumerate(zip(fold.inputs, fold.state("a"), strict=True))
+    ]
+    return fold._replace(step=tuple(steps))
 
 
 def drop_infinite_operands(old: Node, args: list[Node]) -> Node:

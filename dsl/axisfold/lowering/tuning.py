@@ -5,24 +5,10 @@ from typing import NamedTuple
 
 from axisfold.language.dtypes import BOOL
 from axisfold.language.graph import Level, Node
+from axisfold.language.primitives import primitive
 from axisfold.language.program import TensorSpec
 from axisfold.lowering.passes import Pass, Schedule, words
 
-# In simple vector instructions; anything not listed is one.
-_COSTS = {
-    "div": 6,
-    "sqrt": 6,
-    "exp_nonpositive": 11,
-    "exp": 14,
-    "lookup": 16,
-    "floordiv_by": 12,
-    "floordiv": 16,
-    "log": 24,
-    "log1p": 32,
-    "tanh": 32,
-    "pow": 120,
-    "fmod": 200,
-}
 _WORTH_KEEPING = 10
 _LIGHT = 10  # a sweep that costs less waits mostly for memory
 _WORTH_TABULATING = 16
@@ -35,12 +21,12 @@ _REGISTERS = 14  # what AVX2 has left for accumulators
 def cost(nodes: Iterable[Node]) -> int:
     """Of the work for each element, among the nodes of a sweep."""
     work = (n for n in nodes if n.level > Level.LINE and n.args)
-    return sum(_COSTS.get(n.op, 1) * words([n]) for n in work)
+    return sum(primitive(n.op).cost * words([n]) for n in work)
 
 
 def is_huge(nodes: Iterable[Node]) -> bool:
     """Whether copies of this code would cost more compile time than they save run time."""
-    return sum(_COSTS.get(n.op, 1) for n in nodes if n.args) > _INLINE_LIMIT
+    return sum(primitive(n.op).cost for n in nodes if n.args) > _INLINE_LIMIT
 
 
 class Unrolling(NamedTuple):

@@ -23,7 +23,7 @@ def prod(x: af.Tensor) -> af.Tensor:
 
 @af.op(dtypes=SUMMABLE, packed=True)
 def mean(x: af.Tensor) -> af.Tensor:
-    """The mean of each line. Integers sum in 64 bits and truncate toward zero."""
+    """The mean of each line. That of integers is exact, and truncated toward zero."""
     if x.dtype.is_integer:
         af.require(af.count() > 0, "an empty axis has no integer mean")
     return af.mean(x)

@@ -16,7 +16,7 @@ def _log_total(x: af.Tensor) -> af.Tensor:
 def softmax(x: af.Tensor) -> af.Tensor:
     """exp(x) over the sum of exp(x) along each line."""
     e = af.exp(x - af.max(x))
-    return e / af.sum(e)
+    return e * (1 / af.sum(e))  # one division a line is safe, as the sum is at least 1
 
 
 @af.op(dtypes=FLOATS, packed=True)

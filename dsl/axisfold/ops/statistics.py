@@ -47,5 +47,13 @@ def l1_norm(x: af.Tensor) -> af.Tensor:
 
 @af.op(dtypes=FLOATS)
 def l2_norm(x: af.Tensor) -> af.Tensor:
-    """The Euclidean length of each line."""
-    return af.sqrt(af.sum(x * x))
+    """The Euclidean length of each line, even where its squares overflow or vanish."""
+    squares = af.sum(x * x)
+    if x.dtype == "f16":  # its squares always fit in f32
+        return af.sqrt(squares)
+    up, down = (2.0**600, 2.0**-540) if x.dtype == "f64" else (2.0**100, 2.0**-80)
+    magnified = af.sum((x * up) ** 2)
+    # The offset vanishes beside a value that counts here, and spares the rest a slow underflow.
+    shrunk = af.sum((x * down + down * 2.0 ** (40 if x.dtype == "f64" else 20)) ** 2)
+    large = af.where(af.isinf(squares), af.sqrt(shrunk) / down, af.sqrt(squares))
+    return af.where(af.isinf(magnified), large, af.sqrt(magnified) / up)

@@ -1,19 +1,27 @@
 """Matches a call's arguments to an op's declaration."""
 
 import numbers
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from axisfold.errors import ArgumentError
-from axisfold.interpreter import Array
+from axisfold.language.composition import weights_of, with_f32_weights
 from axisfold.language.dtypes import DType, find_dtype
+from axisfold.language.primitives import Array
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
 from axisfold.runtime.arrays import addressable, as_array, converted
 from axisfold.runtime.call import Call
 from axisfold.runtime.geometry import Geometry
 from axisfold.runtime.packed import Packed, pack
+
+_NUMPY_OPTIONS = {
+    "where": "declare an op with a bool argument, and mask with af.where(mask, x, identity)",
+    "initial": "combine it with the result, or declare an op that does",
+    "dtype": "the declaration fixes the result's dtype, so convert the input or declare an af.cast",
+}
 
 
 def bind(
@@ -21,7 +29,7 @@ def bind(
 ) -> Call:
     """A call with its inputs and scalars, but no outputs yet."""
     declared = next(iter(programs.values()))
-    values = _by_name(declared, args, named)
+    values = by_name(declared, args, named)
     name = declared.inputs[0].name
     first = values[name]
     packed = first if isinstance(first, Packed) else None
@@ -30,6 +38,7 @@ def bind(
     if program is None:
         given, listed = find_dtype(array.dtype) or array.dtype, ", ".join(map(str, programs))
         raise ArgumentError(f"{declared.name} is declared for {listed}, but `{name}` is {given}")
+    program = _for_weights(program, values)
     geometry = Geometry.of(packed.shape if packed else array.shape, axis)
     if packed and not program.packed:
         raise ArgumentError(f"{program.name} has no packed form; declare packed=True, or unpack")
@@ -42,7 +51,19 @@ def bind(
     return Call(program, geometry, inputs, [], scalars, order)
 
 
-def _by_name(program: Program, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+def _for_weights(program: Program, values: dict[str, Any]) -> Program:
+    """Rounding wider weights to the op's half would lose what the caller gave."""
+    wider = []
+    for spec in weights_of(program):
+        value = values[spec.name]
+        if (
+            value.data if isinstance(value, Packed) else as_array(value, spec.name)
+        ).dtype != spec.dtype.numpy:
+            wider.append(spec.is_full)
+    return with_f32_weights(program, any(wider)) if wider else program
+
+
+def by_name(program: Program, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
     names = [spec.name for spec in program.arguments]
     usage = f"{program.name}({', '.join(names)})"
     if len(args) > len(names):
@@ -51,15 +72,30 @@ def _by_name(program: Program, args: Sequence[Any], named: Mapping[str, Any]) ->
         )
     values = dict(zip(names, args, strict=False))
     for name in named:
+        if name not in names and name in _NUMPY_OPTIONS:
+            raise ArgumentError(f"{usage} takes no `{name}`; {_NUMPY_OPTIONS[name]}")
         if name not in names or name in values:
             raise ArgumentError(
                 f"{usage} got {'a second' if name in values else 'an unknown'} `{name}`"
             )
+    _warn_if_meant_as_axis(program, args)
     defaults = {spec.name: spec.default for spec in program.scalars if spec.default is not None}
     values = {**defaults, **values, **named}
     if missing := [name for name in names if name not in values]:
         raise ArgumentError(f"{usage} is missing `{missing[0]}`")
     return values
+
+
+def _warn_if_meant_as_axis(program: Program, args: Sequence[Any]) -> None:
+    """In NumPy's function of the same name, the second argument is the axis."""
+    second = program.arguments[1] if len(args) > 1 else None
+    is_optional = isinstance(second, ScalarSpec) and second.default is not None
+    if second and is_optional and second.dtype.is_integer and hasattr(np, program.name):
+        warnings.warn(
+            f"{program.name} takes this {args[1]!r} as `{second.name}`, where np.{program.name} "
+            f"would take it as the axis; write axis= or {second.name}=",
+            stacklevel=6,
+        )
 
 
 def _secondary(value: Any, spec: TensorSpec, geometry: Geometry, order: str | None) -> Array:

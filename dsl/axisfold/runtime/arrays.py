@@ -6,17 +6,26 @@ from typing import Any
 import numpy as np
 
 from axisfold.errors import ArgumentError
-from axisfold.interpreter import Array
 from axisfold.language.dtypes import BF16, DType, find_dtype
+from axisfold.language.primitives import Array
 
 _KIND_ORDER = {"b": 0, "u": 1, "i": 2, "f": 3}
 _DL_UINT, _DL_BFLOAT = 1, 4
+
+
+def has_pending_sign(value: Any) -> bool:
+    """PyTorch may negate a view lazily, and DLPack then exports the memory as it is."""
+    return hasattr(value, "is_neg") and bool(value.is_neg())
 
 
 def as_array(value: Any, name: str) -> Array:
     """Shares memory with `value` wherever it can."""
     if isinstance(value, np.ma.MaskedArray):
         raise ArgumentError(f"`{name}` is a masked array; pass {name}.filled(...) in its place")
+    if value is None:
+        raise ArgumentError(f"`{name}` must be an array, not None")
+    if has_pending_sign(value):
+        value = value.resolve_neg()
     try:
         if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
             return np.asarray(value)

@@ -4,7 +4,8 @@ import struct
 from dataclasses import dataclass
 
 from axisfold.errors import ArgumentError
-from axisfold.interpreter import Array, unmet_requirement
+from axisfold.interpreter import unmet_requirement
+from axisfold.language.primitives import Array
 from axisfold.language.program import Program
 from axisfold.runtime.geometry import Geometry
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from axisfold.errors import ArgumentError
-from axisfold.interpreter import Array
+from axisfold.language.primitives import Array
 from axisfold.language.program import Loops, TensorSpec
 
 

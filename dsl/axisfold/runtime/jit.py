@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
-from threading import Lock
 from typing import Any, NamedTuple
 
 from axisfold.codegen.c_library import DRIVER, op_files, support_files
@@ -19,7 +18,6 @@ from axisfold.runtime.compiler import Compiler, c_compiler, write_files
 from axisfold.runtime.native import Library, ffi, helper_library
 
 _NAME = "af"
-_probing = Lock()
 
 
 class Kernel(NamedTuple):
@@ -29,6 +27,7 @@ class Kernel(NamedTuple):
     call_c4: Any
     repeat: Any
     pool_create: Any
+    pool_part: Any
 
     @classmethod
     def found(cls, address: Callable[[str], int], name: str, program: Program) -> "Kernel":
@@ -37,12 +36,12 @@ class Kernel(NamedTuple):
             ffi.cast("af_call_c4", address(f"{name}_{stem(program)}_call_c4")),
             ffi.cast("af_repeat", address(f"{name}_repeat")),
             ffi.cast("af_pool_create", address(f"{name}_pool_create")),
+            ffi.cast("af_pool_part", address(f"{name}_pool_part")),
         )
 
 
 def runnable_targets() -> list[str]:
-    with _probing:
-        return _probe(c_compiler())
+    return _probe(c_compiler())
 
 
 @cache

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from axisfold.codegen.render import MAX_RANK
-from axisfold.interpreter import Array
 from axisfold.language.limits import MAX_TENSORS
+from axisfold.language.primitives import Array
 from axisfold.runtime.call import Call
 
 

@@ -9,7 +9,7 @@ import cffi
 
 from axisfold.codegen.render import render
 from axisfold.errors import BuildError
-from axisfold.interpreter import Array
+from axisfold.language.primitives import Array
 from axisfold.runtime.cache import cached
 from axisfold.runtime.compiler import c_compiler, write_files
 
@@ -21,6 +21,7 @@ ffi.cdef("""
                               void **tensors, const char *scalars, void *threads);
     typedef int (*af_repeat)(const uintptr_t *recipes, uintptr_t given, uintptr_t fresh);
     typedef void *(*af_pool_create)(size_t thread_count);
+    typedef void *(*af_pool_part)(void *pool, size_t thread_count);
     typedef const char *(*af_probe)(void);
     typedef int (*af_guarded)(af_call, const void *, void **, const char *, void *);
     typedef int (*af_guarded_c4)(af_call_c4, const size_t *, size_t, size_t, int, void **,

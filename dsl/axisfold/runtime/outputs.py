@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from axisfold.errors import ArgumentError
-from axisfold.interpreter import Array
+from axisfold.language.primitives import Array
 from axisfold.language.program import TensorSpec
-from axisfold.runtime.arrays import as_array
+from axisfold.runtime.arrays import as_array, has_pending_sign
 from axisfold.runtime.call import Call
 from axisfold.runtime.packed import Packed, packed_size
 
@@ -93,15 +93,25 @@ def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
             f"{spec.name} must be {spec.dtype.numpy} of shape {shape}, "
             f"not {target.dtype} of shape {target.shape}"
         )
-    repeats = target.size and any(
-        n > 1 and not s for n, s in zip(target.shape, target.strides, strict=True)
-    )
-    if not target.flags.writeable or repeats:
-        raise ArgumentError(f"{spec.name} is read-only, or a broadcast view")
+    if not target.flags.writeable or has_pending_sign(given):
+        raise ArgumentError(f"{spec.name} is read-only, or a broadcast or negated view")
+    if _overlaps_itself(target):
+        raise ArgumentError(
+            f"{spec.name} overlaps itself, as a broadcast view or a sliding window does"
+        )
     if not target.flags.aligned or (order and not target.flags.c_contiguous):
         return Output(given, target, fresh())
     written = target.ravel() if is_packed else target
     return Output(given, target, fresh() if _would_clobber(call, spec, written) else written)
+
+
+def _overlaps_itself(array: Array) -> bool:
+    """Two elements that share memory first differ in some dimension, so each one is tried."""
+    while array.size > 1 and not array.flags.forc:
+        if np.shares_memory(array[:1], array[1:]):
+            return True
+        array = array[0]
+    return False
 
 
 def is_exactly(a: Array, b: Array) -> bool:

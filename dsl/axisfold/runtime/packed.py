@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from axisfold.errors import ArgumentError
-from axisfold.interpreter import Array
+from axisfold.language.primitives import Array
 from axisfold.runtime.arrays import as_array
 
 ORDERS = ("batch", "block")

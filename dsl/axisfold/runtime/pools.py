@@ -8,7 +8,8 @@ from axisfold.runtime.native import ffi
 
 # Below this many elements no op is worth even asking how many processors there are.
 SMALL = 1 << 13
-_pools: dict[tuple[int, frozenset[int]], Any] = {}
+_MOST_THREADS = 256
+_pools: dict[frozenset[int], Any] = {}
 
 
 def allowed_processors() -> frozenset[int]:
@@ -22,7 +23,7 @@ def pool_for(kernel: Kernel, threads: int | None) -> Any:
     if threads == 1:
         return ffi.NULL
     allowed = allowed_processors()
-    key = (min(threads or len(allowed), 256), allowed)
-    if key not in _pools:
-        _pools.setdefault(key, kernel.pool_create(key[0]) if key[0] > 1 else ffi.NULL)
-    return _pools[key]
+    if allowed not in _pools:
+        _pools.setdefault(allowed, (kernel.pool_part, kernel.pool_create(_MOST_THREADS)))
+    part, pool = _pools[allowed]
+    return part(pool, min(threads or len(allowed), _MOST_THREADS))

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from axisfold.interpreter import Array, Interpreter
+from axisfold.interpreter import Interpreter
+from axisfold.language.primitives import Array
 from axisfold.runtime.call import Call
 from axisfold.runtime.packed import Packed, pack
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from axisfold.interpreter import Array
 from axisfold.language.dtypes import F32
+from axisfold.language.primitives import Array
 from axisfold.language.program import ScalarSpec, TensorSpec
 from axisfold.runtime.call import Call
 from axisfold.runtime.jit import Kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from axisfold.errors import ArgumentError
-from axisfold.interpreter import Array
+from axisfold.language.primitives import Array
 from axisfold.language.program import Program
 from axisfold.runtime.geometry import Geometry
 from axisfold.runtime.packed import ORDERS
@@ -95,6 +95,7 @@ def _shapes(program: Program) -> list[tuple[int, int, int]]:
 
 # Long enough for several chunks, for threads, and for a GPU's second dispatch.
 _LARGE = [(1, 70001, 1), (1, 9001, 3), (2, 601, 37)]
+_DRIFTING = [(1, 20011, 1), (1, 3001, 3), (1, 701, 19)]
 _PACKED = [((2, 5, 3), 1), ((3, 7), 1), ((1, 8, 5, 7), 1), ((2, 135, 3), 1), ((3, 6, 5), 0)]
 _PACKED += [((2, 5, 9), 2), ((2, 7, 6, 5), 2), ((1, 3, 2, 70), 3), ((2, 9), 0)]
 
@@ -109,4 +110,7 @@ def cases_for(program: Program) -> list[Case]:
         cases.append(Case(shape, 1, next(hard), next(layouts)))
     for (logical, axis), order in itertools.product(_PACKED if program.packed else [], ORDERS):
         cases.append(Case(logical, axis, "normal" if order == "batch" else next(hard), order))
+    cases += [
+        Case(shape, 1, values, "dense") for shape in _DRIFTING for values in ("constant", "spike")
+    ]
     return cases + [Case(shape, 1, "normal", next(layouts)) for shape in _LARGE]

@@ -1,35 +1,33 @@
-"""The range of results that a correct backend may give.
-
-No fixed tolerance suits every op: a sum may cancel, and a floor may sit on a step. So a result
-that is not plainly right is compared with reruns of the interpreter under rounding noise.
-"""
+"""Which results of one call are right."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from axisfold.interpreter import Array, Interpreter
-from axisfold.language.dtypes import F64, DType
+from axisfold.interpreter import Interpreter
+from axisfold.language.primitives import Array
 from axisfold.language.program import Loops, Program
-from axisfold.verification.noise import NoisyInterpreter
+from axisfold.verification.bounds import Bounder, Liberties
+from axisfold.verification.witness import Witness
 
-_EFFORTS = (0, 6, 60)  # noisy runs, before each verdict
-_SPREADS = 4  # how far beyond the runs a result may lie
+_EFFORTS = (6, 60)  # sampled runs: a few, and before a result is called wrong, many
+_LOOSE = 1 / 32  # of an output's size; a wider range is no judgement
+_REFERENCE_ULPS = 16
 
 
 class Bounds(NamedTuple):
-    """For each element, as the output's dtype. NaN bounds ask for NaN."""
+    """For each element, as the output's dtype. Ends that are NaN leave nothing but NaN."""
 
     low: Array
     high: Array
-    unstable: Array  # rounding alone decides the result, so any is right
+    nan: Array
 
-    def reject(self, got: Array) -> Array:
+    def admit(self, got: Array) -> Array:
         with np.errstate(invalid="ignore"):
-            within = (self.low <= got) & (got <= self.high)
-            rejected: Array = ~(within | self.unstable | ((self.low != self.low) & (got != got)))
-        return rejected
+            admitted: Array = ((self.low <= got) & (got <= self.high)) | (self.nan & (got != got))
+        return admitted
 
 
 class Expectation:
@@ -37,8 +35,7 @@ class Expectation:
         self, program: Program, shape: tuple[int, int, int], arguments: Mapping[str, Any]
     ) -> None:
         self._program, self._shape, self._arguments = program, shape, arguments
-        self._runs = [self._evaluate(Interpreter(shape, arguments))]
-        self._bounds: dict[tuple[int, int], Bounds] = {}
+        self._bounds: dict[tuple[Liberties, int], list[Bounds]] = {}
 
     def _evaluate(self, interpreter: Interpreter) -> list[Array]:
         outside, axis, inside = self._shape
@@ -48,42 +45,67 @@ class Expectation:
             for spec, value in zip(self._program.outputs, values, strict=True)
         ]
 
-    @property
+    @cached_property
     def exact(self) -> list[Array]:
-        return self._runs[0]
+        return self._evaluate(Interpreter(self._shape, self._arguments))
 
-    def bounds(self, output: int, effort: int = _EFFORTS[-1]) -> Bounds:
-        while len(self._runs) <= effort:
-            self._runs.append(
-                self._evaluate(NoisyInterpreter(self._shape, self._arguments, len(self._runs) - 1))
-            )
-        if (output, effort) not in self._bounds:
-            samples = np.stack([run[output] for run in self._runs[: effort + 1]])
+    def bounds(self, output: int, liberties: Liberties, effort: int = _EFFORTS[-1]) -> Bounds:
+        if (liberties, effort) not in self._bounds:
+            bounder = Bounder(self._shape, self._arguments, liberties, effort)
+            found = zip(self._evaluate(bounder), self._program.outputs, strict=True)
             with np.errstate(all="ignore"):
-                self._bounds[output, effort] = _bounds(samples, self._program.outputs[output].dtype)
-        return self._bounds[output, effort]
+                bounds = [
+                    Bounds(
+                        r["low"].astype(s.dtype.numpy), r["high"].astype(s.dtype.numpy), r["nan"]
+                    )
+                    for r, s in found
+                ]
+            for each in [effort] if bounder.has_sampled else _EFFORTS:
+                self._bounds[liberties, each] = bounds
+        return self._bounds[liberties, effort][output]
 
-    def wrong(self, output: int, got: Array) -> Array:
-        """Which elements of an (outside, axis or 1, inside) result no right backend would give."""
+    def witnessed_nan(self, output: int, liberties: Liberties, doubted: Array) -> Array:
+        """Ranges forget that two values are related, so a NaN needs a run that really has it."""
+        seen = self.exact[output] != self.exact[output]
+        for run in range(_EFFORTS[-1]):
+            if (doubted & ~seen).any():
+                witness = Witness(self._shape, self._arguments, run, liberties.flushes)
+                seen = seen | np.isnan(self._evaluate(witness)[output])
+        return doubted & seen
+
+    def wrong(self, output: int, got: Array, liberties: Liberties) -> Array:
+        """Which elements of an (outside, axis or 1, inside) result are not right."""
         rejected = np.ones(got.shape, bool)
+        if liberties.reformulates:
+            rejected &= ~self._near_exact(output).admit(got)
         for effort in _EFFORTS:
             if rejected.any():
-                rejected &= self.bounds(output, effort).reject(got)
+                rejected &= ~self.bounds(output, liberties, effort).admit(got)
+        if not liberties.reformulates:
+            is_nan = (got != got) & ~rejected
+            rejected |= is_nan & ~self.witnessed_nan(output, liberties, is_nan)
         return rejected
 
+    def _near_exact(self, output: int) -> Bounds:
+        dtype, exact = self._program.outputs[output].dtype, self.exact[output]
+        if not dtype.is_float:
+            return Bounds(exact, exact, exact != exact)
+        width = np.finfo(Witness.held_in(dtype))
+        with np.errstate(all="ignore"):
+            margin = np.nan_to_num(abs(exact), posinf=0) * _REFERENCE_ULPS * width.eps + width.tiny
+            low, high = (exact - margin).astype(dtype.numpy), (exact + margin).astype(dtype.numpy)
+        return Bounds(low, high, exact != exact)
 
-def _bounds(samples: Array, dtype: DType) -> Bounds:
-    low, high = samples.min(axis=0), samples.max(axis=0)
-    if not dtype.is_float:
-        return Bounds(low, high, low != high)
-    settled = (low == high) | np.isnan(samples).all(axis=0)
-    size = np.maximum(np.abs(low), np.abs(high))
-    width = np.finfo(np.float64 if dtype is F64 else np.float32)
-    spread = np.where(settled, 0, high - low)
-    margin = np.where(
-        np.isfinite(size), _SPREADS * spread + 16 * float(width.eps) * size + float(width.tiny), 0
-    )
-    no_digits = ~settled & ~(spread < size / 2) & ~(size < width.tiny)
-    return Bounds(
-        (low - margin).astype(dtype.numpy), (high + margin).astype(dtype.numpy), no_digits
-    )
+    def unjudged(self, output: int, liberties: Liberties) -> Array:
+        """The elements whose bounds are too wide to tell a right result from a wrong one."""
+        low, high, _ = self.bounds(output, liberties, _EFFORTS[0])
+        dtype = self._program.outputs[output].dtype
+        if not dtype.is_float or not low.size:
+            return np.asarray(low != high)
+        # An element that has cancelled is measured against the others.
+        with np.errstate(all="ignore"):
+            most = float(np.nextafter(np.array(np.inf, low.dtype), np.zeros((), low.dtype)))
+            ends = np.stack([low, high, self.exact[output].astype(low.dtype)])
+            low, high, value = np.nan_to_num(np.clip(ends.astype(float), -most, most))
+            scale, width = np.maximum(abs(value), np.median(abs(value))), high - low
+            return np.asarray(width > _LOOSE * scale + 2.0**-100)

@@ -4,18 +4,18 @@ import ctypes
 import mmap
 from collections.abc import Callable
 from functools import cache
-from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from axisfold.errors import VerificationError
-from axisfold.interpreter import Array
+from axisfold.language.primitives import Array
+from axisfold.locks import ProcessLock
 from axisfold.runtime.native import ffi, helper_library
 
 _FILL = 0xA5
 _NO_ACCESS = 0
-_trapping = Lock()
+_trapping = ProcessLock()
 
 
 class Guarded:

@@ -10,8 +10,9 @@ from axisfold.codegen.dialects import C_STORAGE, HOST_C
 from axisfold.codegen.fields import stem
 from axisfold.codegen.render import render
 from axisfold.errors import ArgumentError
-from axisfold.interpreter import Array
+from axisfold.language.primitives import Array
 from axisfold.language.program import Program, TensorSpec
+from axisfold.verification.bounds import Liberties
 from axisfold.verification.cases import Case
 from axisfold.verification.trial import Trial
 
@@ -23,6 +24,8 @@ _CASES = [
     Case((1, 67, 2), 1, "normal", "dense"),
     Case((4, 19, 1), 1, "special", "dense"),
 ]
+_DRIFT = Case((1, 20011, 1), 1, "constant", "dense")
+_MOST_WORDS = 1000
 
 
 def self_test_source(name: str, declarations: Sequence[Declaration]) -> str:
@@ -34,7 +37,12 @@ def self_test_source(name: str, declarations: Sequence[Declaration]) -> str:
                 f"af.require refuses every self-test case of {program.name}; "
                 "give its scalars defaults"
             )
-        tests += [_test(name, program, trial, number) for number, trial in enumerate(trials)]
+        trials += [trial for trial in [Trial(program, _DRIFT, {})] if not trial.is_refused]
+        found = [_test(name, program, trial, number) for number, trial in enumerate(trials)]
+        # A long case is kept if its arrays repeat one value, and so are short in the source.
+        tests += [
+            t for t in found if all(len(o["low"]["words"]) < _MOST_WORDS for o in t["outputs"])
+        ]
     return render("c/self_test.c.j2", name=name, tests=tests)
 
 
@@ -48,8 +56,9 @@ def _test(name: str, program: Program, trial: Trial, number: int) -> dict[str, A
     ]
     outputs = []
     for at, spec in enumerate(program.outputs):
-        low, high, unstable = trial.expectation.bounds(at)
-        bounds = {"low": _bits(low), "high": _bits(high), "unstable": _bits(unstable)}
+        low, high, nan = trial.expectation.bounds(at, Liberties())
+        nan = trial.expectation.witnessed_nan(at, Liberties(), nan)
+        bounds = {"low": _bits(low), "high": _bits(high), "nan": _bits(nan)}
         outputs.append({"dtype": spec.dtype.name, "type": C_STORAGE[spec.dtype.name], **bounds})
     return {
         "name": f"{stem(program)}_{number}",
@@ -67,4 +76,9 @@ def _bits(array: Array) -> dict[str, Any]:
     if (flat != flat).any():
         flat[flat != flat] = np.nan
     words = flat.view(f"u{flat.itemsize}")
-    return {"bits": 8 * flat.itemsize, "words": [hex(word) for word in words.tolist()]}
+    listed = words[:1] if (words == words[0]).all() else words
+    return {
+        "bits": 8 * flat.itemsize,
+        "count": len(words),
+        "words": list(map(hex, listed.tolist())),
+    }

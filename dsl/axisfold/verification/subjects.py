@@ -17,6 +17,7 @@ from axisfold.runtime.metal.emulator import MetalEmulator
 from axisfold.runtime.metal.emulator_build import compiled_kernel
 from axisfold.runtime.metal.gpu import default_gpu
 from axisfold.runtime.metal.plan import metal_program
+from axisfold.verification.bounds import Liberties
 from axisfold.verification.guard import trapping_faults
 
 Run = Callable[[Call], None]
@@ -48,6 +49,10 @@ def chosen_subjects(names: Sequence[str] | None) -> list[str]:
         default_gpu()  # a missing GPU is not a failing kernel
     all_c = [name for name in available if name in TARGETS]
     return list(dict.fromkeys(itertools.chain(*(all_c if n == "c" else [n] for n in names))))
+
+
+def liberties_of(subject: str) -> Liberties:
+    return Liberties(flushes=subject.startswith("metal"))
 
 
 def prepare(programs: Sequence[Program], subject: str) -> dict[Program, Run]:

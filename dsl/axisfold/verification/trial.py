@@ -3,27 +3,38 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from axisfold.errors import ArgumentError, DeviceError, VerificationError
-from axisfold.interpreter import Array, unmet_requirement
+from axisfold.interpreter import Interpreter, unmet_requirement
+from axisfold.language.graph import Fold, Node, walk
+from axisfold.language.primitives import Array
 from axisfold.language.program import Program, TensorSpec
-from axisfold.laws import sample_scalars
+from axisfold.laws import broken_law
 from axisfold.runtime.arguments import scalar
 from axisfold.runtime.call import Call
 from axisfold.runtime.packed import ORDERS, Packed, pack
+from axisfold.samples import sample_scalars
+from axisfold.verification.bounds import Liberties
 from axisfold.verification.cases import Case
 from axisfold.verification.expectation import Expectation
 from axisfold.verification.guard import Guarded
 from axisfold.verification.subjects import Run
 
 _ROW_GAP = 3
+_FILLS = (0x5B, 0xB4)
 
 
 class NoVerdict(Exception):
     """The user's reference cannot take this case."""
+
+
+class Verdict(NamedTuple):
+    problem: str | None
+    elements: int = 0
+    unjudged: int = 0
 
 
 class Trial:
@@ -36,17 +47,38 @@ class Trial:
         self.is_refused = unmet_requirement(program, count, self.scalars) is not None
 
     @cached_property
-    def expectation(self) -> Expectation:
+    def _arguments(self) -> dict[str, Any]:
         tensors = zip(self.program.inputs, self.inputs, strict=True)
-        folded = {spec.name: self.geometry.folded(array, spec.loops) for spec, array in tensors}
-        return Expectation(self.program, self.geometry.three_loops(), folded | self.scalars)
+        return {s.name: self.geometry.folded(array, s.loops) for s, array in tensors} | self.scalars
 
-    def backend_fault(self, run: Run) -> str | None:
-        """What the backend did wrong, if anything."""
+    @cached_property
+    def expectation(self) -> Expectation:
+        return Expectation(self.program, self.geometry.three_loops(), self._arguments)
+
+    def judge_laws(self) -> Verdict:
+        interpreter = Interpreter(self.geometry.three_loops(), self._arguments)
+        problems = (broken_law(interpreter, fold) for fold in custom_folds(self.program))
+        return Verdict(next(filter(None, problems), None))
+
+    def judge_backend(self, run: Run, liberties: Liberties) -> Verdict:
+        try:
+            results, untouched = self._run(run, _FILLS[0], self.case.layout == "in-place")
+            if any(each.any() for each in untouched):  # or was that value written?
+                again, _ = self._run(run, _FILLS[1], in_place=False)
+                for spec, *outputs, suspect in zip(
+                    self.program.outputs, results, again, untouched, strict=True
+                ):
+                    if (suspect & (_bits(outputs[0]) != _bits(outputs[1]))).any():
+                        return Verdict(f"it left an element of {spec.name} unwritten")
+        except (DeviceError, VerificationError) as error:
+            return Verdict(str(error))
+        return self._compare(results, liberties) if results else Verdict(None)
+
+    def _run(self, run: Run, fill: int, in_place: bool) -> tuple[list[Array], list[Array]]:
+        """The results, none if refused, and which of their elements are as they were before."""
         specs, case = self.program.tensors, self.case
         order = case.layout if case.layout in ORDERS else None
-        # Outputs start as the one byte pattern, so that an element left unwritten shows.
-        blanks = [_blank(self.geometry.kept_shape(s.loops), s) for s in self.program.outputs]
+        blanks = [_blank(self.geometry.kept_shape(s.loops), s, fill) for s in self.program.outputs]
         contents = [
             _with_hostile_padding(array, order) if order and spec.is_full else array
             for spec, array in zip(specs, self.inputs + blanks, strict=True)
@@ -58,34 +90,34 @@ class Trial:
         ]
         count = len(self.inputs)
         twins = [at for at in range(count, len(specs)) if specs[at][1:] == specs[0][1:]]
-        if case.layout == "in-place" and twins:
+        if in_place and twins:
             buffers[twins[0]], contents[twins[0]] = buffers[0], contents[0]
+            blanks[twins[0] - count] = self.inputs[0]
         arrays = [buffer.array for buffer in buffers]
         call = Call(
             self.program, self.geometry, arrays[:count], arrays[count:], self.scalars, order
         )
-        try:
-            refusal = _refusal(run, call)
-            taken = {buffer: buffer.take() for buffer in set(buffers)}
-        except (DeviceError, VerificationError) as error:
-            return str(error)
+        refusal = _refusal(run, call)
+        taken = {buffer: buffer.take() for buffer in set(buffers)}
         if bool(refusal) != self.is_refused:
-            return refusal or "it accepted a call that af.require should refuse"
+            raise VerificationError(refusal or "it accepted a call that af.require should refuse")
         written = [] if refusal else buffers[count:]
         if any(
             b not in written and taken[b].tobytes() != c.tobytes()
             for b, c in zip(buffers, contents, strict=True)
         ):
-            return "it wrote during a refused call" if refusal else "it changed an input"
+            raise VerificationError(
+                "it wrote during a refused call" if refusal else "it changed an input"
+            )
         results = [taken[buffer] for buffer in written]
-        for at, result in enumerate(results if order else ()):
+        for at, result in enumerate(results):
             if order and specs[count + at].is_full:
                 results[at] = Packed(result, self.geometry.shape, order).unpack()
                 if pack(results[at], order).data.tobytes() != result.tobytes():
-                    return "it left padding that is not zero"
-        return None if refusal else self._mismatch(results)
+                    raise VerificationError("it left padding that is not zero")
+        return results, [_bits(a) == _bits(b) for a, b in zip(results, blanks, strict=False)]
 
-    def reference_fault(self, reference: Callable[..., Any]) -> str | None:
+    def judge_reference(self, reference: Callable[..., Any]) -> Verdict:
         """The reference gets floats as f64, so that its own rounding is not taken for a fault."""
         widened = [
             a.astype(float) if s.dtype.is_float else a.copy()
@@ -101,30 +133,55 @@ class Trial:
             np.asarray(r) for r in (returned if isinstance(returned, tuple | list) else [returned])
         ]
         if len(results) != len(self.program.outputs):
-            return f"it returns {len(results)} value(s), and the op {len(self.program.outputs)}"
+            return Verdict(
+                f"it returns {len(results)} value(s), and the op {len(self.program.outputs)}"
+            )
         for spec, result in zip(self.program.outputs, results, strict=True):
             wanted = self.geometry.own_shape(spec.loops)
             if result.shape not in (wanted, self.geometry.kept_shape(spec.loops)):
-                return f"its {spec.name} has the shape {result.shape}, not {wanted}"
+                return Verdict(f"its {spec.name} has the shape {result.shape}, not {wanted}")
         # A plain formula may overflow, or meet inf - inf, on values that the op handles.
-        return self._mismatch(results, excuses_nonfinite=bool(complaints))
+        return self._compare(
+            results, Liberties(reformulates=True), excuses_nonfinite=bool(complaints)
+        )
 
-    def _mismatch(self, results: Sequence[Array], excuses_nonfinite: bool = False) -> str | None:
+    def _compare(
+        self, results: Sequence[Array], liberties: Liberties, excuses_nonfinite: bool = False
+    ) -> Verdict:
+        elements = unjudged = 0
         for at, (spec, result) in enumerate(zip(self.program.outputs, results, strict=True)):
             got = result.reshape(self.geometry.three_loops(spec.loops))
             is_storable = spec.dtype.is_float or got.dtype.kind in "iu"
             with np.errstate(all="ignore"):
                 stored = got.astype(spec.dtype.numpy) if is_storable else got
-            wrong = self.expectation.wrong(at, stored)
-            if excuses_nonfinite:
-                wrong &= np.isfinite(got).all(axis=1, keepdims=True)
+            wrong = self.expectation.wrong(at, stored, liberties)
+            excused = wrong & excuses_nonfinite & ~np.isfinite(got).all(axis=1, keepdims=True)
+            wrong &= ~excused
+            elements += got.size
+            unjudged += int((excused | self.expectation.unjudged(at, liberties)).sum())
             if wrong.any():
                 first = int(np.flatnonzero(wrong)[0])
                 index = list(map(int, np.unravel_index(first, self.geometry.own_shape(spec.loops))))
                 want = self.expectation.exact[at].flat[first]
                 found = f"{spec.name}{index} = {got.flat[first]!s}"
-                return f"it gives {found}, but the op as declared gives {want!s}"
-        return None
+                return Verdict(f"it gives {found}, but the op as declared gives {want!s}")
+        return Verdict(None, elements, unjudged)
+
+
+def custom_folds(program: Program) -> list[Node]:
+    """Those whose laws need checking: any but a plain sum, product or extreme."""
+    folds = {n: Fold.of(n) for n in walk(program.results) if n.op == "fold"}
+    return [n for n, fold in folds.items() if not fold.is_plain]
+
+
+def _bits(array: Array) -> Array:
+    """Every NaN is alike here."""
+    plain = (
+        np.where(array != array, np.nan, array).astype(array.dtype)
+        if (array != array).any()
+        else array
+    )
+    return plain.view(f"u{array.itemsize}")
 
 
 def _refusal(run: Run, call: Call) -> str | None:
@@ -135,8 +192,8 @@ def _refusal(run: Run, call: Call) -> str | None:
     return None
 
 
-def _blank(shape: tuple[int, ...], spec: TensorSpec) -> Array:
-    return np.full((*shape, spec.dtype.size), 0x5B, np.uint8).view(spec.dtype.numpy)[..., 0]
+def _blank(shape: tuple[int, ...], spec: TensorSpec, fill: int) -> Array:
+    return np.full((*shape, spec.dtype.size), fill, np.uint8).view(spec.dtype.numpy)[..., 0]
 
 
 def _with_hostile_padding(array: Array, order: str) -> Array:

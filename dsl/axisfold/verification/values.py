@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from axisfold.interpreter import Array
 from axisfold.language.dtypes import DType
+from axisfold.language.primitives import Array
 
 Shape = tuple[int, int, int]
 
@@ -57,6 +57,12 @@ def _wide(random: Generator, shape: Shape, dtype: DType) -> Array:
     return random.normal(0, 1, shape) * 10.0 ** random.uniform(-4, 3, shape)
 
 
+def _spike(random: Generator, shape: Shape, dtype: DType) -> Array:
+    """A large value, then many that a running total would round away one by one."""
+    small = 2.0 ** (-53 if dtype.size == 8 else -24) if dtype.is_float else 0
+    return np.broadcast_to(np.where(np.arange(shape[1])[:, None] == 0, 1, small), shape)
+
+
 KINDS: dict[str, Callable[[Generator, Shape, DType], Array]] = {
     "normal": _normal,
     "ramp": _ramp,
@@ -68,6 +74,8 @@ KINDS: dict[str, Callable[[Generator, Shape, DType], Array]] = {
     "near-one": lambda random, shape, _: np.abs(1 + random.normal(0, 0.01, shape)) + 0.001,
     "offset": lambda random, shape, dtype: random.normal(1000 if dtype.size > 1 else 100, 1, shape),
     "wide": _wide,
+    "constant": lambda _, shape, dtype: np.full(shape, 0.1 if dtype.is_float else 3.0),
+    "spike": _spike,
 }
 
 

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from threading import Lock
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from axisfold.errors import ArgumentError, DeviceError
-from axisfold.interpreter import Array
+from axisfold.language.primitives import Array
+from axisfold.locks import ProcessLock
 from axisfold.runtime.compiler import cpp_compiler
 from axisfold.runtime.metal.emulator_build import compiled_kernel, emulator_ffi, runtime
 from axisfold.runtime.metal.plan import Dispatch, Limits, Plan
 
 _ORDERS = {"both": (False, True), "forward": (False,), "reverse": (True,)}
 _POISON = 0x7F  # a huge float, which a maximum cannot hide as it could a NaN
-_running = Lock()
+_running = ProcessLock()
 
 
 class Traffic(NamedTuple):

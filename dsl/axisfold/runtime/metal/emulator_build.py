@@ -11,12 +11,14 @@ from axisfold.codegen.render import render
 from axisfold.errors import BuildError
 from axisfold.runtime.cache import cached
 from axisfold.runtime.compiler import Compiler, write_files
+from axisfold.runtime.jit import runnable_targets
 from axisfold.runtime.metal.signatures import kernel_signatures
 from axisfold.runtime.native import Library
 
 # Metal's char is signed, and its default language is C++14.
 KERNEL_FLAGS = ["-std=gnu++14", "-O1", "-nostdinc", "-I.", "-w", "-fsigned-char", "-fno-exceptions"]
-KERNEL_FLAGS += ["-ffp-contract=off", "-fno-stack-protector", "-fsanitize=thread"]
+# By default clang fuses a * b + c just where Metal does, and gcc, given this flag, wherever it can.
+KERNEL_FLAGS += ["-fexpensive-optimizations", "-fno-stack-protector", "-fsanitize=thread"]
 RUNTIME_FLAGS = ["-std=gnu++17", "-O2"]
 
 
@@ -65,12 +67,13 @@ def runtime(compiler: Compiler) -> Any:
 @lru_cache(maxsize=512)
 def compiled_kernel(compiler: Compiler, source: str, kernel: str) -> Any:
     """One library for each kernel, so that its threadgroup memory can be measured by itself."""
+    fusing = ["-mfma"] if "avx2" in runnable_targets() else []
 
     def build(folder: Path) -> Path:
         write_files(folder, kernel_files(source, kernel))
         # Linked in a second step, which leaves the sanitizer's own runtime out.
-        unit = compiler.make("harness.o", [*KERNEL_FLAGS, "-c", "harness.cpp"], folder)
+        unit = compiler.make("harness.o", [*KERNEL_FLAGS, *fusing, "-c", "harness.cpp"], folder)
         return compiler.make("kernel.so", ["-shared", unit, "-lm"], folder)
 
-    library = Library(cached(kernel, (source, kernel, compiler), ".so", build))
+    library = Library(cached(kernel, (source, kernel, compiler, fusing), ".so", build))
     return emulator_ffi().cast("const void *(*)(void)", library.address("af_kernel"))()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from axisfold.errors import BuildError, DeviceError
-from axisfold.interpreter import Array
+from axisfold.language.primitives import Array
 from axisfold.runtime.metal.plan import Limits, Plan
 
 _LANGUAGE_VERSION = 2 << 16 | 3
@@ -87,7 +87,7 @@ class Gpu:
         self, source: str, plan: Plan, inputs: Sequence[Array], outputs: Sequence[Array]
     ) -> None:
         with self._objc.autorelease_pool():
-            results = [self._buffer(output.nbytes) for output in outputs]
+            results = [self._buffer(output.nbytes, output) for output in outputs]
             tensors = [self._buffer(array.nbytes, array) for array in inputs] + results
             extras = [
                 self._buffer(len(table), np.frombuffer(table, np.uint8)) for table in plan.tables

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from axisfold.interpreter import Array
+from axisfold.language.primitives import Array
 from axisfold.runtime.call import Call
 from axisfold.runtime.metal.plan import Limits, Plan, metal_program
 

@@ -1,0 +1,85 @@
+"""Comparisons, in which a weak value means what its writer would expect."""
+
+from axisfold.language.context import current_trace
+from axisfold.language.dtypes import BOOL, F32, F64, I64, WEAK_FLOAT, WEAK_INT, DType
+from axisfold.language.graph import Level, Node, constant, node, walk
+from axisfold.language.promotion import adopt, cast, convert, saturated, settle, unify_numbers
+
+_F32_TINY = 2.0**-126
+
+
+def compare(op: str, a: Node, b: Node) -> Node:
+    if a.dtype.weak != b.dtype.weak:
+        weak, dtype = (a, b.dtype) if a.dtype.weak else (b, a.dtype)
+        if _is_run_time_integer(weak) and dtype not in (I64, BOOL):
+            if weak.level <= Level.ENTRY:
+                return _by_value(op, a, b)
+            if dtype.is_integer:
+                return _compared(op, convert(settle(a), I64), convert(settle(b), I64))
+        elif dtype.is_half:
+            a, b = (_as_half(each, dtype) if each is weak else each for each in (a, b))
+    a, b = unify_numbers(_rounded_like(a, b), _rounded_like(b, a))
+    if max(a.level, b.level) > Level.ENTRY:
+        a, b = settle(a), settle(b)
+    return _compared(op, a, b)
+
+
+def truth(value: Node) -> Node:
+    return value if value.dtype is BOOL else compare("ne", value, constant(0, WEAK_INT))
+
+
+def _compared(op: str, a: Node, b: Node) -> Node:
+    if a.dtype is not BOOL:
+        return node(op, BOOL, a, b)
+    if op == "ne":
+        return node("xor", BOOL, a, b)
+    return node({"eq": "xor", "lt": "and", "le": "or"}[op], BOOL, node("not", BOOL, a), b)
+
+
+def _is_run_time_integer(value: Node) -> bool:
+    leaves = walk([value], stop=lambda n: not n.dtype.weak or n.level <= Level.ENTRY)
+    return value.dtype is WEAK_INT and any(
+        n.dtype.weak and n.level <= Level.ENTRY and n.op not in ("const", "limit") for n in leaves
+    )
+
+
+def _by_value(op: str, a: Node, b: Node) -> Node:
+    """Compares with the nearest value of the tensor's dtype. The host decides what a tie means."""
+    integer, values = (a, b) if a.dtype.weak else (b, a)
+    near = saturated(integer, values.dtype)
+    back = convert(near, WEAK_INT)
+    above, below = node("lt", BOOL, back, integer), node("lt", BOOL, integer, back)
+    if near.dtype.is_float:  # 2^63 has saturated on its way back
+        below = node("or", BOOL, below, node("le", BOOL, constant(2.0**63, near.dtype), near))
+    if op in ("eq", "ne"):
+        differs = node("or", BOOL, node("ne", BOOL, values, near), node("or", BOOL, above, below))
+        return differs if op == "ne" else node("not", BOOL, differs)
+    sides = (near, values) if a is integer else (values, near)
+    holds, fails = (below, above) if a is integer else (above, below)
+    if near.dtype.is_float:
+        tie = holds if op == "lt" else node("not", BOOL, fails)
+        holds = node("and", BOOL, tie, node("eq", BOOL, *sides))
+    elif op == "le":
+        return node("and", BOOL, node("le", BOOL, *sides), node("not", BOOL, fails))
+    return node("or", BOOL, node("lt", BOOL, *sides), holds)
+
+
+def _as_half(value: Node, dtype: DType) -> Node:
+    """A number beyond the half's range stays as it is: a sum held in f32 may well reach it."""
+    held, rounded = adopt(value, dtype), cast(value, dtype)
+    if rounded.op == "const":
+        return rounded if 0 < abs(rounded.attr) < dtype.highest else held
+    size = node("abs", dtype, rounded)
+    low, high = constant(0, dtype), constant(dtype.highest, dtype)
+    fits = node("and", BOOL, node("lt", BOOL, low, size), node("lt", BOOL, size, high))
+    return node("where", dtype, fits, rounded, held)
+
+
+def _rounded_like(literal: Node, scalar: Node) -> Node:
+    """A scalar has been rounded to f32, so `eps >= 1e-5` must round its literal too."""
+    meets_scalar = literal.op == "const" and scalar.op == "scalar"
+    if not meets_scalar or {literal.dtype, scalar.dtype} != {WEAK_FLOAT}:
+        return literal
+    if current_trace().dtype is F64 or not _F32_TINY <= abs(literal.attr) < 1 / _F32_TINY:
+        return literal
+    return constant(constant(literal.attr, F32).attr, WEAK_FLOAT)

@@ -1,0 +1,55 @@
+"""Programs made from other programs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from axisfold.language.context import current_trace
+from axisfold.language.dtypes import F32
+from axisfold.language.graph import Level, Node, substitute
+from axisfold.language.location import mistake
+from axisfold.language.program import Program, Requirement, ScalarSpec, TensorSpec
+from axisfold.language.promotion import adopt, convert
+from axisfold.language.tensor import Tensor, as_node
+from axisfold.language.trace import argument_node
+
+
+def inlined(program: Program, arguments: Sequence[object]) -> Tensor | tuple[Tensor, ...]:
+    """The program's results, in the trace in progress."""
+    given: dict[Node, Node] = {}
+    for spec, argument in zip(program.arguments, arguments, strict=True):
+        own = argument_node(spec)
+        given[own] = adopt(as_node(argument), own.dtype)
+        is_scalar = given[own].level <= Level.UNIFORM
+        if given[own].dtype is not own.dtype or (isinstance(spec, ScalarSpec) and not is_scalar):
+            raise mistake(f"`{spec.name}` of {program.name} must be {own.dtype}")
+    placed = program.with_roots(substitute(program.roots, given))
+    requirements: dict[Node, Requirement] = current_trace().requirements
+    requirements.update(zip(placed.conditions, program.requirements, strict=True))
+    results: tuple[Tensor, ...] = tuple(map(Tensor, placed.results))
+    return results if program.returns_tuple else results[0]
+
+
+def weights_of(program: Program) -> list[TensorSpec]:
+    """The further tensors of a half op that have its dtype. A call may bring them as f32."""
+    return [s for s in program.inputs[1:] if s.dtype is program.dtype and s.dtype.is_half]
+
+
+@lru_cache(maxsize=1024)
+def with_f32_weights(program: Program, full_ones_too: bool) -> Program:
+    """The same op, reading its weights as f32."""
+    wider = {
+        s: s._replace(dtype=F32) for s in weights_of(program) if full_ones_too or not s.is_full
+    }
+    reads = {argument_node(s): convert(argument_node(w), s.dtype) for s, w in wider.items()}
+    return replace(
+        program.with_roots(substitute(program.roots, reads)),
+        name=f"{program.name}_{'all_' * full_ones_too}wide",
+        arguments=tuple(wider.get(s, s) for s in program.arguments),  # type: ignore[arg-type]
+    )
+
+
+def forms_of(program: Program) -> list[Program]:
+    """Each program that a Python call at this dtype may run."""
+    sorts = sorted({spec.is_full for spec in weights_of(program)})
+    return [program, *(with_f32_weights(program, is_full) for is_full in sorts)]

@@ -1,0 +1,72 @@
+"""The interpreter as one correct backend among many, in the op's own precision."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from axisfold.interpreter import Interpreter
+from axisfold.language.dtypes import F32, DType, register_type
+from axisfold.language.graph import Fold, Level, Node
+from axisfold.language.primitives import Array, primitive
+
+
+class Witness(Interpreter):
+    """Run 0 is plain evaluation. Later ones take the liberties that a backend has: another order
+    of folding, the last bits of a function, and on a GPU the flushing of subnormals."""
+
+    def __init__(
+        self, shape: tuple[int, int, int], arguments: Mapping[str, Any], run: int, may_flush: bool
+    ) -> None:
+        super().__init__(shape, arguments)
+        self._random, self._run = np.random.default_rng(run), run
+        self._ulps = run % 3
+        self._flushes = may_flush and run % 2 == 1
+
+    @staticmethod
+    def held_in(dtype: DType) -> np.dtype[Any]:
+        return register_type(dtype).numpy if dtype.is_float else dtype.numpy
+
+    def compute(self, n: Node, operands: list[Any]) -> Array:
+        if primitive(n.op).ulps:  # NumPy's own f32 functions are a few ulp off
+            operands = [operand.astype(np.float64) for operand in operands]
+        value = super().compute(n, operands)
+        if not n.dtype.is_float or n.level <= Level.ENTRY or not self._run:
+            return value
+        width = np.finfo(value.dtype)
+        if n.op in ("maximum", "minimum"):  # which zero wins a tie is unspecified
+            return np.where(operands[0] == operands[1], operands[self._run // 2 % 2], value)
+        error: Any = 0
+        if primitive(n.op).ulps:  # equal arguments give equal results, and exp(0) is 1
+            error = (
+                np.sin(np.frexp(operands[0])[0] * 1e4 * self._run) * 2 * np.isfinite(operands[0])
+            )
+        elif primitive(n.op).rounds and n.level == Level.STATE:
+            error = self._random.uniform(-1, 1, value.shape)
+        moved = value * (
+            1 + np.nan_to_num(error).astype(np.float64) * self._ulps * float(width.eps)
+        )
+        flushes = (self._flushes and register_type(n.dtype) is F32) or (
+            primitive(n.op).ulps and self._run % 4 < 2
+        )
+        return np.where(flushes & (abs(moved) < width.tiny), moved * 0, moved).astype(value.dtype)
+
+    def fold(self, fold: Fold, parts: list[Array]) -> list[Array]:
+        if not self._run or not fold.rounds:
+            return super().fold(fold, parts)
+        # Sorting gathers the large values, so that whatever can overflow or absorb does.
+        leader = max(parts, key=lambda part: part.strides[1] != 0)
+        keys = (self._random.random(self.shape), np.abs(leader.astype(float)), leader)
+        if self._run % 4:
+            order = np.argsort(keys[self._run % 4 - 1], axis=1)
+            parts = [np.take_along_axis(part, order, axis=1) for part in parts]
+            leader = np.take_along_axis(leader, order, axis=1)
+        if self._run % 5 == 4:  # each lane starts at the identity, which may overflow a formula
+            parts = self.combine(fold, self.identity(fold), parts, stepping=True)
+        # One sort of value may overflow among itself, before it meets the rest.
+        apart = (np.abs(leader.astype(float)) > 1, leader > 0)[self._run // 4 % 2]
+        return self.combine(fold, self._among(apart, fold, parts), self._among(~apart, fold, parts))
+
+    def _among(self, chosen: Array, fold: Fold, parts: list[Array]) -> list[Array]:
+        pairs = zip(parts, self.identity(fold), strict=True)
+        return super().fold(fold, [np.where(chosen, part, identity) for part, identity in pairs])

@@ -1,0 +1,135 @@
+"""The verifier can fail: it catches each fault that is planted in generated code."""
+
+import random
+import re
+
+import pytest
+
+import axisfold as af
+from axisfold.language.graph import Level, rewrite, with_args
+from axisfold.lowering import rules
+from axisfold.lowering.build import make
+from axisfold.runtime import jit
+from axisfold.runtime.metal import plan
+from support import gallery
+
+BODIES = {
+    "sum": lambda x: af.ops.sum(x),
+    "var": lambda x: af.ops.var(x),
+    "softmax": lambda x: af.ops.softmax(x),
+    "layer_norm": lambda x, g, b: af.ops.layer_norm(x, g, b),
+    "argmax": lambda x: af.ops.argmax(x),
+    "welford": lambda x: gallery()["welford"](x),
+}
+# A pattern, what it becomes, and the ops in which any one such change is a fault.
+FAULTS = {
+    "wrong_identity": (
+        r"(_init\d\(void\) \{\s+return \(\w+\)\{\s*splat_f32\()[^)]+",
+        r"\g<1>0.001f",
+        "sum softmax argmax welford",
+    ),
+    "dropped_tail": (
+        r"if \(i < count\) \{",
+        "if (i + 1 < count) {",
+        "sum softmax layer_norm argmax",
+    ),
+    "dropped_columns": (r"if \(rest\) ", "if (rest > 1) ", "sum softmax welford"),
+    "swapped_merge": (r"(_merge\d)\(evens, odds", r"\1(evens, evens", "sum softmax argmax welford"),
+    "half_swapped_merge": (r"(select_i32\(\w+, \w+\(a\.\w+, b\.\w+\), )b\.", r"\1a.", "argmax"),
+    "skipped_store": (r"(store_\w+\((?!kept).*), n\);", r"\1, n - (n == 3));", "sum var argmax"),
+    "scaled": (
+        r"(store_f32\((?:out\w*|AF_SLAB\(.*?\) \+ c), )(.*), n\);",
+        r"\1mul_f32(\2, splat_f32(1.00001f)), n);",
+        "sum var softmax layer_norm welford",
+    ),
+}
+
+
+def named(name, body):
+    """A name of its own keeps a faulty kernel apart in the cache."""
+    body.__name__ = name
+    return af.op()(body)
+
+
+def plant(monkeypatch, pattern, replacement, seed):
+    op_files = jit.op_files
+
+    def edited(*arguments, **options):
+        files = op_files(*arguments, **options)
+        (name,) = (name for name in files if name.endswith(".inc"))
+        site = random.Random(seed).choice(list(re.finditer(pattern, files[name])))
+        text = files[name][: site.start()] + site.expand(replacement) + files[name][site.end() :]
+        return files | {name: text}
+
+    monkeypatch.setattr(jit, "op_files", edited)
+
+
+@pytest.mark.parametrize(
+    ("fault", "op"), [(fault, op) for fault, (*_, ops) in FAULTS.items() for op in ops.split()]
+)
+def test_a_fault_in_the_c(fault, op, monkeypatch):
+    plant(monkeypatch, *FAULTS[fault][:2], seed=fault + op)
+    with pytest.raises(af.VerificationError, match=r"as declared gives|unwritten"):
+        af.verify(named(f"{fault}_{op}", BODIES[op]), backends=[jit.default_target()])
+
+
+def test_a_sum_in_one_running_total(monkeypatch):
+    rows = r"(?s)(_rows1\(.*?\{\n).*?\n\}\n"
+    plain = r"""\1 for (size_t j = 0; j < tile->width; j++) {
+        float *s = (float *)states + j;
+        static _Thread_local float total;
+        if (tile->first == 0) total = 0;
+        const float before = total;
+        for (size_t i = 0; i < tile->count; i++) total += AF_ROW(float, tile->views[0], j)[i];
+        *s = total - before;
+    }}
+    """
+    plant(monkeypatch, rows, plain, seed=0)
+    with pytest.raises(af.VerificationError, match="as declared gives"):
+        af.verify(named("sequential", BODIES["sum"]), backends=["scalar"])
+
+
+def test_an_element_that_could_be_anything_must_still_be_written(monkeypatch):
+    plant(monkeypatch, r"store_f32\((.*), n\);", r"(void)n;", seed=0)
+    noise = named("unwritten", lambda x: 1 / af.sum(x - af.mean(x)))
+    with pytest.raises(af.VerificationError, match="unwritten"):
+        af.verify(noise, backends=["scalar"], case="3x70x1,1,normal,dense")
+
+
+def by_reciprocal(old, args):
+    if old.op == "div" and args[1].level < old.level == Level.ELEMENT:
+        return make("mul", args[0], make("div", 1, args[1]))
+    return with_args(old, args)
+
+
+def fused(old, args):
+    if old.op == "sub" and args[0].op == "mul":
+        return make("fma", *args[0].args, make("neg", args[1]))
+    return with_args(old, args)
+
+
+@pytest.mark.parametrize(
+    ("rule", "body"),
+    [
+        (by_reciprocal, lambda x: x / af.max(abs(x))),
+        (by_reciprocal, lambda x: af.sqrt(1 - x / af.max(x))),
+        (
+            fused,
+            lambda x, s=0.3: af.ops.softmax(x * s - af.max(x) * s) + af.exp(x * s - af.max(x) * s),
+        ),
+    ],
+)
+def test_a_rewrite_that_changes_a_result(rule, body, monkeypatch):
+    optimise = rules.optimise
+    monkeypatch.setattr(rules, "optimise", lambda *given: rewrite(optimise(*given), rule))
+    with pytest.raises(af.VerificationError, match="as declared gives"):
+        af.verify(named(rule.__name__, body), backends=[jit.default_target()])
+
+
+def test_a_product_that_metal_may_fuse(monkeypatch):
+    source = plan.metal_source
+    bare = r"af::mul\((e\.\w+), ([\w.>-]+)\)", r"\1 * \2"
+    monkeypatch.setattr(plan, "metal_source", lambda *given: re.sub(*bare, source(*given)))
+    shifted = named("fusable", lambda x, s=0.3: x * s - af.max(x * s))
+    with pytest.raises(af.VerificationError, match="as declared gives"):
+        af.verify(shifted, backends=["metal-emulator"])
