@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 
 import axisfold as af
-from axisfold.runtime.metal.plan import Dispatch
-from axisfold.runtime.metal.signatures import kernel_signatures
+from axisfold.backends.gpu.plan import Dispatch
+from axisfold.backends.metal.signatures import kernel_signatures
 
 Size = namedtuple("Size", "width height depth")
 

@@ -12,8 +12,8 @@ from typing import Annotated
 import numpy as np
 
 import axisfold as af
-from axisfold.codegen.metal_kernel import uses_f64
-from axisfold.runtime.jit import runnable_targets
+from axisfold.backends.cpu.jit import runnable_targets
+from axisfold.backends.gpu.kernel import uses_f64
 from axisfold.verification.cases import LAYOUTS, Case
 from axisfold.verification.subjects import prepare
 from axisfold.verification.trial import Trial

@@ -1,6 +1,6 @@
 import pytest
 
-from axisfold.runtime.jit import runnable_targets
+from axisfold.backends.cpu.jit import runnable_targets
 from random_programs import failures
 
 

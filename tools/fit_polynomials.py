@@ -1,6 +1,6 @@
 """Derives the coefficients of the vector exp, log and tanh, by the Remez exchange.
 
-python tools/fit_polynomials.py > dsl/axisfold/codegen/polynomials.json
+python tools/fit_polynomials.py > dsl/axisfold/backends/cpu/polynomials.json
 """
 
 import json

@@ -1,8 +1,12 @@
 """Declare a reduction once; get vectorised C and Metal, checked against a NumPy interpreter."""
 
+import importlib
 import typing
 
+from axisfold import ops
+from axisfold.backends import available_backends
 from axisfold.callable_op import Op, op
+from axisfold.calling.packed import Packed, pack
 from axisfold.errors import (
     ArgumentError,
     BuildError,
@@ -11,7 +15,6 @@ from axisfold.errors import (
     Error,
     VerificationError,
 )
-from axisfold.extension import ffi_builder, use_extension
 from axisfold.language.folds import all, any, max, mean, min, prod, sum
 from axisfold.language.functions import (
     cast,
@@ -38,13 +41,7 @@ from axisfold.language.kinds import ReduceKind, reduce_kind
 from axisfold.language.location import no_such_name
 from axisfold.language.tables import table
 from axisfold.language.tensor import Axis, Inside, Outside, Tensor
-from axisfold.runtime.metal.emulator import MetalEmulator
-from axisfold.runtime.packed import Packed, pack
-from axisfold.verification.verify import verify
 from axisfold.version import __version__
-
-# Last, because the built-in ops are written with the names above.
-from axisfold import ops  # isort: skip
 
 __all__ = [
     "ArgumentError",
@@ -64,6 +61,7 @@ __all__ = [
     "__version__",
     "all",
     "any",
+    "available_backends",
     "cast",
     "count",
     "exp",
@@ -99,8 +97,25 @@ __all__ = [
 ]
 
 
-if not typing.TYPE_CHECKING:  # a type checker should flag a missing name itself
+# These need Jinja or cffi, which take longer to import than all the rest.
+_ON_FIRST_USE = {
+    "MetalEmulator": "backends.metal.emulator",
+    "ffi_builder": "extension",
+    "use_extension": "extension",
+    "verify": "verification.verify",
+}
 
-    def __getattr__(name: str) -> typing.NoReturn:
+if typing.TYPE_CHECKING:
+    from axisfold.backends.metal.emulator import MetalEmulator
+    from axisfold.extension import ffi_builder, use_extension
+    from axisfold.verification.verify import verify
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _ON_FIRST_USE:
+            return getattr(importlib.import_module(f"axisfold.{_ON_FIRST_USE[name]}"), name)
         known = {"abs": "abs", "pow": "**"} | {each: f"af.ops.{each}" for each in ops.__all__}
         raise no_such_name(name, known | {each: f"af.{each}" for each in __all__})
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_ON_FIRST_USE]

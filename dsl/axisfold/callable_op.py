@@ -9,10 +9,11 @@ from contextlib import suppress
 from functools import update_wrapper
 from typing import Any
 
-import numpy as np
-
-from axisfold.codegen.declaration import Declaration
-from axisfold.codegen.listing import listing
+from axisfold.backends import Backend, Run, find_backend, find_language
+from axisfold.backends.declaration import Declaration
+from axisfold.calling.arguments import bind, by_name
+from axisfold.calling.outputs import prepare_outputs
+from axisfold.calling.quick import Compiled, Quick
 from axisfold.errors import ArgumentError
 from axisfold.language.composition import inlined
 from axisfold.language.dtypes import find_dtype
@@ -23,17 +24,6 @@ from axisfold.language.promotion import named_dtype
 from axisfold.language.tensor import Tensor
 from axisfold.language.trace import trace
 from axisfold.laws import check_laws
-from axisfold.runtime import cpu, reference
-from axisfold.runtime.arguments import bind, by_name
-from axisfold.runtime.call import Call
-from axisfold.runtime.jit import Kernel, compile_kernels, default_target
-from axisfold.runtime.metal import launch
-from axisfold.runtime.metal.emulator import MetalEmulator
-from axisfold.runtime.metal.gpu import default_gpu
-from axisfold.runtime.outputs import prepare_outputs
-from axisfold.runtime.shortcuts import DONE, NO_MATCH, Given, Shortcuts
-
-BACKENDS = ("c", "numpy", "metal", "metal-emulator")
 
 
 class Op:
@@ -47,9 +37,9 @@ class Op:
     ) -> None:
         self.programs = {program.dtype: program for program in programs}
         self.reference = reference
-        self.kernels: dict[Program, Kernel] = {}
+        self._runners: dict[tuple[str, Program], Run] = {}
         self._function = function
-        self._shortcuts = Shortcuts()
+        self._quick = Quick(self.programs)
         self.__name__ = self.__qualname__ = next(iter(self.programs.values())).name
         if function:
             update_wrapper(self, function, updated=())
@@ -72,42 +62,60 @@ class Op:
         axis: int | Sequence[int] | None = -1,
         keepdims: bool = False,
         out: Any = None,
-        backend: str | MetalEmulator = "c",
+        backend: str | Backend = "c",
         threads: int | None = None,
         **named: Any,
     ) -> Any:
         """Runs the op along `axis`. Inside another op, it is traced like any helper function."""
-        given: tuple[Any, ...] = (out, axis, keepdims, backend, threads, args)
-        if named:
-            given += (tuple(named.items()),)
-        shortcuts = self._shortcuts
-        found = shortcuts.repeat(shortcuts.table, id(given), 0)
-        if found == DONE:
-            return out
-        if found != NO_MATCH and (result := shortcuts.run_allocating(found, given)) is not None:
-            return result
-        return self._checked_call(Given(out, axis, keepdims, backend, threads, args, named))
+        if backend == "c":
+            result = self._quick.call(args, named, axis, keepdims, out, threads)
+            if result is not None:
+                return result
+        checked = self._checked_call
+        if "torch._dynamo" in sys.modules:  # torch.compile would try to trace our use of NumPy
+            checked = sys.modules["torch"].compiler.disable(checked)
+        return checked(args, named, axis, keepdims, out, backend, threads)
 
-    def _checked_call(self, given: Given) -> Any:
-        out, axis, keepdims, backend, threads, args, named = given
+    def _checked_call(
+        self,
+        args: Sequence[Any],
+        named: Mapping[str, Any],
+        axis: Any,
+        keepdims: bool,
+        out: Any,
+        backend: str | Backend,
+        threads: int | None,
+    ) -> Any:
         if any(isinstance(value, Tensor) for value in (*args, *named.values())):
             if axis != -1 or keepdims or out is not None:
                 raise mistake(
                     "inside an op, another op works along the same axis and takes no options"
                 )
             return self._traced(args, named)
-
-        _check_options(backend, threads)
+        found = find_backend(backend)
+        is_count = isinstance(threads, numbers.Integral) and not isinstance(threads, bool)
+        if threads is not None and not (is_count and threads > 0):
+            raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
         call = bind(self.programs, args, named, axis)
+        call.threads = threads and int(threads)
         outputs = prepare_outputs(call, keepdims, out)
-        self._run(call, backend, threads and int(threads))
+        if isinstance(backend, str) and (backend, call.program) not in self._runners:
+            self.use(backend, call.program, found.runner(call.program))
+        (
+            self._runners[backend, call.program]
+            if isinstance(backend, str)
+            else found.runner(call.program)
+        )(call)
         for output in outputs:
             output.deliver()
-        if backend == "c" and not hasattr(np, self.name) * (len(args) > 1):
-            kernel = self.kernels[call.program]
-            self._shortcuts = self._shortcuts.learning(given, call, kernel, outputs)
         results = tuple(output.result for output in outputs)
         return results if call.program.returns_tuple else results[0]
+
+    def use(self, backend: str, program: Program, run: Run) -> None:
+        """From now on, `run` serves this backend's calls of this program."""
+        self._runners[backend, program] = run
+        if isinstance(run, Compiled):
+            self._quick.add(program, run)
 
     def _traced(self, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """An op means what it meant when it was declared, whatever has changed since."""
@@ -127,18 +135,6 @@ class Op:
         assert self._function
         now, _ = trace(self._function, declared.dtype, None, False, user_location())
         return now.roots != declared.roots
-
-    def _run(self, call: Call, backend: str | MetalEmulator, threads: int | None) -> None:
-        if backend == "numpy":
-            reference.run(call)
-        elif backend == "c":
-            if call.program not in self.kernels:
-                (self.kernels[call.program],) = compile_kernels([call.program], default_target())
-            cpu.run(call, self.kernels[call.program], threads)
-        elif isinstance(backend, MetalEmulator):
-            launch.run(call, backend)
-        else:
-            launch.run(call, default_gpu() if backend == "metal" else MetalEmulator())
 
     def select(self, dtypes: Iterable[object] | None = None) -> list[Program]:
         """The programs for these dtypes, or for all."""
@@ -172,12 +168,12 @@ class Op:
         return Op, (list(self.programs.values()),)
 
 
-def _check_options(backend: object, threads: object) -> None:
-    if backend not in BACKENDS and not isinstance(backend, MetalEmulator):
-        raise ArgumentError(f"unknown backend {backend!r}; the backends are {', '.join(BACKENDS)}")
-    is_count = isinstance(threads, numbers.Integral) and not isinstance(threads, bool)
-    if threads is not None and not (is_count and int(threads) > 0):  # type: ignore[call-overload]
-        raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
+def listing(declaration: Declaration, language: str) -> str:
+    if language != "passes":
+        return find_language(language, "passes").listing(declaration)
+    from axisfold.backends.cpu.listing import list_passes  # the printers are slow to import
+
+    return "\n".join(map(list_passes, declaration.programs))
 
 
 def op(

@@ -3,30 +3,31 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import cffi
 
+from axisfold.backends.building.compiler import write_files
+from axisfold.backends.cpu import first_abi
+from axisfold.backends.cpu.backend import Kernel
+from axisfold.backends.cpu.library import op_files, python_files, support_files
+from axisfold.backends.cpu.targets import DEFAULT_TARGETS, find_targets
+from axisfold.backends.declaration import Declaration, check_distinct, stem
+from axisfold.backends.names import ascii_name
+from axisfold.backends.printing.render import render
 from axisfold.callable_op import Op
-from axisfold.codegen.c_library import c_files
-from axisfold.codegen.declaration import Declaration, check_distinct
-from axisfold.codegen.fields import stem
-from axisfold.codegen.names import ascii_name
-from axisfold.codegen.render import render
-from axisfold.codegen.targets import DEFAULT_TARGETS, find_targets
 from axisfold.errors import BuildError
 from axisfold.language.composition import forms_of
 from axisfold.language.program import Program
-from axisfold.runtime.compiler import write_files
-from axisfold.runtime.jit import Kernel
 from axisfold.sources import load_source, ops_of
 from axisfold.version import __version__
 
-# Wheels outlive the axisfold that built them. This counts changes to af_layout, _call and _repeat
-# functions; a release that makes one must go on calling the older forms too.
-_ABI = 1
+# Wheels outlive the axisfold that built them. This counts changes to af_request, af_form and the
+# native caller's objects; a release that makes one must go on calling the older wheels too.
+_ABI = 2
 
 
 def ffi_builder(
@@ -34,12 +35,16 @@ def ffi_builder(
 ) -> cffi.FFI:
     """A builder for setuptools' `cffi_modules`: it compiles the ops in `source` into `module`."""
     ops = load_source(source).ops
-    programs = [form for op in ops for program in op.select() for form in forms_of(program)]
+    programs = [
+        form for op in ops for program in op.select() for form in forms_of(program).values()
+    ]
     declarations = [op.declaration() for op in ops]
     declarations += [Declaration([*same]) for same in _extra_forms(ops)]
     check_distinct(declarations)
     name = "af_" + ascii_name(module)
-    files = c_files(name, declarations, find_targets(DEFAULT_TARGETS), for_python=True)
+    targets = tuple(find_targets(DEFAULT_TARGETS))
+    files = op_files(name, declarations, targets, for_python=True)
+    files |= support_files(name, targets) | python_files(name)
     folder = Path(build_folder, name)
     write_files(folder, files)
 
@@ -49,12 +54,17 @@ def ffi_builder(
         "name": name,
         "kernels": {stem(p): [_signature(p), p.fingerprint] for p in programs},
     }
-    symbols = [f"{name}_{stem(p)}_call{form}" for p in programs for form in ("", "_c4")]
+    symbols = [
+        f"{name}_{each}"
+        for each in ("caller", "shared_threads", *(f"{stem(p)}_form" for p in programs))
+    ]
     builder = cffi.FFI()
     builder.cdef("const char *af_manifest(void); uintptr_t af_address(const char *symbol);")
     builder.set_source(
         module,
-        render("python/extension.c.j2", name=name, symbols=symbols, manifest=json.dumps(manifest)),
+        render(
+            "cpu/python/extension.c.j2", name=name, symbols=symbols, manifest=json.dumps(manifest)
+        ),
         sources=[str(folder / file) for file in files if file.endswith(".c")],
         include_dirs=[str(folder)],
         libraries=["m", "pthread"],
@@ -66,7 +76,9 @@ def ffi_builder(
 
 def _extra_forms(ops: Sequence[Op]) -> Iterable[list[Program]]:
     by_name: dict[str, list[Program]] = {}
-    for form in (form for op in ops for each in op.select() for form in forms_of(each)[1:]):
+    for form in (
+        form for op in ops for each in op.select() for form in [*forms_of(each).values()][1:]
+    ):
         by_name.setdefault(form.name, []).append(form)
     return by_name.values()
 
@@ -77,8 +89,12 @@ def use_extension(extension: ModuleType, *ops: Op | ModuleType) -> None:
     rebuild = f"rebuild the package that holds {extension.__name__}"
     if manifest["abi"] > _ABI:
         raise BuildError(f"{extension.__name__} needs axisfold {manifest['version']} or later")
+
+    def address(symbol: str) -> int:
+        return extension.lib.af_address(f"{manifest['name']}_{symbol}".encode())
+
     for op in (op for each in ops for op in ([each] if isinstance(each, Op) else ops_of(each))):
-        for program in (form for each in op.select() for form in forms_of(each)):
+        for program in op.select():
             signature, fingerprint = manifest["kernels"].get(stem(program), (None, None))
             # Another version may trace the same function into another graph.
             changed = manifest["version"] == __version__ and fingerprint != program.fingerprint
@@ -86,9 +102,13 @@ def use_extension(extension: ModuleType, *ops: Op | ModuleType) -> None:
                 raise BuildError(
                     f"{op.name} ({program.dtype}) has changed since it was compiled; {rebuild}"
                 )
-            op.kernels[program] = Kernel.found(
-                lambda symbol: extension.lib.af_address(symbol.encode()), manifest["name"], program
-            )
+            for form in forms_of(program).values():
+                if manifest["abi"] == _ABI:
+                    op.use("c", form, Kernel(address(f"{stem(form)}_form"), address))
+                else:
+                    symbols = (f"{stem(program)}_call", f"{stem(program)}_call_c4", "pool_create")
+                    plain, packed, pool = map(address, symbols)
+                    op.use("c", form, partial(first_abi.run, program, plain, packed, pool))
 
 
 def _signature(program: Program) -> list[Any]:

@@ -2,7 +2,7 @@
 /* What an op's kernels and the driver that runs them know about each other.
  *
  * The driver cuts the lines into tiles and the axis into chunks. A kernel sweeps one chunk of one
- * tile, in one of two directions, and keeps its values in vectors: a "cell" holds one lane for
+ * tile, along rows (0) or down columns (1), and keeps its values in vectors: a "cell" holds one lane for
  * each of LANES neighbouring lines.
  *
  * The lines of a narrow inside are "woven": any vector of their memory mixes them. LANES steps of
@@ -10,11 +10,6 @@
  */
 #pragma once
 #include "af_layout.h"
-
-typedef enum {
-    AF_ROWS,   /* vectors run along the axis, whose step is 1 */
-    AF_COLUMNS /* vectors run across lines, whose step is 1 */
-} af_direction;
 
 /* Steps count elements. */
 typedef struct {
@@ -57,7 +52,7 @@ typedef struct {
     uint32_t store_reads;
     void (*store[2])(const af_tile *tile);
     size_t kept_size; /* 0 if nothing is kept */
-    size_t kept_host; /* the output that holds the kept value, or 0 for scratch memory */
+    size_t kept_holder; /* the output that holds the kept value, or 0 for scratch memory */
     bool can_weave;
     /* Spreads the first cell of `lines` over those after it, one for each cell of a woven row. */
     void (*weave)(const af_tile *tile);
@@ -101,14 +96,8 @@ typedef struct {
     const af_kernel *kernels[4]; /* best first */
 } af_op;
 
-af_status af_run(const af_op *op, const af_layout *layout, const void *const *tensors,
+af_status af_run(const af_op *op, const af_shape *shape, const void *const *tensors,
                  const void *params, const af_threads *threads);
-af_status af_run_strided(const af_op *op, size_t outside, size_t axis, size_t inside,
-                         const void *const *tensors, const size_t *strides,
-                         const void *params, const af_threads *threads);
-af_status af_run_c4(const af_op *op, const size_t *shape, size_t rank, size_t axis,
-                    af_c4_order order, const void *const *tensors, const void *params,
-                    const af_threads *threads);
 
 /* The address of a line's first element in this chunk. */
 #define AF_ROW(type, view, line) ((type *)(view).data + (ptrdiff_t)(line) * (view).line_step)

@@ -10,19 +10,20 @@
 /* Pass 1: all */
 
 typedef struct {
-    vbool all_1;
+    vbool all;
 } all_f32_state1;
 
 INLINE all_f32_state1 all_f32_init1(void) {
+    /* The identity. */
     return (all_f32_state1){splat_bool(true)};
 }
 
 INLINE all_f32_state1 all_f32_step1(all_f32_state1 a, vf32 in_x) {
-    return (all_f32_state1){and_bool(a.all_1, ne_f32(in_x, splat_f32(0.0f)))};
+    return (all_f32_state1){and_bool(a.all, ne_f32(in_x, splat_f32(0.0f)))};
 }
 
 INLINE all_f32_state1 all_f32_merge1(all_f32_state1 a, all_f32_state1 b) {
-    return (all_f32_state1){and_bool(a.all_1, b.all_1)};
+    return (all_f32_state1){and_bool(a.all, b.all)};
 }
 
 static void all_f32_rows1(const af_tile *restrict tile, void *states) {
@@ -50,7 +51,7 @@ static void all_f32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const all_f32_state1 s = all_f32_step1(rest, load_f32(in_x + i, n));
-            rest.all_1 = select_bool(first_lanes(n), s.all_1, rest.all_1);
+            rest.all = select_bool(first_lanes(n), s.all, rest.all);
         }
         ((all_f32_state1 *)states)[j] = whole ? all_f32_merge1(total, rest) : rest;
     }
@@ -64,10 +65,10 @@ static void all_f32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const all_f32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const all_f32_state1 evens = {
-                evens_bool(a.all_1, b.all_1),
+                evens_bool(a.all, b.all),
             };
             const all_f32_state1 odds = {
-                odds_bool(a.all_1, b.all_1),
+                odds_bool(a.all, b.all),
             };
             s[j / 2] = all_f32_merge1(evens, odds);
         }
@@ -122,7 +123,7 @@ static void all_f32_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const all_f32_state1 merged = all_f32_merge1(*a, *b);
-        a->all_1 = select_bool(used, merged.all_1, a->all_1);
+        a->all = select_bool(used, merged.all, a->all);
     }
 }
 
@@ -133,7 +134,7 @@ static void all_f32_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const all_f32_state1 *cell = &cells[at / LANES];
-            s.all_1 = select_bool(done, s.all_1, lane_bool(&cell->all_1, at % LANES));
+            s.all = select_bool(done, s.all, lane_bool(&cell->all, at % LANES));
         }
         ((all_f32_state1 *)states)[j] = s;
     }
@@ -152,7 +153,7 @@ static void all_f32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->all_1, n);
+            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->all, n);
         }
     }
 }
@@ -177,19 +178,20 @@ const af_kernel KERNEL(af_all_f32) = {
 /* Pass 1: all */
 
 typedef struct {
-    vbool all_1;
+    vbool all;
 } all_f16_state1;
 
 INLINE all_f16_state1 all_f16_init1(void) {
+    /* The identity. */
     return (all_f16_state1){splat_bool(true)};
 }
 
 INLINE all_f16_state1 all_f16_step1(all_f16_state1 a, vf32 in_x) {
-    return (all_f16_state1){and_bool(a.all_1, ne_f32(in_x, splat_f32(0.0f)))};
+    return (all_f16_state1){and_bool(a.all, ne_f32(in_x, splat_f32(0.0f)))};
 }
 
 INLINE all_f16_state1 all_f16_merge1(all_f16_state1 a, all_f16_state1 b) {
-    return (all_f16_state1){and_bool(a.all_1, b.all_1)};
+    return (all_f16_state1){and_bool(a.all, b.all)};
 }
 
 static void all_f16_rows1(const af_tile *restrict tile, void *states) {
@@ -217,7 +219,7 @@ static void all_f16_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const all_f16_state1 s = all_f16_step1(rest, load_f16(in_x + i, n));
-            rest.all_1 = select_bool(first_lanes(n), s.all_1, rest.all_1);
+            rest.all = select_bool(first_lanes(n), s.all, rest.all);
         }
         ((all_f16_state1 *)states)[j] = whole ? all_f16_merge1(total, rest) : rest;
     }
@@ -231,10 +233,10 @@ static void all_f16_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const all_f16_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const all_f16_state1 evens = {
-                evens_bool(a.all_1, b.all_1),
+                evens_bool(a.all, b.all),
             };
             const all_f16_state1 odds = {
-                odds_bool(a.all_1, b.all_1),
+                odds_bool(a.all, b.all),
             };
             s[j / 2] = all_f16_merge1(evens, odds);
         }
@@ -289,7 +291,7 @@ static void all_f16_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const all_f16_state1 merged = all_f16_merge1(*a, *b);
-        a->all_1 = select_bool(used, merged.all_1, a->all_1);
+        a->all = select_bool(used, merged.all, a->all);
     }
 }
 
@@ -300,7 +302,7 @@ static void all_f16_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const all_f16_state1 *cell = &cells[at / LANES];
-            s.all_1 = select_bool(done, s.all_1, lane_bool(&cell->all_1, at % LANES));
+            s.all = select_bool(done, s.all, lane_bool(&cell->all, at % LANES));
         }
         ((all_f16_state1 *)states)[j] = s;
     }
@@ -319,7 +321,7 @@ static void all_f16_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->all_1, n);
+            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->all, n);
         }
     }
 }
@@ -344,19 +346,20 @@ const af_kernel KERNEL(af_all_f16) = {
 /* Pass 1: all */
 
 typedef struct {
-    vbool all_1;
+    vbool all;
 } all_i32_state1;
 
 INLINE all_i32_state1 all_i32_init1(void) {
+    /* The identity. */
     return (all_i32_state1){splat_bool(true)};
 }
 
 INLINE all_i32_state1 all_i32_step1(all_i32_state1 a, vi32 in_x) {
-    return (all_i32_state1){and_bool(a.all_1, ne_i32(in_x, splat_i32(0)))};
+    return (all_i32_state1){and_bool(a.all, ne_i32(in_x, splat_i32(0)))};
 }
 
 INLINE all_i32_state1 all_i32_merge1(all_i32_state1 a, all_i32_state1 b) {
-    return (all_i32_state1){and_bool(a.all_1, b.all_1)};
+    return (all_i32_state1){and_bool(a.all, b.all)};
 }
 
 static void all_i32_rows1(const af_tile *restrict tile, void *states) {
@@ -384,7 +387,7 @@ static void all_i32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const all_i32_state1 s = all_i32_step1(rest, load_i32(in_x + i, n));
-            rest.all_1 = select_bool(first_lanes(n), s.all_1, rest.all_1);
+            rest.all = select_bool(first_lanes(n), s.all, rest.all);
         }
         ((all_i32_state1 *)states)[j] = whole ? all_i32_merge1(total, rest) : rest;
     }
@@ -398,10 +401,10 @@ static void all_i32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const all_i32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const all_i32_state1 evens = {
-                evens_bool(a.all_1, b.all_1),
+                evens_bool(a.all, b.all),
             };
             const all_i32_state1 odds = {
-                odds_bool(a.all_1, b.all_1),
+                odds_bool(a.all, b.all),
             };
             s[j / 2] = all_i32_merge1(evens, odds);
         }
@@ -456,7 +459,7 @@ static void all_i32_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const all_i32_state1 merged = all_i32_merge1(*a, *b);
-        a->all_1 = select_bool(used, merged.all_1, a->all_1);
+        a->all = select_bool(used, merged.all, a->all);
     }
 }
 
@@ -467,7 +470,7 @@ static void all_i32_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const all_i32_state1 *cell = &cells[at / LANES];
-            s.all_1 = select_bool(done, s.all_1, lane_bool(&cell->all_1, at % LANES));
+            s.all = select_bool(done, s.all, lane_bool(&cell->all, at % LANES));
         }
         ((all_i32_state1 *)states)[j] = s;
     }
@@ -486,7 +489,7 @@ static void all_i32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->all_1, n);
+            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->all, n);
         }
     }
 }

@@ -10,19 +10,20 @@
 /* Pass 1: any */
 
 typedef struct {
-    vbool any_1;
+    vbool any;
 } any_f32_state1;
 
 INLINE any_f32_state1 any_f32_init1(void) {
+    /* The identity. */
     return (any_f32_state1){splat_bool(false)};
 }
 
 INLINE any_f32_state1 any_f32_step1(any_f32_state1 a, vf32 in_x) {
-    return (any_f32_state1){or_bool(a.any_1, ne_f32(in_x, splat_f32(0.0f)))};
+    return (any_f32_state1){or_bool(a.any, ne_f32(in_x, splat_f32(0.0f)))};
 }
 
 INLINE any_f32_state1 any_f32_merge1(any_f32_state1 a, any_f32_state1 b) {
-    return (any_f32_state1){or_bool(a.any_1, b.any_1)};
+    return (any_f32_state1){or_bool(a.any, b.any)};
 }
 
 static void any_f32_rows1(const af_tile *restrict tile, void *states) {
@@ -50,7 +51,7 @@ static void any_f32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const any_f32_state1 s = any_f32_step1(rest, load_f32(in_x + i, n));
-            rest.any_1 = select_bool(first_lanes(n), s.any_1, rest.any_1);
+            rest.any = select_bool(first_lanes(n), s.any, rest.any);
         }
         ((any_f32_state1 *)states)[j] = whole ? any_f32_merge1(total, rest) : rest;
     }
@@ -64,10 +65,10 @@ static void any_f32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const any_f32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const any_f32_state1 evens = {
-                evens_bool(a.any_1, b.any_1),
+                evens_bool(a.any, b.any),
             };
             const any_f32_state1 odds = {
-                odds_bool(a.any_1, b.any_1),
+                odds_bool(a.any, b.any),
             };
             s[j / 2] = any_f32_merge1(evens, odds);
         }
@@ -122,7 +123,7 @@ static void any_f32_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const any_f32_state1 merged = any_f32_merge1(*a, *b);
-        a->any_1 = select_bool(used, merged.any_1, a->any_1);
+        a->any = select_bool(used, merged.any, a->any);
     }
 }
 
@@ -133,7 +134,7 @@ static void any_f32_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const any_f32_state1 *cell = &cells[at / LANES];
-            s.any_1 = select_bool(done, s.any_1, lane_bool(&cell->any_1, at % LANES));
+            s.any = select_bool(done, s.any, lane_bool(&cell->any, at % LANES));
         }
         ((any_f32_state1 *)states)[j] = s;
     }
@@ -152,7 +153,7 @@ static void any_f32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->any_1, n);
+            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->any, n);
         }
     }
 }
@@ -177,19 +178,20 @@ const af_kernel KERNEL(af_any_f32) = {
 /* Pass 1: any */
 
 typedef struct {
-    vbool any_1;
+    vbool any;
 } any_f16_state1;
 
 INLINE any_f16_state1 any_f16_init1(void) {
+    /* The identity. */
     return (any_f16_state1){splat_bool(false)};
 }
 
 INLINE any_f16_state1 any_f16_step1(any_f16_state1 a, vf32 in_x) {
-    return (any_f16_state1){or_bool(a.any_1, ne_f32(in_x, splat_f32(0.0f)))};
+    return (any_f16_state1){or_bool(a.any, ne_f32(in_x, splat_f32(0.0f)))};
 }
 
 INLINE any_f16_state1 any_f16_merge1(any_f16_state1 a, any_f16_state1 b) {
-    return (any_f16_state1){or_bool(a.any_1, b.any_1)};
+    return (any_f16_state1){or_bool(a.any, b.any)};
 }
 
 static void any_f16_rows1(const af_tile *restrict tile, void *states) {
@@ -217,7 +219,7 @@ static void any_f16_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const any_f16_state1 s = any_f16_step1(rest, load_f16(in_x + i, n));
-            rest.any_1 = select_bool(first_lanes(n), s.any_1, rest.any_1);
+            rest.any = select_bool(first_lanes(n), s.any, rest.any);
         }
         ((any_f16_state1 *)states)[j] = whole ? any_f16_merge1(total, rest) : rest;
     }
@@ -231,10 +233,10 @@ static void any_f16_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const any_f16_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const any_f16_state1 evens = {
-                evens_bool(a.any_1, b.any_1),
+                evens_bool(a.any, b.any),
             };
             const any_f16_state1 odds = {
-                odds_bool(a.any_1, b.any_1),
+                odds_bool(a.any, b.any),
             };
             s[j / 2] = any_f16_merge1(evens, odds);
         }
@@ -289,7 +291,7 @@ static void any_f16_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const any_f16_state1 merged = any_f16_merge1(*a, *b);
-        a->any_1 = select_bool(used, merged.any_1, a->any_1);
+        a->any = select_bool(used, merged.any, a->any);
     }
 }
 
@@ -300,7 +302,7 @@ static void any_f16_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const any_f16_state1 *cell = &cells[at / LANES];
-            s.any_1 = select_bool(done, s.any_1, lane_bool(&cell->any_1, at % LANES));
+            s.any = select_bool(done, s.any, lane_bool(&cell->any, at % LANES));
         }
         ((any_f16_state1 *)states)[j] = s;
     }
@@ -319,7 +321,7 @@ static void any_f16_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->any_1, n);
+            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->any, n);
         }
     }
 }
@@ -344,19 +346,20 @@ const af_kernel KERNEL(af_any_f16) = {
 /* Pass 1: any */
 
 typedef struct {
-    vbool any_1;
+    vbool any;
 } any_i32_state1;
 
 INLINE any_i32_state1 any_i32_init1(void) {
+    /* The identity. */
     return (any_i32_state1){splat_bool(false)};
 }
 
 INLINE any_i32_state1 any_i32_step1(any_i32_state1 a, vi32 in_x) {
-    return (any_i32_state1){or_bool(a.any_1, ne_i32(in_x, splat_i32(0)))};
+    return (any_i32_state1){or_bool(a.any, ne_i32(in_x, splat_i32(0)))};
 }
 
 INLINE any_i32_state1 any_i32_merge1(any_i32_state1 a, any_i32_state1 b) {
-    return (any_i32_state1){or_bool(a.any_1, b.any_1)};
+    return (any_i32_state1){or_bool(a.any, b.any)};
 }
 
 static void any_i32_rows1(const af_tile *restrict tile, void *states) {
@@ -384,7 +387,7 @@ static void any_i32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const any_i32_state1 s = any_i32_step1(rest, load_i32(in_x + i, n));
-            rest.any_1 = select_bool(first_lanes(n), s.any_1, rest.any_1);
+            rest.any = select_bool(first_lanes(n), s.any, rest.any);
         }
         ((any_i32_state1 *)states)[j] = whole ? any_i32_merge1(total, rest) : rest;
     }
@@ -398,10 +401,10 @@ static void any_i32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const any_i32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const any_i32_state1 evens = {
-                evens_bool(a.any_1, b.any_1),
+                evens_bool(a.any, b.any),
             };
             const any_i32_state1 odds = {
-                odds_bool(a.any_1, b.any_1),
+                odds_bool(a.any, b.any),
             };
             s[j / 2] = any_i32_merge1(evens, odds);
         }
@@ -456,7 +459,7 @@ static void any_i32_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const any_i32_state1 merged = any_i32_merge1(*a, *b);
-        a->any_1 = select_bool(used, merged.any_1, a->any_1);
+        a->any = select_bool(used, merged.any, a->any);
     }
 }
 
@@ -467,7 +470,7 @@ static void any_i32_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const any_i32_state1 *cell = &cells[at / LANES];
-            s.any_1 = select_bool(done, s.any_1, lane_bool(&cell->any_1, at % LANES));
+            s.any = select_bool(done, s.any, lane_bool(&cell->any, at % LANES));
         }
         ((any_i32_state1 *)states)[j] = s;
     }
@@ -486,7 +489,7 @@ static void any_i32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->any_1, n);
+            store_bool(AF_SLAB(uint8_t, tile->views[1], slab) + c, s->any, n);
         }
     }
 }

@@ -11,20 +11,21 @@
 /* Pass 1: max */
 
 typedef struct {
-    vf32 max_1;
-    vbool max_2;
+    vf32 max;
+    vbool no_nan;
 } max_f32_state1;
 
 INLINE max_f32_state1 max_f32_init1(void) {
+    /* The identity. */
     return (max_f32_state1){splat_f32(-INFINITY), splat_bool(true)};
 }
 
 INLINE max_f32_state1 max_f32_step1(max_f32_state1 a, vf32 in_x) {
-    return (max_f32_state1){max_fast_f32(a.max_1, in_x), and_bool(a.max_2, eq_f32(in_x, in_x))};
+    return (max_f32_state1){max_fast_f32(a.max, in_x), and_bool(a.no_nan, eq_f32(in_x, in_x))};
 }
 
 INLINE max_f32_state1 max_f32_merge1(max_f32_state1 a, max_f32_state1 b) {
-    return (max_f32_state1){max_fast_f32(a.max_1, b.max_1), and_bool(a.max_2, b.max_2)};
+    return (max_f32_state1){max_fast_f32(a.max, b.max), and_bool(a.no_nan, b.no_nan)};
 }
 
 static void max_f32_rows1(const af_tile *restrict tile, void *states) {
@@ -52,8 +53,8 @@ static void max_f32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const max_f32_state1 s = max_f32_step1(rest, load_f32(in_x + i, n));
-            rest.max_1 = select_f32(first_lanes(n), s.max_1, rest.max_1);
-            rest.max_2 = select_bool(first_lanes(n), s.max_2, rest.max_2);
+            rest.max = select_f32(first_lanes(n), s.max, rest.max);
+            rest.no_nan = select_bool(first_lanes(n), s.no_nan, rest.no_nan);
         }
         ((max_f32_state1 *)states)[j] = whole ? max_f32_merge1(total, rest) : rest;
     }
@@ -67,12 +68,12 @@ static void max_f32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const max_f32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const max_f32_state1 evens = {
-                evens_f32(a.max_1, b.max_1),
-                evens_bool(a.max_2, b.max_2),
+                evens_f32(a.max, b.max),
+                evens_bool(a.no_nan, b.no_nan),
             };
             const max_f32_state1 odds = {
-                odds_f32(a.max_1, b.max_1),
-                odds_bool(a.max_2, b.max_2),
+                odds_f32(a.max, b.max),
+                odds_bool(a.no_nan, b.no_nan),
             };
             s[j / 2] = max_f32_merge1(evens, odds);
         }
@@ -127,8 +128,8 @@ static void max_f32_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const max_f32_state1 merged = max_f32_merge1(*a, *b);
-        a->max_1 = select_f32(used, merged.max_1, a->max_1);
-        a->max_2 = select_bool(used, merged.max_2, a->max_2);
+        a->max = select_f32(used, merged.max, a->max);
+        a->no_nan = select_bool(used, merged.no_nan, a->no_nan);
     }
 }
 
@@ -139,8 +140,8 @@ static void max_f32_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const max_f32_state1 *cell = &cells[at / LANES];
-            s.max_1 = select_f32(done, s.max_1, lane_f32(&cell->max_1, at % LANES));
-            s.max_2 = select_bool(done, s.max_2, lane_bool(&cell->max_2, at % LANES));
+            s.max = select_f32(done, s.max, lane_f32(&cell->max, at % LANES));
+            s.no_nan = select_bool(done, s.no_nan, lane_bool(&cell->no_nan, at % LANES));
         }
         ((max_f32_state1 *)states)[j] = s;
     }
@@ -159,7 +160,9 @@ static void max_f32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_f32(AF_SLAB(float, tile->views[1], slab) + c, select_f32(s->max_2, s->max_1, splat_f32(NAN)), n);
+            /* NaN if the line had one. */
+            const vf32 t0 = select_f32(s->no_nan, s->max, splat_f32(NAN));
+            store_f32(AF_SLAB(float, tile->views[1], slab) + c, t0, n);
         }
     }
 }
@@ -184,20 +187,21 @@ const af_kernel KERNEL(af_max_f32) = {
 /* Pass 1: max */
 
 typedef struct {
-    vf32 max_1;
-    vbool max_2;
+    vf32 max;
+    vbool no_nan;
 } max_f16_state1;
 
 INLINE max_f16_state1 max_f16_init1(void) {
+    /* The identity. */
     return (max_f16_state1){splat_f32(-INFINITY), splat_bool(true)};
 }
 
 INLINE max_f16_state1 max_f16_step1(max_f16_state1 a, vf32 in_x) {
-    return (max_f16_state1){max_fast_f32(a.max_1, in_x), and_bool(a.max_2, eq_f32(in_x, in_x))};
+    return (max_f16_state1){max_fast_f32(a.max, in_x), and_bool(a.no_nan, eq_f32(in_x, in_x))};
 }
 
 INLINE max_f16_state1 max_f16_merge1(max_f16_state1 a, max_f16_state1 b) {
-    return (max_f16_state1){max_fast_f32(a.max_1, b.max_1), and_bool(a.max_2, b.max_2)};
+    return (max_f16_state1){max_fast_f32(a.max, b.max), and_bool(a.no_nan, b.no_nan)};
 }
 
 static void max_f16_rows1(const af_tile *restrict tile, void *states) {
@@ -225,8 +229,8 @@ static void max_f16_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const max_f16_state1 s = max_f16_step1(rest, load_f16(in_x + i, n));
-            rest.max_1 = select_f32(first_lanes(n), s.max_1, rest.max_1);
-            rest.max_2 = select_bool(first_lanes(n), s.max_2, rest.max_2);
+            rest.max = select_f32(first_lanes(n), s.max, rest.max);
+            rest.no_nan = select_bool(first_lanes(n), s.no_nan, rest.no_nan);
         }
         ((max_f16_state1 *)states)[j] = whole ? max_f16_merge1(total, rest) : rest;
     }
@@ -240,12 +244,12 @@ static void max_f16_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const max_f16_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const max_f16_state1 evens = {
-                evens_f32(a.max_1, b.max_1),
-                evens_bool(a.max_2, b.max_2),
+                evens_f32(a.max, b.max),
+                evens_bool(a.no_nan, b.no_nan),
             };
             const max_f16_state1 odds = {
-                odds_f32(a.max_1, b.max_1),
-                odds_bool(a.max_2, b.max_2),
+                odds_f32(a.max, b.max),
+                odds_bool(a.no_nan, b.no_nan),
             };
             s[j / 2] = max_f16_merge1(evens, odds);
         }
@@ -300,8 +304,8 @@ static void max_f16_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const max_f16_state1 merged = max_f16_merge1(*a, *b);
-        a->max_1 = select_f32(used, merged.max_1, a->max_1);
-        a->max_2 = select_bool(used, merged.max_2, a->max_2);
+        a->max = select_f32(used, merged.max, a->max);
+        a->no_nan = select_bool(used, merged.no_nan, a->no_nan);
     }
 }
 
@@ -312,8 +316,8 @@ static void max_f16_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const max_f16_state1 *cell = &cells[at / LANES];
-            s.max_1 = select_f32(done, s.max_1, lane_f32(&cell->max_1, at % LANES));
-            s.max_2 = select_bool(done, s.max_2, lane_bool(&cell->max_2, at % LANES));
+            s.max = select_f32(done, s.max, lane_f32(&cell->max, at % LANES));
+            s.no_nan = select_bool(done, s.no_nan, lane_bool(&cell->no_nan, at % LANES));
         }
         ((max_f16_state1 *)states)[j] = s;
     }
@@ -332,7 +336,9 @@ static void max_f16_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_f16(AF_SLAB(uint16_t, tile->views[1], slab) + c, select_f32(s->max_2, s->max_1, splat_f32(NAN)), n);
+            /* NaN if the line had one. */
+            const vf32 t0 = select_f32(s->no_nan, s->max, splat_f32(NAN));
+            store_f16(AF_SLAB(uint16_t, tile->views[1], slab) + c, t0, n);
         }
     }
 }
@@ -357,19 +363,20 @@ const af_kernel KERNEL(af_max_f16) = {
 /* Pass 1: max */
 
 typedef struct {
-    vi32 max_1;
+    vi32 max;
 } max_i32_state1;
 
 INLINE max_i32_state1 max_i32_init1(void) {
+    /* The identity. */
     return (max_i32_state1){splat_i32((-2147483647 - 1))};
 }
 
 INLINE max_i32_state1 max_i32_step1(max_i32_state1 a, vi32 in_x) {
-    return (max_i32_state1){maximum_i32(a.max_1, in_x)};
+    return (max_i32_state1){maximum_i32(a.max, in_x)};
 }
 
 INLINE max_i32_state1 max_i32_merge1(max_i32_state1 a, max_i32_state1 b) {
-    return (max_i32_state1){maximum_i32(a.max_1, b.max_1)};
+    return (max_i32_state1){maximum_i32(a.max, b.max)};
 }
 
 static void max_i32_rows1(const af_tile *restrict tile, void *states) {
@@ -397,7 +404,7 @@ static void max_i32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const max_i32_state1 s = max_i32_step1(rest, load_i32(in_x + i, n));
-            rest.max_1 = select_i32(first_lanes(n), s.max_1, rest.max_1);
+            rest.max = select_i32(first_lanes(n), s.max, rest.max);
         }
         ((max_i32_state1 *)states)[j] = whole ? max_i32_merge1(total, rest) : rest;
     }
@@ -411,10 +418,10 @@ static void max_i32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const max_i32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const max_i32_state1 evens = {
-                evens_i32(a.max_1, b.max_1),
+                evens_i32(a.max, b.max),
             };
             const max_i32_state1 odds = {
-                odds_i32(a.max_1, b.max_1),
+                odds_i32(a.max, b.max),
             };
             s[j / 2] = max_i32_merge1(evens, odds);
         }
@@ -469,7 +476,7 @@ static void max_i32_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const max_i32_state1 merged = max_i32_merge1(*a, *b);
-        a->max_1 = select_i32(used, merged.max_1, a->max_1);
+        a->max = select_i32(used, merged.max, a->max);
     }
 }
 
@@ -480,7 +487,7 @@ static void max_i32_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const max_i32_state1 *cell = &cells[at / LANES];
-            s.max_1 = select_i32(done, s.max_1, lane_i32(&cell->max_1, at % LANES));
+            s.max = select_i32(done, s.max, lane_i32(&cell->max, at % LANES));
         }
         ((max_i32_state1 *)states)[j] = s;
     }
@@ -499,7 +506,7 @@ static void max_i32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_i32(AF_SLAB(int32_t, tile->views[1], slab) + c, s->max_1, n);
+            store_i32(AF_SLAB(int32_t, tile->views[1], slab) + c, s->max, n);
         }
     }
 }

@@ -12,19 +12,20 @@
 /* Pass 1: sum */
 
 typedef struct {
-    vf32 sum_1;
+    vf32 sum;
 } mean_f32_state1;
 
 INLINE mean_f32_state1 mean_f32_init1(void) {
+    /* The identity. */
     return (mean_f32_state1){splat_f32(0.0f)};
 }
 
 INLINE mean_f32_state1 mean_f32_step1(mean_f32_state1 a, vf32 in_x) {
-    return (mean_f32_state1){add_f32(a.sum_1, in_x)};
+    return (mean_f32_state1){add_f32(a.sum, in_x)};
 }
 
 INLINE mean_f32_state1 mean_f32_merge1(mean_f32_state1 a, mean_f32_state1 b) {
-    return (mean_f32_state1){add_f32(a.sum_1, b.sum_1)};
+    return (mean_f32_state1){add_f32(a.sum, b.sum)};
 }
 
 static void mean_f32_rows1(const af_tile *restrict tile, void *states) {
@@ -54,7 +55,7 @@ static void mean_f32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const mean_f32_state1 s = mean_f32_step1(rest, load_f32(in_x + i, n));
-            rest.sum_1 = select_f32(first_lanes(n), s.sum_1, rest.sum_1);
+            rest.sum = select_f32(first_lanes(n), s.sum, rest.sum);
         }
         ((mean_f32_state1 *)states)[j] = whole ? mean_f32_merge1(total, rest) : rest;
     }
@@ -68,10 +69,10 @@ static void mean_f32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const mean_f32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const mean_f32_state1 evens = {
-                evens_f32(a.sum_1, b.sum_1),
+                evens_f32(a.sum, b.sum),
             };
             const mean_f32_state1 odds = {
-                odds_f32(a.sum_1, b.sum_1),
+                odds_f32(a.sum, b.sum),
             };
             s[j / 2] = mean_f32_merge1(evens, odds);
         }
@@ -126,7 +127,7 @@ static void mean_f32_merge_part1(const af_tile *restrict tile, void *into, const
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const mean_f32_state1 merged = mean_f32_merge1(*a, *b);
-        a->sum_1 = select_f32(used, merged.sum_1, a->sum_1);
+        a->sum = select_f32(used, merged.sum, a->sum);
     }
 }
 
@@ -137,7 +138,7 @@ static void mean_f32_unweave1(const af_tile *restrict tile, void *states, const 
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const mean_f32_state1 *cell = &cells[at / LANES];
-            s.sum_1 = select_f32(done, s.sum_1, lane_f32(&cell->sum_1, at % LANES));
+            s.sum = select_f32(done, s.sum, lane_f32(&cell->sum, at % LANES));
         }
         ((mean_f32_state1 *)states)[j] = s;
     }
@@ -157,7 +158,7 @@ static void mean_f32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_f32(AF_SLAB(float, tile->views[1], slab) + c, div_f32(s->sum_1, splat_f32(params->uniform_1)), n);
+            store_f32(AF_SLAB(float, tile->views[1], slab) + c, div_f32(s->sum, splat_f32(params->count)), n);
         }
     }
 }
@@ -182,19 +183,20 @@ const af_kernel KERNEL(af_mean_f32) = {
 /* Pass 1: sum */
 
 typedef struct {
-    vf32 sum_1;
+    vf32 sum;
 } mean_f16_state1;
 
 INLINE mean_f16_state1 mean_f16_init1(void) {
+    /* The identity. */
     return (mean_f16_state1){splat_f32(0.0f)};
 }
 
 INLINE mean_f16_state1 mean_f16_step1(mean_f16_state1 a, vf32 in_x) {
-    return (mean_f16_state1){add_f32(a.sum_1, in_x)};
+    return (mean_f16_state1){add_f32(a.sum, in_x)};
 }
 
 INLINE mean_f16_state1 mean_f16_merge1(mean_f16_state1 a, mean_f16_state1 b) {
-    return (mean_f16_state1){add_f32(a.sum_1, b.sum_1)};
+    return (mean_f16_state1){add_f32(a.sum, b.sum)};
 }
 
 static void mean_f16_rows1(const af_tile *restrict tile, void *states) {
@@ -224,7 +226,7 @@ static void mean_f16_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const mean_f16_state1 s = mean_f16_step1(rest, load_f16(in_x + i, n));
-            rest.sum_1 = select_f32(first_lanes(n), s.sum_1, rest.sum_1);
+            rest.sum = select_f32(first_lanes(n), s.sum, rest.sum);
         }
         ((mean_f16_state1 *)states)[j] = whole ? mean_f16_merge1(total, rest) : rest;
     }
@@ -238,10 +240,10 @@ static void mean_f16_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const mean_f16_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const mean_f16_state1 evens = {
-                evens_f32(a.sum_1, b.sum_1),
+                evens_f32(a.sum, b.sum),
             };
             const mean_f16_state1 odds = {
-                odds_f32(a.sum_1, b.sum_1),
+                odds_f32(a.sum, b.sum),
             };
             s[j / 2] = mean_f16_merge1(evens, odds);
         }
@@ -296,7 +298,7 @@ static void mean_f16_merge_part1(const af_tile *restrict tile, void *into, const
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const mean_f16_state1 merged = mean_f16_merge1(*a, *b);
-        a->sum_1 = select_f32(used, merged.sum_1, a->sum_1);
+        a->sum = select_f32(used, merged.sum, a->sum);
     }
 }
 
@@ -307,7 +309,7 @@ static void mean_f16_unweave1(const af_tile *restrict tile, void *states, const 
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const mean_f16_state1 *cell = &cells[at / LANES];
-            s.sum_1 = select_f32(done, s.sum_1, lane_f32(&cell->sum_1, at % LANES));
+            s.sum = select_f32(done, s.sum, lane_f32(&cell->sum, at % LANES));
         }
         ((mean_f16_state1 *)states)[j] = s;
     }
@@ -327,7 +329,7 @@ static void mean_f16_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_f16(AF_SLAB(uint16_t, tile->views[1], slab) + c, div_f32(s->sum_1, splat_f32(params->uniform_1)), n);
+            store_f16(AF_SLAB(uint16_t, tile->views[1], slab) + c, div_f32(s->sum, splat_f32(params->count)), n);
         }
     }
 }
@@ -352,19 +354,20 @@ const af_kernel KERNEL(af_mean_f16) = {
 /* Pass 1: sum */
 
 typedef struct {
-    vi64 sum_1;
+    vi64 sum;
 } mean_i32_state1;
 
 INLINE mean_i32_state1 mean_i32_init1(void) {
+    /* The identity. */
     return (mean_i32_state1){splat_i64(INT64_C(0))};
 }
 
 INLINE mean_i32_state1 mean_i32_step1(mean_i32_state1 a, vi32 in_x) {
-    return (mean_i32_state1){add_i64(a.sum_1, i64_from_i32(in_x))};
+    return (mean_i32_state1){add_i64(a.sum, i64_from_i32(in_x))};
 }
 
 INLINE mean_i32_state1 mean_i32_merge1(mean_i32_state1 a, mean_i32_state1 b) {
-    return (mean_i32_state1){add_i64(a.sum_1, b.sum_1)};
+    return (mean_i32_state1){add_i64(a.sum, b.sum)};
 }
 
 static void mean_i32_rows1(const af_tile *restrict tile, void *states) {
@@ -392,7 +395,7 @@ static void mean_i32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const mean_i32_state1 s = mean_i32_step1(rest, load_i32(in_x + i, n));
-            rest.sum_1 = select_i64(first_lanes(n), s.sum_1, rest.sum_1);
+            rest.sum = select_i64(first_lanes(n), s.sum, rest.sum);
         }
         ((mean_i32_state1 *)states)[j] = whole ? mean_i32_merge1(total, rest) : rest;
     }
@@ -406,10 +409,10 @@ static void mean_i32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const mean_i32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const mean_i32_state1 evens = {
-                evens_i64(a.sum_1, b.sum_1),
+                evens_i64(a.sum, b.sum),
             };
             const mean_i32_state1 odds = {
-                odds_i64(a.sum_1, b.sum_1),
+                odds_i64(a.sum, b.sum),
             };
             s[j / 2] = mean_i32_merge1(evens, odds);
         }
@@ -464,7 +467,7 @@ static void mean_i32_merge_part1(const af_tile *restrict tile, void *into, const
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const mean_i32_state1 merged = mean_i32_merge1(*a, *b);
-        a->sum_1 = select_i64(used, merged.sum_1, a->sum_1);
+        a->sum = select_i64(used, merged.sum, a->sum);
     }
 }
 
@@ -475,7 +478,7 @@ static void mean_i32_unweave1(const af_tile *restrict tile, void *states, const 
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const mean_i32_state1 *cell = &cells[at / LANES];
-            s.sum_1 = select_i64(done, s.sum_1, lane_i64(&cell->sum_1, at % LANES));
+            s.sum = select_i64(done, s.sum, lane_i64(&cell->sum, at % LANES));
         }
         ((mean_i32_state1 *)states)[j] = s;
     }
@@ -495,10 +498,10 @@ static void mean_i32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            const vi64 t0 = floordiv_i64(s->sum_1, splat_i64(params->uniform_3));
-            const vi64 t1 = select_i64(splat_bool(params->uniform_2), splat_i64(INT64_C(0)), t0);
-            const vi64 t2 = select_i64(splat_bool(params->uniform_1), neg_i64(s->sum_1), t1);
-            const vbool t3 = ne_i64(s->sum_1, mul_i64(t2, splat_i64(params->uniform_4)));
+            const vi64 t0 = floordiv_i64(s->sum, splat_i64(params->count_value_value));
+            const vi64 t1 = select_i64(splat_bool(params->eq_count_2), splat_i64(INT64_C(0)), t0);
+            const vi64 t2 = select_i64(splat_bool(params->eq_count), neg_i64(s->sum), t1);
+            const vbool t3 = ne_i64(s->sum, mul_i64(t2, splat_i64(params->count)));
             const vi64 t4 = select_i64(and_bool(lt_i64(t2, splat_i64(INT64_C(0))), t3), add_i64(t2, splat_i64(INT64_C(1))), t2);
             store_i32(AF_SLAB(int32_t, tile->views[1], slab) + c, i32_from_i64(t4), n);
         }

@@ -11,20 +11,21 @@
 /* Pass 1: min */
 
 typedef struct {
-    vf32 min_1;
-    vbool min_2;
+    vf32 min;
+    vbool no_nan;
 } min_f32_state1;
 
 INLINE min_f32_state1 min_f32_init1(void) {
+    /* The identity. */
     return (min_f32_state1){splat_f32(INFINITY), splat_bool(true)};
 }
 
 INLINE min_f32_state1 min_f32_step1(min_f32_state1 a, vf32 in_x) {
-    return (min_f32_state1){min_fast_f32(a.min_1, in_x), and_bool(a.min_2, eq_f32(in_x, in_x))};
+    return (min_f32_state1){min_fast_f32(a.min, in_x), and_bool(a.no_nan, eq_f32(in_x, in_x))};
 }
 
 INLINE min_f32_state1 min_f32_merge1(min_f32_state1 a, min_f32_state1 b) {
-    return (min_f32_state1){min_fast_f32(a.min_1, b.min_1), and_bool(a.min_2, b.min_2)};
+    return (min_f32_state1){min_fast_f32(a.min, b.min), and_bool(a.no_nan, b.no_nan)};
 }
 
 static void min_f32_rows1(const af_tile *restrict tile, void *states) {
@@ -52,8 +53,8 @@ static void min_f32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const min_f32_state1 s = min_f32_step1(rest, load_f32(in_x + i, n));
-            rest.min_1 = select_f32(first_lanes(n), s.min_1, rest.min_1);
-            rest.min_2 = select_bool(first_lanes(n), s.min_2, rest.min_2);
+            rest.min = select_f32(first_lanes(n), s.min, rest.min);
+            rest.no_nan = select_bool(first_lanes(n), s.no_nan, rest.no_nan);
         }
         ((min_f32_state1 *)states)[j] = whole ? min_f32_merge1(total, rest) : rest;
     }
@@ -67,12 +68,12 @@ static void min_f32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const min_f32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const min_f32_state1 evens = {
-                evens_f32(a.min_1, b.min_1),
-                evens_bool(a.min_2, b.min_2),
+                evens_f32(a.min, b.min),
+                evens_bool(a.no_nan, b.no_nan),
             };
             const min_f32_state1 odds = {
-                odds_f32(a.min_1, b.min_1),
-                odds_bool(a.min_2, b.min_2),
+                odds_f32(a.min, b.min),
+                odds_bool(a.no_nan, b.no_nan),
             };
             s[j / 2] = min_f32_merge1(evens, odds);
         }
@@ -127,8 +128,8 @@ static void min_f32_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const min_f32_state1 merged = min_f32_merge1(*a, *b);
-        a->min_1 = select_f32(used, merged.min_1, a->min_1);
-        a->min_2 = select_bool(used, merged.min_2, a->min_2);
+        a->min = select_f32(used, merged.min, a->min);
+        a->no_nan = select_bool(used, merged.no_nan, a->no_nan);
     }
 }
 
@@ -139,8 +140,8 @@ static void min_f32_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const min_f32_state1 *cell = &cells[at / LANES];
-            s.min_1 = select_f32(done, s.min_1, lane_f32(&cell->min_1, at % LANES));
-            s.min_2 = select_bool(done, s.min_2, lane_bool(&cell->min_2, at % LANES));
+            s.min = select_f32(done, s.min, lane_f32(&cell->min, at % LANES));
+            s.no_nan = select_bool(done, s.no_nan, lane_bool(&cell->no_nan, at % LANES));
         }
         ((min_f32_state1 *)states)[j] = s;
     }
@@ -159,7 +160,9 @@ static void min_f32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_f32(AF_SLAB(float, tile->views[1], slab) + c, select_f32(s->min_2, s->min_1, splat_f32(NAN)), n);
+            /* NaN if the line had one. */
+            const vf32 t0 = select_f32(s->no_nan, s->min, splat_f32(NAN));
+            store_f32(AF_SLAB(float, tile->views[1], slab) + c, t0, n);
         }
     }
 }
@@ -184,20 +187,21 @@ const af_kernel KERNEL(af_min_f32) = {
 /* Pass 1: min */
 
 typedef struct {
-    vf32 min_1;
-    vbool min_2;
+    vf32 min;
+    vbool no_nan;
 } min_f16_state1;
 
 INLINE min_f16_state1 min_f16_init1(void) {
+    /* The identity. */
     return (min_f16_state1){splat_f32(INFINITY), splat_bool(true)};
 }
 
 INLINE min_f16_state1 min_f16_step1(min_f16_state1 a, vf32 in_x) {
-    return (min_f16_state1){min_fast_f32(a.min_1, in_x), and_bool(a.min_2, eq_f32(in_x, in_x))};
+    return (min_f16_state1){min_fast_f32(a.min, in_x), and_bool(a.no_nan, eq_f32(in_x, in_x))};
 }
 
 INLINE min_f16_state1 min_f16_merge1(min_f16_state1 a, min_f16_state1 b) {
-    return (min_f16_state1){min_fast_f32(a.min_1, b.min_1), and_bool(a.min_2, b.min_2)};
+    return (min_f16_state1){min_fast_f32(a.min, b.min), and_bool(a.no_nan, b.no_nan)};
 }
 
 static void min_f16_rows1(const af_tile *restrict tile, void *states) {
@@ -225,8 +229,8 @@ static void min_f16_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const min_f16_state1 s = min_f16_step1(rest, load_f16(in_x + i, n));
-            rest.min_1 = select_f32(first_lanes(n), s.min_1, rest.min_1);
-            rest.min_2 = select_bool(first_lanes(n), s.min_2, rest.min_2);
+            rest.min = select_f32(first_lanes(n), s.min, rest.min);
+            rest.no_nan = select_bool(first_lanes(n), s.no_nan, rest.no_nan);
         }
         ((min_f16_state1 *)states)[j] = whole ? min_f16_merge1(total, rest) : rest;
     }
@@ -240,12 +244,12 @@ static void min_f16_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const min_f16_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const min_f16_state1 evens = {
-                evens_f32(a.min_1, b.min_1),
-                evens_bool(a.min_2, b.min_2),
+                evens_f32(a.min, b.min),
+                evens_bool(a.no_nan, b.no_nan),
             };
             const min_f16_state1 odds = {
-                odds_f32(a.min_1, b.min_1),
-                odds_bool(a.min_2, b.min_2),
+                odds_f32(a.min, b.min),
+                odds_bool(a.no_nan, b.no_nan),
             };
             s[j / 2] = min_f16_merge1(evens, odds);
         }
@@ -300,8 +304,8 @@ static void min_f16_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const min_f16_state1 merged = min_f16_merge1(*a, *b);
-        a->min_1 = select_f32(used, merged.min_1, a->min_1);
-        a->min_2 = select_bool(used, merged.min_2, a->min_2);
+        a->min = select_f32(used, merged.min, a->min);
+        a->no_nan = select_bool(used, merged.no_nan, a->no_nan);
     }
 }
 
@@ -312,8 +316,8 @@ static void min_f16_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const min_f16_state1 *cell = &cells[at / LANES];
-            s.min_1 = select_f32(done, s.min_1, lane_f32(&cell->min_1, at % LANES));
-            s.min_2 = select_bool(done, s.min_2, lane_bool(&cell->min_2, at % LANES));
+            s.min = select_f32(done, s.min, lane_f32(&cell->min, at % LANES));
+            s.no_nan = select_bool(done, s.no_nan, lane_bool(&cell->no_nan, at % LANES));
         }
         ((min_f16_state1 *)states)[j] = s;
     }
@@ -332,7 +336,9 @@ static void min_f16_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_f16(AF_SLAB(uint16_t, tile->views[1], slab) + c, select_f32(s->min_2, s->min_1, splat_f32(NAN)), n);
+            /* NaN if the line had one. */
+            const vf32 t0 = select_f32(s->no_nan, s->min, splat_f32(NAN));
+            store_f16(AF_SLAB(uint16_t, tile->views[1], slab) + c, t0, n);
         }
     }
 }
@@ -357,19 +363,20 @@ const af_kernel KERNEL(af_min_f16) = {
 /* Pass 1: min */
 
 typedef struct {
-    vi32 min_1;
+    vi32 min;
 } min_i32_state1;
 
 INLINE min_i32_state1 min_i32_init1(void) {
+    /* The identity. */
     return (min_i32_state1){splat_i32(2147483647)};
 }
 
 INLINE min_i32_state1 min_i32_step1(min_i32_state1 a, vi32 in_x) {
-    return (min_i32_state1){minimum_i32(a.min_1, in_x)};
+    return (min_i32_state1){minimum_i32(a.min, in_x)};
 }
 
 INLINE min_i32_state1 min_i32_merge1(min_i32_state1 a, min_i32_state1 b) {
-    return (min_i32_state1){minimum_i32(a.min_1, b.min_1)};
+    return (min_i32_state1){minimum_i32(a.min, b.min)};
 }
 
 static void min_i32_rows1(const af_tile *restrict tile, void *states) {
@@ -397,7 +404,7 @@ static void min_i32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const min_i32_state1 s = min_i32_step1(rest, load_i32(in_x + i, n));
-            rest.min_1 = select_i32(first_lanes(n), s.min_1, rest.min_1);
+            rest.min = select_i32(first_lanes(n), s.min, rest.min);
         }
         ((min_i32_state1 *)states)[j] = whole ? min_i32_merge1(total, rest) : rest;
     }
@@ -411,10 +418,10 @@ static void min_i32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const min_i32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const min_i32_state1 evens = {
-                evens_i32(a.min_1, b.min_1),
+                evens_i32(a.min, b.min),
             };
             const min_i32_state1 odds = {
-                odds_i32(a.min_1, b.min_1),
+                odds_i32(a.min, b.min),
             };
             s[j / 2] = min_i32_merge1(evens, odds);
         }
@@ -469,7 +476,7 @@ static void min_i32_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const min_i32_state1 merged = min_i32_merge1(*a, *b);
-        a->min_1 = select_i32(used, merged.min_1, a->min_1);
+        a->min = select_i32(used, merged.min, a->min);
     }
 }
 
@@ -480,7 +487,7 @@ static void min_i32_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const min_i32_state1 *cell = &cells[at / LANES];
-            s.min_1 = select_i32(done, s.min_1, lane_i32(&cell->min_1, at % LANES));
+            s.min = select_i32(done, s.min, lane_i32(&cell->min, at % LANES));
         }
         ((min_i32_state1 *)states)[j] = s;
     }
@@ -499,7 +506,7 @@ static void min_i32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_i32(AF_SLAB(int32_t, tile->views[1], slab) + c, s->min_1, n);
+            store_i32(AF_SLAB(int32_t, tile->views[1], slab) + c, s->min, n);
         }
     }
 }

@@ -10,19 +10,20 @@
 /* Pass 1: prod */
 
 typedef struct {
-    vf32 prod_1;
+    vf32 prod;
 } prod_f32_state1;
 
 INLINE prod_f32_state1 prod_f32_init1(void) {
+    /* The identity. */
     return (prod_f32_state1){splat_f32(1.0f)};
 }
 
 INLINE prod_f32_state1 prod_f32_step1(prod_f32_state1 a, vf32 in_x) {
-    return (prod_f32_state1){mul_f32(a.prod_1, in_x)};
+    return (prod_f32_state1){mul_f32(a.prod, in_x)};
 }
 
 INLINE prod_f32_state1 prod_f32_merge1(prod_f32_state1 a, prod_f32_state1 b) {
-    return (prod_f32_state1){mul_f32(a.prod_1, b.prod_1)};
+    return (prod_f32_state1){mul_f32(a.prod, b.prod)};
 }
 
 static void prod_f32_rows1(const af_tile *restrict tile, void *states) {
@@ -52,7 +53,7 @@ static void prod_f32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const prod_f32_state1 s = prod_f32_step1(rest, load_f32(in_x + i, n));
-            rest.prod_1 = select_f32(first_lanes(n), s.prod_1, rest.prod_1);
+            rest.prod = select_f32(first_lanes(n), s.prod, rest.prod);
         }
         ((prod_f32_state1 *)states)[j] = whole ? prod_f32_merge1(total, rest) : rest;
     }
@@ -66,10 +67,10 @@ static void prod_f32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const prod_f32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const prod_f32_state1 evens = {
-                evens_f32(a.prod_1, b.prod_1),
+                evens_f32(a.prod, b.prod),
             };
             const prod_f32_state1 odds = {
-                odds_f32(a.prod_1, b.prod_1),
+                odds_f32(a.prod, b.prod),
             };
             s[j / 2] = prod_f32_merge1(evens, odds);
         }
@@ -124,7 +125,7 @@ static void prod_f32_merge_part1(const af_tile *restrict tile, void *into, const
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const prod_f32_state1 merged = prod_f32_merge1(*a, *b);
-        a->prod_1 = select_f32(used, merged.prod_1, a->prod_1);
+        a->prod = select_f32(used, merged.prod, a->prod);
     }
 }
 
@@ -135,7 +136,7 @@ static void prod_f32_unweave1(const af_tile *restrict tile, void *states, const 
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const prod_f32_state1 *cell = &cells[at / LANES];
-            s.prod_1 = select_f32(done, s.prod_1, lane_f32(&cell->prod_1, at % LANES));
+            s.prod = select_f32(done, s.prod, lane_f32(&cell->prod, at % LANES));
         }
         ((prod_f32_state1 *)states)[j] = s;
     }
@@ -154,7 +155,7 @@ static void prod_f32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_f32(AF_SLAB(float, tile->views[1], slab) + c, s->prod_1, n);
+            store_f32(AF_SLAB(float, tile->views[1], slab) + c, s->prod, n);
         }
     }
 }
@@ -179,19 +180,20 @@ const af_kernel KERNEL(af_prod_f32) = {
 /* Pass 1: prod */
 
 typedef struct {
-    vf32 prod_1;
+    vf32 prod;
 } prod_f16_state1;
 
 INLINE prod_f16_state1 prod_f16_init1(void) {
+    /* The identity. */
     return (prod_f16_state1){splat_f32(1.0f)};
 }
 
 INLINE prod_f16_state1 prod_f16_step1(prod_f16_state1 a, vf32 in_x) {
-    return (prod_f16_state1){mul_f32(a.prod_1, in_x)};
+    return (prod_f16_state1){mul_f32(a.prod, in_x)};
 }
 
 INLINE prod_f16_state1 prod_f16_merge1(prod_f16_state1 a, prod_f16_state1 b) {
-    return (prod_f16_state1){mul_f32(a.prod_1, b.prod_1)};
+    return (prod_f16_state1){mul_f32(a.prod, b.prod)};
 }
 
 static void prod_f16_rows1(const af_tile *restrict tile, void *states) {
@@ -221,7 +223,7 @@ static void prod_f16_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const prod_f16_state1 s = prod_f16_step1(rest, load_f16(in_x + i, n));
-            rest.prod_1 = select_f32(first_lanes(n), s.prod_1, rest.prod_1);
+            rest.prod = select_f32(first_lanes(n), s.prod, rest.prod);
         }
         ((prod_f16_state1 *)states)[j] = whole ? prod_f16_merge1(total, rest) : rest;
     }
@@ -235,10 +237,10 @@ static void prod_f16_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const prod_f16_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const prod_f16_state1 evens = {
-                evens_f32(a.prod_1, b.prod_1),
+                evens_f32(a.prod, b.prod),
             };
             const prod_f16_state1 odds = {
-                odds_f32(a.prod_1, b.prod_1),
+                odds_f32(a.prod, b.prod),
             };
             s[j / 2] = prod_f16_merge1(evens, odds);
         }
@@ -293,7 +295,7 @@ static void prod_f16_merge_part1(const af_tile *restrict tile, void *into, const
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const prod_f16_state1 merged = prod_f16_merge1(*a, *b);
-        a->prod_1 = select_f32(used, merged.prod_1, a->prod_1);
+        a->prod = select_f32(used, merged.prod, a->prod);
     }
 }
 
@@ -304,7 +306,7 @@ static void prod_f16_unweave1(const af_tile *restrict tile, void *states, const 
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const prod_f16_state1 *cell = &cells[at / LANES];
-            s.prod_1 = select_f32(done, s.prod_1, lane_f32(&cell->prod_1, at % LANES));
+            s.prod = select_f32(done, s.prod, lane_f32(&cell->prod, at % LANES));
         }
         ((prod_f16_state1 *)states)[j] = s;
     }
@@ -323,7 +325,7 @@ static void prod_f16_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_f16(AF_SLAB(uint16_t, tile->views[1], slab) + c, s->prod_1, n);
+            store_f16(AF_SLAB(uint16_t, tile->views[1], slab) + c, s->prod, n);
         }
     }
 }
@@ -348,19 +350,20 @@ const af_kernel KERNEL(af_prod_f16) = {
 /* Pass 1: prod */
 
 typedef struct {
-    vi32 prod_1;
+    vi32 prod;
 } prod_i32_state1;
 
 INLINE prod_i32_state1 prod_i32_init1(void) {
+    /* The identity. */
     return (prod_i32_state1){splat_i32(1)};
 }
 
 INLINE prod_i32_state1 prod_i32_step1(prod_i32_state1 a, vi32 in_x) {
-    return (prod_i32_state1){mul_i32(a.prod_1, in_x)};
+    return (prod_i32_state1){mul_i32(a.prod, in_x)};
 }
 
 INLINE prod_i32_state1 prod_i32_merge1(prod_i32_state1 a, prod_i32_state1 b) {
-    return (prod_i32_state1){mul_i32(a.prod_1, b.prod_1)};
+    return (prod_i32_state1){mul_i32(a.prod, b.prod)};
 }
 
 static void prod_i32_rows1(const af_tile *restrict tile, void *states) {
@@ -388,7 +391,7 @@ static void prod_i32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const prod_i32_state1 s = prod_i32_step1(rest, load_i32(in_x + i, n));
-            rest.prod_1 = select_i32(first_lanes(n), s.prod_1, rest.prod_1);
+            rest.prod = select_i32(first_lanes(n), s.prod, rest.prod);
         }
         ((prod_i32_state1 *)states)[j] = whole ? prod_i32_merge1(total, rest) : rest;
     }
@@ -402,10 +405,10 @@ static void prod_i32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const prod_i32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const prod_i32_state1 evens = {
-                evens_i32(a.prod_1, b.prod_1),
+                evens_i32(a.prod, b.prod),
             };
             const prod_i32_state1 odds = {
-                odds_i32(a.prod_1, b.prod_1),
+                odds_i32(a.prod, b.prod),
             };
             s[j / 2] = prod_i32_merge1(evens, odds);
         }
@@ -460,7 +463,7 @@ static void prod_i32_merge_part1(const af_tile *restrict tile, void *into, const
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const prod_i32_state1 merged = prod_i32_merge1(*a, *b);
-        a->prod_1 = select_i32(used, merged.prod_1, a->prod_1);
+        a->prod = select_i32(used, merged.prod, a->prod);
     }
 }
 
@@ -471,7 +474,7 @@ static void prod_i32_unweave1(const af_tile *restrict tile, void *states, const 
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const prod_i32_state1 *cell = &cells[at / LANES];
-            s.prod_1 = select_i32(done, s.prod_1, lane_i32(&cell->prod_1, at % LANES));
+            s.prod = select_i32(done, s.prod, lane_i32(&cell->prod, at % LANES));
         }
         ((prod_i32_state1 *)states)[j] = s;
     }
@@ -490,7 +493,7 @@ static void prod_i32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_i32(AF_SLAB(int32_t, tile->views[1], slab) + c, s->prod_1, n);
+            store_i32(AF_SLAB(int32_t, tile->views[1], slab) + c, s->prod, n);
         }
     }
 }

@@ -10,8 +10,8 @@
 
 /* Values that are constant on a line. */
 typedef struct {
-    vf32 value_1;
-    vf32 value_2;
+    vf32 max_value;
+    vf32 inverse_sum;
 } softmax_f32_line;
 
 static void softmax_f32_weave(const af_tile *restrict tile) {
@@ -20,8 +20,8 @@ static void softmax_f32_weave(const af_tile *restrict tile) {
         softmax_f32_line woven = *line;
         for (size_t lane = 0; lane < LANES; lane++) {
             const vbool done = first_lanes(lane);
-            woven.value_1 = select_f32(done, woven.value_1, lane_f32(&line->value_1, j));
-            woven.value_2 = select_f32(done, woven.value_2, lane_f32(&line->value_2, j));
+            woven.max_value = select_f32(done, woven.max_value, lane_f32(&line->max_value, j));
+            woven.inverse_sum = select_f32(done, woven.inverse_sum, lane_f32(&line->inverse_sum, j));
             if (++j == tile->width) j = 0;
         }
         *cell = woven;
@@ -31,23 +31,24 @@ static void softmax_f32_weave(const af_tile *restrict tile) {
 /* Pass 1: max */
 
 typedef struct {
-    vf32 max_1;
-    vbool max_2;
+    vf32 max;
+    vbool no_nan;
 } softmax_f32_state1;
 
 INLINE softmax_f32_state1 softmax_f32_init1(void) {
+    /* The identity. */
     return (softmax_f32_state1){splat_f32(-INFINITY), splat_bool(true)};
 }
 
 INLINE softmax_f32_state1 softmax_f32_step1(softmax_f32_state1 a, vf32 in_x) {
     return (softmax_f32_state1){
-        max_fast_f32(a.max_1, in_x),
-        and_bool(a.max_2, eq_f32(in_x, in_x)),
+        max_fast_f32(a.max, in_x),
+        and_bool(a.no_nan, eq_f32(in_x, in_x)),
     };
 }
 
 INLINE softmax_f32_state1 softmax_f32_merge1(softmax_f32_state1 a, softmax_f32_state1 b) {
-    return (softmax_f32_state1){max_fast_f32(a.max_1, b.max_1), and_bool(a.max_2, b.max_2)};
+    return (softmax_f32_state1){max_fast_f32(a.max, b.max), and_bool(a.no_nan, b.no_nan)};
 }
 
 static void softmax_f32_rows1(const af_tile *restrict tile, void *states) {
@@ -75,8 +76,8 @@ static void softmax_f32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const softmax_f32_state1 s = softmax_f32_step1(rest, load_f32(in_x + i, n));
-            rest.max_1 = select_f32(first_lanes(n), s.max_1, rest.max_1);
-            rest.max_2 = select_bool(first_lanes(n), s.max_2, rest.max_2);
+            rest.max = select_f32(first_lanes(n), s.max, rest.max);
+            rest.no_nan = select_bool(first_lanes(n), s.no_nan, rest.no_nan);
         }
         ((softmax_f32_state1 *)states)[j] = whole ? softmax_f32_merge1(total, rest) : rest;
     }
@@ -90,12 +91,12 @@ static void softmax_f32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const softmax_f32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const softmax_f32_state1 evens = {
-                evens_f32(a.max_1, b.max_1),
-                evens_bool(a.max_2, b.max_2),
+                evens_f32(a.max, b.max),
+                evens_bool(a.no_nan, b.no_nan),
             };
             const softmax_f32_state1 odds = {
-                odds_f32(a.max_1, b.max_1),
-                odds_bool(a.max_2, b.max_2),
+                odds_f32(a.max, b.max),
+                odds_bool(a.no_nan, b.no_nan),
             };
             s[j / 2] = softmax_f32_merge1(evens, odds);
         }
@@ -141,8 +142,8 @@ static void softmax_f32_merge_part1(const af_tile *restrict tile, void *into, co
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const softmax_f32_state1 merged = softmax_f32_merge1(*a, *b);
-        a->max_1 = select_f32(used, merged.max_1, a->max_1);
-        a->max_2 = select_bool(used, merged.max_2, a->max_2);
+        a->max = select_f32(used, merged.max, a->max);
+        a->no_nan = select_bool(used, merged.no_nan, a->no_nan);
     }
 }
 
@@ -153,8 +154,8 @@ static void softmax_f32_unweave1(const af_tile *restrict tile, void *states, con
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const softmax_f32_state1 *cell = &cells[at / LANES];
-            s.max_1 = select_f32(done, s.max_1, lane_f32(&cell->max_1, at % LANES));
-            s.max_2 = select_bool(done, s.max_2, lane_bool(&cell->max_2, at % LANES));
+            s.max = select_f32(done, s.max, lane_f32(&cell->max, at % LANES));
+            s.no_nan = select_bool(done, s.no_nan, lane_bool(&cell->no_nan, at % LANES));
         }
         ((softmax_f32_state1 *)states)[j] = s;
     }
@@ -173,7 +174,9 @@ static void softmax_f32_finish1(const af_tile *restrict tile, const void *states
     const softmax_f32_state1 *s = states;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, line++, s++) {
-            line->value_1 = select_f32(s->max_2, s->max_1, splat_f32(NAN));
+            /* NaN if the line had one. */
+            const vf32 max_value = select_f32(s->no_nan, s->max, splat_f32(NAN));
+            line->max_value = max_value;
         }
     }
 }
@@ -181,22 +184,23 @@ static void softmax_f32_finish1(const af_tile *restrict tile, const void *states
 /* Pass 2: sum */
 
 typedef struct {
-    vf32 sum_1;
+    vf32 sum;
 } softmax_f32_state2;
 
 INLINE softmax_f32_state2 softmax_f32_init2(void) {
+    /* The identity. */
     return (softmax_f32_state2){splat_f32(0.0f)};
 }
 
 INLINE softmax_f32_state2 softmax_f32_step2(softmax_f32_state2 a, const softmax_f32_line *line,
                                             vf32 in_x, float *kept, size_t n) {
-    const vf32 t0 = exp_nonpositive_f32(sub_f32(in_x, line->value_1));
-    store_f32(kept, t0, n);
-    return (softmax_f32_state2){add_f32(a.sum_1, t0)};
+    const vf32 e = exp_nonpositive_f32(sub_f32(in_x, line->max_value));
+    store_f32(kept, e, n);
+    return (softmax_f32_state2){add_f32(a.sum, e)};
 }
 
 INLINE softmax_f32_state2 softmax_f32_merge2(softmax_f32_state2 a, softmax_f32_state2 b) {
-    return (softmax_f32_state2){add_f32(a.sum_1, b.sum_1)};
+    return (softmax_f32_state2){add_f32(a.sum, b.sum)};
 }
 
 static void softmax_f32_rows2(const af_tile *restrict tile, void *states) {
@@ -206,7 +210,7 @@ static void softmax_f32_rows2(const af_tile *restrict tile, void *states) {
         float *kept = AF_ROW(float, tile->views[AF_KEPT], j);
         const softmax_f32_line *cell = (const softmax_f32_line *)tile->lines + j / LANES;
         const softmax_f32_line line = {
-            .value_1 = lane_f32(&cell->value_1, j % LANES),
+            .max_value = lane_f32(&cell->max_value, j % LANES),
         };
         softmax_f32_state2 total = softmax_f32_init2(), rest = total;
         size_t i = 0;
@@ -238,7 +242,7 @@ static void softmax_f32_rows2(const af_tile *restrict tile, void *states) {
             const size_t n = count - i;
             const softmax_f32_state2 s = softmax_f32_step2(rest, &line, load_f32(in_x + i, n),
                                                            kept + i, n);
-            rest.sum_1 = select_f32(first_lanes(n), s.sum_1, rest.sum_1);
+            rest.sum = select_f32(first_lanes(n), s.sum, rest.sum);
         }
         ((softmax_f32_state2 *)states)[j] = whole ? softmax_f32_merge2(total, rest) : rest;
     }
@@ -252,10 +256,10 @@ static void softmax_f32_collapse2(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const softmax_f32_state2 a = s[j], b = s[af_least(j + 1, count - 1)];
             const softmax_f32_state2 evens = {
-                evens_f32(a.sum_1, b.sum_1),
+                evens_f32(a.sum, b.sum),
             };
             const softmax_f32_state2 odds = {
-                odds_f32(a.sum_1, b.sum_1),
+                odds_f32(a.sum, b.sum),
             };
             s[j / 2] = softmax_f32_merge2(evens, odds);
         }
@@ -272,7 +276,7 @@ INLINE void softmax_f32_visit2(const af_tile *tile, softmax_f32_state2 *total, s
     const softmax_f32_line *saved = tile->lines;
     saved += slab * af_parts(tile->width, LANES) + cell;
     const softmax_f32_line line = {
-        .value_1 = saved->value_1,
+        .max_value = saved->max_value,
     };
     ptrdiff_t r = row;
     for (; r + 4 <= end && n == LANES; r += 4) {
@@ -331,7 +335,7 @@ static void softmax_f32_merge_part2(const af_tile *restrict tile, void *into, co
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const softmax_f32_state2 merged = softmax_f32_merge2(*a, *b);
-        a->sum_1 = select_f32(used, merged.sum_1, a->sum_1);
+        a->sum = select_f32(used, merged.sum, a->sum);
     }
 }
 
@@ -342,7 +346,7 @@ static void softmax_f32_unweave2(const af_tile *restrict tile, void *states, con
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const softmax_f32_state2 *cell = &cells[at / LANES];
-            s.sum_1 = select_f32(done, s.sum_1, lane_f32(&cell->sum_1, at % LANES));
+            s.sum = select_f32(done, s.sum, lane_f32(&cell->sum, at % LANES));
         }
         ((softmax_f32_state2 *)states)[j] = s;
     }
@@ -361,7 +365,7 @@ static void softmax_f32_finish2(const af_tile *restrict tile, const void *states
     const softmax_f32_state2 *s = states;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, line++, s++) {
-            line->value_2 = div_f32(splat_f32(1.0f), s->sum_1);
+            line->inverse_sum = div_f32(splat_f32(1.0f), s->sum);
         }
     }
 }
@@ -369,7 +373,7 @@ static void softmax_f32_finish2(const af_tile *restrict tile, const void *states
 /* The store */
 
 INLINE void softmax_f32_store(const softmax_f32_line *line, vf32 kept, float *out, size_t n) {
-    store_f32(out, mul_f32(kept, line->value_2), n);
+    store_f32(out, mul_f32(kept, line->inverse_sum), n);
 }
 
 static void softmax_f32_store_rows(const af_tile *restrict tile) {
@@ -379,7 +383,7 @@ static void softmax_f32_store_rows(const af_tile *restrict tile) {
         float *out = AF_ROW(float, tile->views[1], j);
         const softmax_f32_line *cell = (const softmax_f32_line *)tile->lines + j / LANES;
         const softmax_f32_line line = {
-            .value_2 = lane_f32(&cell->value_2, j % LANES),
+            .inverse_sum = lane_f32(&cell->inverse_sum, j % LANES),
         };
         size_t i = 0;
         for (; i + 4 * LANES <= count; i += 4 * LANES) {
@@ -411,7 +415,7 @@ INLINE void softmax_f32_store_visit(const af_tile *tile, size_t slab, size_t cel
     const softmax_f32_line *saved = tile->lines;
     saved += slab * af_parts(tile->width, LANES) + cell;
     const softmax_f32_line line = {
-        .value_2 = saved->value_2,
+        .inverse_sum = saved->inverse_sum,
     };
     ptrdiff_t r = row;
     for (; r + 4 <= end && n == LANES; r += 4) {
@@ -462,7 +466,7 @@ const af_kernel KERNEL(af_softmax_f32) = {
     .store_reads = 0x0,
     .store = {softmax_f32_store_rows, softmax_f32_store_columns},
     .kept_size = 4,
-    .kept_host = 1,
+    .kept_holder = 1,
     .can_weave = true,
     .weave = softmax_f32_weave,
 };
@@ -471,8 +475,8 @@ const af_kernel KERNEL(af_softmax_f32) = {
 
 /* Values that are constant on a line. */
 typedef struct {
-    vf32 value_1;
-    vf32 value_2;
+    vf32 max_value;
+    vf32 inverse_sum;
 } softmax_f16_line;
 
 static void softmax_f16_weave(const af_tile *restrict tile) {
@@ -481,8 +485,8 @@ static void softmax_f16_weave(const af_tile *restrict tile) {
         softmax_f16_line woven = *line;
         for (size_t lane = 0; lane < LANES; lane++) {
             const vbool done = first_lanes(lane);
-            woven.value_1 = select_f32(done, woven.value_1, lane_f32(&line->value_1, j));
-            woven.value_2 = select_f32(done, woven.value_2, lane_f32(&line->value_2, j));
+            woven.max_value = select_f32(done, woven.max_value, lane_f32(&line->max_value, j));
+            woven.inverse_sum = select_f32(done, woven.inverse_sum, lane_f32(&line->inverse_sum, j));
             if (++j == tile->width) j = 0;
         }
         *cell = woven;
@@ -492,23 +496,24 @@ static void softmax_f16_weave(const af_tile *restrict tile) {
 /* Pass 1: max */
 
 typedef struct {
-    vf32 max_1;
-    vbool max_2;
+    vf32 max;
+    vbool no_nan;
 } softmax_f16_state1;
 
 INLINE softmax_f16_state1 softmax_f16_init1(void) {
+    /* The identity. */
     return (softmax_f16_state1){splat_f32(-INFINITY), splat_bool(true)};
 }
 
 INLINE softmax_f16_state1 softmax_f16_step1(softmax_f16_state1 a, vf32 in_x) {
     return (softmax_f16_state1){
-        max_fast_f32(a.max_1, in_x),
-        and_bool(a.max_2, eq_f32(in_x, in_x)),
+        max_fast_f32(a.max, in_x),
+        and_bool(a.no_nan, eq_f32(in_x, in_x)),
     };
 }
 
 INLINE softmax_f16_state1 softmax_f16_merge1(softmax_f16_state1 a, softmax_f16_state1 b) {
-    return (softmax_f16_state1){max_fast_f32(a.max_1, b.max_1), and_bool(a.max_2, b.max_2)};
+    return (softmax_f16_state1){max_fast_f32(a.max, b.max), and_bool(a.no_nan, b.no_nan)};
 }
 
 static void softmax_f16_rows1(const af_tile *restrict tile, void *states) {
@@ -536,8 +541,8 @@ static void softmax_f16_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const softmax_f16_state1 s = softmax_f16_step1(rest, load_f16(in_x + i, n));
-            rest.max_1 = select_f32(first_lanes(n), s.max_1, rest.max_1);
-            rest.max_2 = select_bool(first_lanes(n), s.max_2, rest.max_2);
+            rest.max = select_f32(first_lanes(n), s.max, rest.max);
+            rest.no_nan = select_bool(first_lanes(n), s.no_nan, rest.no_nan);
         }
         ((softmax_f16_state1 *)states)[j] = whole ? softmax_f16_merge1(total, rest) : rest;
     }
@@ -551,12 +556,12 @@ static void softmax_f16_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const softmax_f16_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const softmax_f16_state1 evens = {
-                evens_f32(a.max_1, b.max_1),
-                evens_bool(a.max_2, b.max_2),
+                evens_f32(a.max, b.max),
+                evens_bool(a.no_nan, b.no_nan),
             };
             const softmax_f16_state1 odds = {
-                odds_f32(a.max_1, b.max_1),
-                odds_bool(a.max_2, b.max_2),
+                odds_f32(a.max, b.max),
+                odds_bool(a.no_nan, b.no_nan),
             };
             s[j / 2] = softmax_f16_merge1(evens, odds);
         }
@@ -602,8 +607,8 @@ static void softmax_f16_merge_part1(const af_tile *restrict tile, void *into, co
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const softmax_f16_state1 merged = softmax_f16_merge1(*a, *b);
-        a->max_1 = select_f32(used, merged.max_1, a->max_1);
-        a->max_2 = select_bool(used, merged.max_2, a->max_2);
+        a->max = select_f32(used, merged.max, a->max);
+        a->no_nan = select_bool(used, merged.no_nan, a->no_nan);
     }
 }
 
@@ -614,8 +619,8 @@ static void softmax_f16_unweave1(const af_tile *restrict tile, void *states, con
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const softmax_f16_state1 *cell = &cells[at / LANES];
-            s.max_1 = select_f32(done, s.max_1, lane_f32(&cell->max_1, at % LANES));
-            s.max_2 = select_bool(done, s.max_2, lane_bool(&cell->max_2, at % LANES));
+            s.max = select_f32(done, s.max, lane_f32(&cell->max, at % LANES));
+            s.no_nan = select_bool(done, s.no_nan, lane_bool(&cell->no_nan, at % LANES));
         }
         ((softmax_f16_state1 *)states)[j] = s;
     }
@@ -634,7 +639,9 @@ static void softmax_f16_finish1(const af_tile *restrict tile, const void *states
     const softmax_f16_state1 *s = states;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, line++, s++) {
-            line->value_1 = select_f32(s->max_2, s->max_1, splat_f32(NAN));
+            /* NaN if the line had one. */
+            const vf32 max_value = select_f32(s->no_nan, s->max, splat_f32(NAN));
+            line->max_value = max_value;
         }
     }
 }
@@ -642,22 +649,23 @@ static void softmax_f16_finish1(const af_tile *restrict tile, const void *states
 /* Pass 2: sum */
 
 typedef struct {
-    vf32 sum_1;
+    vf32 sum;
 } softmax_f16_state2;
 
 INLINE softmax_f16_state2 softmax_f16_init2(void) {
+    /* The identity. */
     return (softmax_f16_state2){splat_f32(0.0f)};
 }
 
 INLINE softmax_f16_state2 softmax_f16_step2(softmax_f16_state2 a, const softmax_f16_line *line,
                                             vf32 in_x, float *kept, size_t n) {
-    const vf32 t0 = exp_nonpositive_f32(sub_f32(in_x, line->value_1));
-    store_f32(kept, t0, n);
-    return (softmax_f16_state2){add_f32(a.sum_1, t0)};
+    const vf32 e = exp_nonpositive_f32(sub_f32(in_x, line->max_value));
+    store_f32(kept, e, n);
+    return (softmax_f16_state2){add_f32(a.sum, e)};
 }
 
 INLINE softmax_f16_state2 softmax_f16_merge2(softmax_f16_state2 a, softmax_f16_state2 b) {
-    return (softmax_f16_state2){add_f32(a.sum_1, b.sum_1)};
+    return (softmax_f16_state2){add_f32(a.sum, b.sum)};
 }
 
 static void softmax_f16_rows2(const af_tile *restrict tile, void *states) {
@@ -667,7 +675,7 @@ static void softmax_f16_rows2(const af_tile *restrict tile, void *states) {
         float *kept = AF_ROW(float, tile->views[AF_KEPT], j);
         const softmax_f16_line *cell = (const softmax_f16_line *)tile->lines + j / LANES;
         const softmax_f16_line line = {
-            .value_1 = lane_f32(&cell->value_1, j % LANES),
+            .max_value = lane_f32(&cell->max_value, j % LANES),
         };
         softmax_f16_state2 total = softmax_f16_init2(), rest = total;
         size_t i = 0;
@@ -698,7 +706,7 @@ static void softmax_f16_rows2(const af_tile *restrict tile, void *states) {
             const size_t n = count - i;
             const softmax_f16_state2 s = softmax_f16_step2(rest, &line, load_f16(in_x + i, n),
                                                            kept + i, n);
-            rest.sum_1 = select_f32(first_lanes(n), s.sum_1, rest.sum_1);
+            rest.sum = select_f32(first_lanes(n), s.sum, rest.sum);
         }
         ((softmax_f16_state2 *)states)[j] = whole ? softmax_f16_merge2(total, rest) : rest;
     }
@@ -712,10 +720,10 @@ static void softmax_f16_collapse2(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const softmax_f16_state2 a = s[j], b = s[af_least(j + 1, count - 1)];
             const softmax_f16_state2 evens = {
-                evens_f32(a.sum_1, b.sum_1),
+                evens_f32(a.sum, b.sum),
             };
             const softmax_f16_state2 odds = {
-                odds_f32(a.sum_1, b.sum_1),
+                odds_f32(a.sum, b.sum),
             };
             s[j / 2] = softmax_f16_merge2(evens, odds);
         }
@@ -732,7 +740,7 @@ INLINE void softmax_f16_visit2(const af_tile *tile, softmax_f16_state2 *total, s
     const softmax_f16_line *saved = tile->lines;
     saved += slab * af_parts(tile->width, LANES) + cell;
     const softmax_f16_line line = {
-        .value_1 = saved->value_1,
+        .max_value = saved->max_value,
     };
     ptrdiff_t r = row;
     for (; r + 4 <= end && n == LANES; r += 4) {
@@ -782,7 +790,7 @@ static void softmax_f16_merge_part2(const af_tile *restrict tile, void *into, co
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const softmax_f16_state2 merged = softmax_f16_merge2(*a, *b);
-        a->sum_1 = select_f32(used, merged.sum_1, a->sum_1);
+        a->sum = select_f32(used, merged.sum, a->sum);
     }
 }
 
@@ -793,7 +801,7 @@ static void softmax_f16_unweave2(const af_tile *restrict tile, void *states, con
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const softmax_f16_state2 *cell = &cells[at / LANES];
-            s.sum_1 = select_f32(done, s.sum_1, lane_f32(&cell->sum_1, at % LANES));
+            s.sum = select_f32(done, s.sum, lane_f32(&cell->sum, at % LANES));
         }
         ((softmax_f16_state2 *)states)[j] = s;
     }
@@ -812,7 +820,7 @@ static void softmax_f16_finish2(const af_tile *restrict tile, const void *states
     const softmax_f16_state2 *s = states;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, line++, s++) {
-            line->value_2 = div_f32(splat_f32(1.0f), s->sum_1);
+            line->inverse_sum = div_f32(splat_f32(1.0f), s->sum);
         }
     }
 }
@@ -820,7 +828,7 @@ static void softmax_f16_finish2(const af_tile *restrict tile, const void *states
 /* The store */
 
 INLINE void softmax_f16_store(const softmax_f16_line *line, vf32 kept, uint16_t *out, size_t n) {
-    store_f16(out, mul_f32(kept, line->value_2), n);
+    store_f16(out, mul_f32(kept, line->inverse_sum), n);
 }
 
 static void softmax_f16_store_rows(const af_tile *restrict tile) {
@@ -830,7 +838,7 @@ static void softmax_f16_store_rows(const af_tile *restrict tile) {
         uint16_t *out = AF_ROW(uint16_t, tile->views[1], j);
         const softmax_f16_line *cell = (const softmax_f16_line *)tile->lines + j / LANES;
         const softmax_f16_line line = {
-            .value_2 = lane_f32(&cell->value_2, j % LANES),
+            .inverse_sum = lane_f32(&cell->inverse_sum, j % LANES),
         };
         size_t i = 0;
         for (; i + 4 * LANES <= count; i += 4 * LANES) {
@@ -863,7 +871,7 @@ INLINE void softmax_f16_store_visit(const af_tile *tile, size_t slab, size_t cel
     const softmax_f16_line *saved = tile->lines;
     saved += slab * af_parts(tile->width, LANES) + cell;
     const softmax_f16_line line = {
-        .value_2 = saved->value_2,
+        .inverse_sum = saved->inverse_sum,
     };
     ptrdiff_t r = row;
     for (; r + 4 <= end && n == LANES; r += 4) {

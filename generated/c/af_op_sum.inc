@@ -10,19 +10,20 @@
 /* Pass 1: sum */
 
 typedef struct {
-    vf32 sum_1;
+    vf32 sum;
 } sum_f32_state1;
 
 INLINE sum_f32_state1 sum_f32_init1(void) {
+    /* The identity. */
     return (sum_f32_state1){splat_f32(0.0f)};
 }
 
 INLINE sum_f32_state1 sum_f32_step1(sum_f32_state1 a, vf32 in_x) {
-    return (sum_f32_state1){add_f32(a.sum_1, in_x)};
+    return (sum_f32_state1){add_f32(a.sum, in_x)};
 }
 
 INLINE sum_f32_state1 sum_f32_merge1(sum_f32_state1 a, sum_f32_state1 b) {
-    return (sum_f32_state1){add_f32(a.sum_1, b.sum_1)};
+    return (sum_f32_state1){add_f32(a.sum, b.sum)};
 }
 
 static void sum_f32_rows1(const af_tile *restrict tile, void *states) {
@@ -52,7 +53,7 @@ static void sum_f32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const sum_f32_state1 s = sum_f32_step1(rest, load_f32(in_x + i, n));
-            rest.sum_1 = select_f32(first_lanes(n), s.sum_1, rest.sum_1);
+            rest.sum = select_f32(first_lanes(n), s.sum, rest.sum);
         }
         ((sum_f32_state1 *)states)[j] = whole ? sum_f32_merge1(total, rest) : rest;
     }
@@ -66,10 +67,10 @@ static void sum_f32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const sum_f32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const sum_f32_state1 evens = {
-                evens_f32(a.sum_1, b.sum_1),
+                evens_f32(a.sum, b.sum),
             };
             const sum_f32_state1 odds = {
-                odds_f32(a.sum_1, b.sum_1),
+                odds_f32(a.sum, b.sum),
             };
             s[j / 2] = sum_f32_merge1(evens, odds);
         }
@@ -124,7 +125,7 @@ static void sum_f32_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const sum_f32_state1 merged = sum_f32_merge1(*a, *b);
-        a->sum_1 = select_f32(used, merged.sum_1, a->sum_1);
+        a->sum = select_f32(used, merged.sum, a->sum);
     }
 }
 
@@ -135,7 +136,7 @@ static void sum_f32_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const sum_f32_state1 *cell = &cells[at / LANES];
-            s.sum_1 = select_f32(done, s.sum_1, lane_f32(&cell->sum_1, at % LANES));
+            s.sum = select_f32(done, s.sum, lane_f32(&cell->sum, at % LANES));
         }
         ((sum_f32_state1 *)states)[j] = s;
     }
@@ -154,7 +155,7 @@ static void sum_f32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_f32(AF_SLAB(float, tile->views[1], slab) + c, s->sum_1, n);
+            store_f32(AF_SLAB(float, tile->views[1], slab) + c, s->sum, n);
         }
     }
 }
@@ -179,19 +180,20 @@ const af_kernel KERNEL(af_sum_f32) = {
 /* Pass 1: sum */
 
 typedef struct {
-    vf32 sum_1;
+    vf32 sum;
 } sum_f16_state1;
 
 INLINE sum_f16_state1 sum_f16_init1(void) {
+    /* The identity. */
     return (sum_f16_state1){splat_f32(0.0f)};
 }
 
 INLINE sum_f16_state1 sum_f16_step1(sum_f16_state1 a, vf32 in_x) {
-    return (sum_f16_state1){add_f32(a.sum_1, in_x)};
+    return (sum_f16_state1){add_f32(a.sum, in_x)};
 }
 
 INLINE sum_f16_state1 sum_f16_merge1(sum_f16_state1 a, sum_f16_state1 b) {
-    return (sum_f16_state1){add_f32(a.sum_1, b.sum_1)};
+    return (sum_f16_state1){add_f32(a.sum, b.sum)};
 }
 
 static void sum_f16_rows1(const af_tile *restrict tile, void *states) {
@@ -221,7 +223,7 @@ static void sum_f16_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const sum_f16_state1 s = sum_f16_step1(rest, load_f16(in_x + i, n));
-            rest.sum_1 = select_f32(first_lanes(n), s.sum_1, rest.sum_1);
+            rest.sum = select_f32(first_lanes(n), s.sum, rest.sum);
         }
         ((sum_f16_state1 *)states)[j] = whole ? sum_f16_merge1(total, rest) : rest;
     }
@@ -235,10 +237,10 @@ static void sum_f16_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const sum_f16_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const sum_f16_state1 evens = {
-                evens_f32(a.sum_1, b.sum_1),
+                evens_f32(a.sum, b.sum),
             };
             const sum_f16_state1 odds = {
-                odds_f32(a.sum_1, b.sum_1),
+                odds_f32(a.sum, b.sum),
             };
             s[j / 2] = sum_f16_merge1(evens, odds);
         }
@@ -293,7 +295,7 @@ static void sum_f16_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const sum_f16_state1 merged = sum_f16_merge1(*a, *b);
-        a->sum_1 = select_f32(used, merged.sum_1, a->sum_1);
+        a->sum = select_f32(used, merged.sum, a->sum);
     }
 }
 
@@ -304,7 +306,7 @@ static void sum_f16_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const sum_f16_state1 *cell = &cells[at / LANES];
-            s.sum_1 = select_f32(done, s.sum_1, lane_f32(&cell->sum_1, at % LANES));
+            s.sum = select_f32(done, s.sum, lane_f32(&cell->sum, at % LANES));
         }
         ((sum_f16_state1 *)states)[j] = s;
     }
@@ -323,7 +325,7 @@ static void sum_f16_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_f16(AF_SLAB(uint16_t, tile->views[1], slab) + c, s->sum_1, n);
+            store_f16(AF_SLAB(uint16_t, tile->views[1], slab) + c, s->sum, n);
         }
     }
 }
@@ -348,19 +350,20 @@ const af_kernel KERNEL(af_sum_f16) = {
 /* Pass 1: sum */
 
 typedef struct {
-    vi32 sum_1;
+    vi32 sum;
 } sum_i32_state1;
 
 INLINE sum_i32_state1 sum_i32_init1(void) {
+    /* The identity. */
     return (sum_i32_state1){splat_i32(0)};
 }
 
 INLINE sum_i32_state1 sum_i32_step1(sum_i32_state1 a, vi32 in_x) {
-    return (sum_i32_state1){add_i32(a.sum_1, in_x)};
+    return (sum_i32_state1){add_i32(a.sum, in_x)};
 }
 
 INLINE sum_i32_state1 sum_i32_merge1(sum_i32_state1 a, sum_i32_state1 b) {
-    return (sum_i32_state1){add_i32(a.sum_1, b.sum_1)};
+    return (sum_i32_state1){add_i32(a.sum, b.sum)};
 }
 
 static void sum_i32_rows1(const af_tile *restrict tile, void *states) {
@@ -388,7 +391,7 @@ static void sum_i32_rows1(const af_tile *restrict tile, void *states) {
         if (i < count) {
             const size_t n = count - i;
             const sum_i32_state1 s = sum_i32_step1(rest, load_i32(in_x + i, n));
-            rest.sum_1 = select_i32(first_lanes(n), s.sum_1, rest.sum_1);
+            rest.sum = select_i32(first_lanes(n), s.sum, rest.sum);
         }
         ((sum_i32_state1 *)states)[j] = whole ? sum_i32_merge1(total, rest) : rest;
     }
@@ -402,10 +405,10 @@ static void sum_i32_collapse1(const af_tile *restrict tile, void *states) {
         for (size_t j = 0; j < count; j += 2) {
             const sum_i32_state1 a = s[j], b = s[af_least(j + 1, count - 1)];
             const sum_i32_state1 evens = {
-                evens_i32(a.sum_1, b.sum_1),
+                evens_i32(a.sum, b.sum),
             };
             const sum_i32_state1 odds = {
-                odds_i32(a.sum_1, b.sum_1),
+                odds_i32(a.sum, b.sum),
             };
             s[j / 2] = sum_i32_merge1(evens, odds);
         }
@@ -460,7 +463,7 @@ static void sum_i32_merge_part1(const af_tile *restrict tile, void *into, const 
     for (size_t c = 0; c < tile->width; c += LANES, a++, b++) {
         const vbool used = first_lanes(af_least(LANES, tile->width - c));
         const sum_i32_state1 merged = sum_i32_merge1(*a, *b);
-        a->sum_1 = select_i32(used, merged.sum_1, a->sum_1);
+        a->sum = select_i32(used, merged.sum, a->sum);
     }
 }
 
@@ -471,7 +474,7 @@ static void sum_i32_unweave1(const af_tile *restrict tile, void *states, const v
         for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
             const vbool done = first_lanes(lane);
             const sum_i32_state1 *cell = &cells[at / LANES];
-            s.sum_1 = select_i32(done, s.sum_1, lane_i32(&cell->sum_1, at % LANES));
+            s.sum = select_i32(done, s.sum, lane_i32(&cell->sum, at % LANES));
         }
         ((sum_i32_state1 *)states)[j] = s;
     }
@@ -490,7 +493,7 @@ static void sum_i32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            store_i32(AF_SLAB(int32_t, tile->views[1], slab) + c, s->sum_1, n);
+            store_i32(AF_SLAB(int32_t, tile->views[1], slab) + c, s->sum, n);
         }
     }
 }

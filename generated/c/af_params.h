@@ -4,16 +4,16 @@
 #include "af_kernel.h"
 
 typedef struct {
-    float uniform_1;
+    float count;
 } mean_f32_params;
 
 typedef struct {
-    float uniform_1;
+    float count;
 } mean_f16_params;
 
 typedef struct {
-    int32_t uniform_1;
-    int32_t uniform_2;
-    int64_t uniform_3;
-    int64_t uniform_4;
+    int32_t eq_count;
+    int32_t eq_count_2;
+    int64_t count_value_value;
+    int64_t count;
 } mean_i32_params;

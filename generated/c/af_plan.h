@@ -19,6 +19,11 @@ typedef struct {
     const void *params;
 } af_call;
 
+typedef enum {
+    AF_ROWS,   /* vectors run along the axis, whose step is 1 */
+    AF_COLUMNS /* vectors run across lines, whose step is 1 */
+} af_direction;
+
 /* A nest, with its two innermost loops cut into rectangles. */
 typedef struct {
     size_t shape[2], across[2], count;
@@ -30,6 +35,7 @@ typedef enum { AF_SLABS, AF_FLAT_OUTSIDE_FASTEST, AF_FLAT_INSIDE_FASTEST } af_or
 typedef struct {
     af_direction direction;
     af_order order;
+    const char *reason; /* for those two */
     bool is_woven; /* rows, in one slab to a tile, that the column kernel sweeps in place */
     af_grid tiles, chunks;
     uint32_t staged; /* tensors whose strides do not suit the kernel, and go through a buffer */
@@ -37,7 +43,7 @@ typedef struct {
     size_t tasks;
     size_t block; /* chunks for each task if threads share the axis, else 0 */
     /* The arena starts with the lines and their buffers: the head. The body has the rest. */
-    size_t head_bytes, level_bytes, buffer_at[AF_MAX_TENSORS + 1];
+    size_t head_bytes, level_bytes, buffer_at[25];
 } af_plan;
 
 /* One loop of a strided copy. Steps count elements. */

@@ -198,7 +198,7 @@ static void show_chunk(af_worker *w, size_t index, uint32_t reads) {
         }
         if (kernel->kept_size) {
             w->tile.views[AF_KEPT] =
-                kernel->kept_host ? w->tile.views[kernel->kept_host] : buffer_view(w, AF_KEPT);
+                kernel->kept_holder ? w->tile.views[kernel->kept_holder] : buffer_view(w, AF_KEPT);
         }
     }
     const uint32_t missing = w->tile.count ? reads & w->plan->staged & ~w->loaded : 0;

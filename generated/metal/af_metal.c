@@ -6,788 +6,1225 @@
 /* all, f32 */
 
 static const af_metal_op all_f32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {1, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
     .streamed = "af_all_f32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status all_f32_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    return af_metal_make_plan(&all_f32_op, described, NULL, limits, plan);
+}
+
 af_status af_all_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&all_f32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &all_f32_op.signature, outside, axis, inside, NULL);
+    return all_f32_run(&described, limits, plan);
 }
 
 af_status af_all_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    return af_metal_plan_strided(&all_f32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &all_f32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return all_f32_run(&described, limits, plan);
+}
+
+af_status af_all_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &all_f32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return all_f32_run(&described, limits, plan);
 }
 
 af_status af_all_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_c4(&all_f32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &all_f32_op.signature, shape, rank, axis, order, 4);
+    return all_f32_run(&described, limits, plan);
 }
 
 /* all, f16 */
 
 static const af_metal_op all_f16_op = {
-    .signature = {1, 2, {{2, AF_FULL}, {1, AF_LINE}}},
+    .signature = {1, 2, false, {{2, AF_FULL}, {1, AF_LINE}}},
     .streamed = "af_all_f16_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status all_f16_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    return af_metal_make_plan(&all_f16_op, described, NULL, limits, plan);
+}
+
 af_status af_all_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&all_f16_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &all_f16_op.signature, outside, axis, inside, NULL);
+    return all_f16_run(&described, limits, plan);
 }
 
 af_status af_all_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    return af_metal_plan_strided(&all_f16_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &all_f16_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return all_f16_run(&described, limits, plan);
+}
+
+af_status af_all_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &all_f16_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return all_f16_run(&described, limits, plan);
 }
 
 af_status af_all_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_c4(&all_f16_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &all_f16_op.signature, shape, rank, axis, order, 4);
+    return all_f16_run(&described, limits, plan);
 }
 
 /* all, i32 */
 
 static const af_metal_op all_i32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {1, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
     .streamed = "af_all_i32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status all_i32_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    return af_metal_make_plan(&all_i32_op, described, NULL, limits, plan);
+}
+
 af_status af_all_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&all_i32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &all_i32_op.signature, outside, axis, inside, NULL);
+    return all_i32_run(&described, limits, plan);
 }
 
 af_status af_all_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    return af_metal_plan_strided(&all_i32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &all_i32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return all_i32_run(&described, limits, plan);
+}
+
+af_status af_all_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &all_i32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return all_i32_run(&described, limits, plan);
 }
 
 af_status af_all_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_c4(&all_i32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &all_i32_op.signature, shape, rank, axis, order, 4);
+    return all_i32_run(&described, limits, plan);
 }
 
 /* any, f32 */
 
 static const af_metal_op any_f32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {1, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
     .streamed = "af_any_f32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status any_f32_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    return af_metal_make_plan(&any_f32_op, described, NULL, limits, plan);
+}
+
 af_status af_any_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&any_f32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &any_f32_op.signature, outside, axis, inside, NULL);
+    return any_f32_run(&described, limits, plan);
 }
 
 af_status af_any_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    return af_metal_plan_strided(&any_f32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &any_f32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return any_f32_run(&described, limits, plan);
+}
+
+af_status af_any_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &any_f32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return any_f32_run(&described, limits, plan);
 }
 
 af_status af_any_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_c4(&any_f32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &any_f32_op.signature, shape, rank, axis, order, 4);
+    return any_f32_run(&described, limits, plan);
 }
 
 /* any, f16 */
 
 static const af_metal_op any_f16_op = {
-    .signature = {1, 2, {{2, AF_FULL}, {1, AF_LINE}}},
+    .signature = {1, 2, false, {{2, AF_FULL}, {1, AF_LINE}}},
     .streamed = "af_any_f16_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status any_f16_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    return af_metal_make_plan(&any_f16_op, described, NULL, limits, plan);
+}
+
 af_status af_any_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&any_f16_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &any_f16_op.signature, outside, axis, inside, NULL);
+    return any_f16_run(&described, limits, plan);
 }
 
 af_status af_any_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    return af_metal_plan_strided(&any_f16_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &any_f16_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return any_f16_run(&described, limits, plan);
+}
+
+af_status af_any_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &any_f16_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return any_f16_run(&described, limits, plan);
 }
 
 af_status af_any_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_c4(&any_f16_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &any_f16_op.signature, shape, rank, axis, order, 4);
+    return any_f16_run(&described, limits, plan);
 }
 
 /* any, i32 */
 
 static const af_metal_op any_i32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {1, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
     .streamed = "af_any_i32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status any_i32_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    return af_metal_make_plan(&any_i32_op, described, NULL, limits, plan);
+}
+
 af_status af_any_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&any_i32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &any_i32_op.signature, outside, axis, inside, NULL);
+    return any_i32_run(&described, limits, plan);
 }
 
 af_status af_any_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    return af_metal_plan_strided(&any_i32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &any_i32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return any_i32_run(&described, limits, plan);
+}
+
+af_status af_any_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &any_i32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return any_i32_run(&described, limits, plan);
 }
 
 af_status af_any_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_c4(&any_i32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &any_i32_op.signature, shape, rank, axis, order, 4);
+    return any_i32_run(&described, limits, plan);
 }
 
 /* max, f32 */
 
 static const af_metal_op max_f32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_max_f32_streamed",
     .passes = 1, .state_words = 2, .max_threads = 256, .held_elements = 0,
 };
 
-static af_status max_f32_prepare(int64_t count) {
+static af_status max_f32_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return AF_OK;
+    return af_metal_make_plan(&max_f32_op, described, NULL, limits, plan);
 }
 
 af_status af_max_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = max_f32_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&max_f32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &max_f32_op.signature, outside, axis, inside, NULL);
+    return max_f32_run(&described, limits, plan);
 }
 
 af_status af_max_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    const af_status status = max_f32_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&max_f32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &max_f32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return max_f32_run(&described, limits, plan);
+}
+
+af_status af_max_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &max_f32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return max_f32_run(&described, limits, plan);
 }
 
 af_status af_max_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = max_f32_prepare((int64_t)af_c4_count(shape, rank, axis));
-    if (status != AF_OK) return status;
-    return af_metal_plan_c4(&max_f32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &max_f32_op.signature, shape, rank, axis, order, 4);
+    return max_f32_run(&described, limits, plan);
 }
 
 /* max, f16 */
 
 static const af_metal_op max_f16_op = {
-    .signature = {1, 2, {{2, AF_FULL}, {2, AF_LINE}}},
+    .signature = {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
     .streamed = "af_max_f16_streamed",
     .passes = 1, .state_words = 2, .max_threads = 256, .held_elements = 0,
 };
 
-static af_status max_f16_prepare(int64_t count) {
+static af_status max_f16_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return AF_OK;
+    return af_metal_make_plan(&max_f16_op, described, NULL, limits, plan);
 }
 
 af_status af_max_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = max_f16_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&max_f16_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &max_f16_op.signature, outside, axis, inside, NULL);
+    return max_f16_run(&described, limits, plan);
 }
 
 af_status af_max_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    const af_status status = max_f16_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&max_f16_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &max_f16_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return max_f16_run(&described, limits, plan);
+}
+
+af_status af_max_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &max_f16_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return max_f16_run(&described, limits, plan);
 }
 
 af_status af_max_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = max_f16_prepare((int64_t)af_c4_count(shape, rank, axis));
-    if (status != AF_OK) return status;
-    return af_metal_plan_c4(&max_f16_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &max_f16_op.signature, shape, rank, axis, order, 4);
+    return max_f16_run(&described, limits, plan);
 }
 
 /* max, i32 */
 
 static const af_metal_op max_i32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_max_i32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
-static af_status max_i32_prepare(int64_t count) {
+static af_status max_i32_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return AF_OK;
+    return af_metal_make_plan(&max_i32_op, described, NULL, limits, plan);
 }
 
 af_status af_max_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = max_i32_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&max_i32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &max_i32_op.signature, outside, axis, inside, NULL);
+    return max_i32_run(&described, limits, plan);
 }
 
 af_status af_max_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    const af_status status = max_i32_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&max_i32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &max_i32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return max_i32_run(&described, limits, plan);
+}
+
+af_status af_max_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &max_i32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return max_i32_run(&described, limits, plan);
 }
 
 af_status af_max_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = max_i32_prepare((int64_t)af_c4_count(shape, rank, axis));
-    if (status != AF_OK) return status;
-    return af_metal_plan_c4(&max_i32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &max_i32_op.signature, shape, rank, axis, order, 4);
+    return max_i32_run(&described, limits, plan);
 }
 
 /* mean, f32 */
 
 typedef struct {
-    float uniform_1;
+    float count;
 } mean_f32_params;
 
 static const af_metal_op mean_f32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_mean_f32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
     .uniform_bytes = 4,
 };
 
-static af_status mean_f32_prepare(int64_t count, mean_f32_params *params) {
-    params->uniform_1 = (float)count;
-    return AF_OK;
+static af_status mean_f32_run(const af_shape *described, af_metal_limits limits,
+                              af_metal_plan *plan) {
+    const int64_t count = (int64_t)described->count;
+    mean_f32_params params;
+    params.count = (float)count;
+    return af_metal_make_plan(&mean_f32_op, described, &params, limits, plan);
 }
 
 af_status af_mean_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan) {
-    mean_f32_params params;
-    const af_status status = mean_f32_prepare((int64_t)axis, &params);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&mean_f32_op, outside, axis, inside, NULL, &params, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &mean_f32_op.signature, outside, axis, inside, NULL);
+    return mean_f32_run(&described, limits, plan);
 }
 
 af_status af_mean_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan) {
-    mean_f32_params params;
-    const af_status status = mean_f32_prepare((int64_t)axis, &params);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&mean_f32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 &params, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &mean_f32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return mean_f32_run(&described, limits, plan);
+}
+
+af_status af_mean_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &mean_f32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return mean_f32_run(&described, limits, plan);
 }
 
 af_status af_mean_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan) {
-    mean_f32_params params;
-    const af_status status = mean_f32_prepare((int64_t)af_c4_count(shape, rank, axis), &params);
-    if (status != AF_OK) return status;
-    return af_metal_plan_c4(&mean_f32_op, shape, rank, axis, order, &params, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &mean_f32_op.signature, shape, rank, axis, order, 4);
+    return mean_f32_run(&described, limits, plan);
 }
 
 /* mean, f16 */
 
 typedef struct {
-    float uniform_1;
+    float count;
 } mean_f16_params;
 
 static const af_metal_op mean_f16_op = {
-    .signature = {1, 2, {{2, AF_FULL}, {2, AF_LINE}}},
+    .signature = {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
     .streamed = "af_mean_f16_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
     .uniform_bytes = 4,
 };
 
-static af_status mean_f16_prepare(int64_t count, mean_f16_params *params) {
-    params->uniform_1 = (float)count;
-    return AF_OK;
+static af_status mean_f16_run(const af_shape *described, af_metal_limits limits,
+                              af_metal_plan *plan) {
+    const int64_t count = (int64_t)described->count;
+    mean_f16_params params;
+    params.count = (float)count;
+    return af_metal_make_plan(&mean_f16_op, described, &params, limits, plan);
 }
 
 af_status af_mean_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan) {
-    mean_f16_params params;
-    const af_status status = mean_f16_prepare((int64_t)axis, &params);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&mean_f16_op, outside, axis, inside, NULL, &params, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &mean_f16_op.signature, outside, axis, inside, NULL);
+    return mean_f16_run(&described, limits, plan);
 }
 
 af_status af_mean_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan) {
-    mean_f16_params params;
-    const af_status status = mean_f16_prepare((int64_t)axis, &params);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&mean_f16_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 &params, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &mean_f16_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return mean_f16_run(&described, limits, plan);
+}
+
+af_status af_mean_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &mean_f16_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return mean_f16_run(&described, limits, plan);
 }
 
 af_status af_mean_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan) {
-    mean_f16_params params;
-    const af_status status = mean_f16_prepare((int64_t)af_c4_count(shape, rank, axis), &params);
-    if (status != AF_OK) return status;
-    return af_metal_plan_c4(&mean_f16_op, shape, rank, axis, order, &params, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &mean_f16_op.signature, shape, rank, axis, order, 4);
+    return mean_f16_run(&described, limits, plan);
 }
 
 /* mean, i32 */
 
 typedef struct {
-    int32_t uniform_1;
-    int32_t uniform_2;
-    int64_t uniform_3;
-    int64_t uniform_4;
+    int32_t eq_count;
+    int32_t eq_count_2;
+    int64_t count_value_value;
+    int64_t count;
 } mean_i32_params;
 
 static const af_metal_op mean_i32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_mean_i32_streamed",
     .passes = 1, .state_words = 2, .max_threads = 256, .held_elements = 0,
     .uniform_bytes = 24,
 };
 
-static af_status mean_i32_prepare(int64_t count, mean_i32_params *params) {
+static af_status mean_i32_run(const af_shape *described, af_metal_limits limits,
+                              af_metal_plan *plan) {
+    const int64_t count = (int64_t)described->count;
     const bool t0 = eq_i64(count, INT64_C(-1));
     const bool t1 = eq_i64(count, INT64_C(0));
+    /* The divisors 0 and -1 could trap, so 1 stands in. */
+    const int64_t t2 = t1 ? INT64_C(1) : count;
+    /* The divisors 0 and -1 could trap, so 1 stands in. */
+    const int64_t t3 = t0 ? INT64_C(1) : t2;
     /* an empty axis has no integer mean */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    params->uniform_1 = t0;
-    params->uniform_2 = t1;
-    params->uniform_3 = t0 ? INT64_C(1) : (t1 ? INT64_C(1) : count);
-    params->uniform_4 = count;
-    return AF_OK;
+    mean_i32_params params;
+    params.eq_count = t0;
+    params.eq_count_2 = t1;
+    params.count_value_value = t3;
+    params.count = count;
+    return af_metal_make_plan(&mean_i32_op, described, &params, limits, plan);
 }
 
 af_status af_mean_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan) {
-    mean_i32_params params;
-    const af_status status = mean_i32_prepare((int64_t)axis, &params);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&mean_i32_op, outside, axis, inside, NULL, &params, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &mean_i32_op.signature, outside, axis, inside, NULL);
+    return mean_i32_run(&described, limits, plan);
 }
 
 af_status af_mean_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan) {
-    mean_i32_params params;
-    const af_status status = mean_i32_prepare((int64_t)axis, &params);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&mean_i32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 &params, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &mean_i32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return mean_i32_run(&described, limits, plan);
+}
+
+af_status af_mean_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &mean_i32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return mean_i32_run(&described, limits, plan);
 }
 
 af_status af_mean_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan) {
-    mean_i32_params params;
-    const af_status status = mean_i32_prepare((int64_t)af_c4_count(shape, rank, axis), &params);
-    if (status != AF_OK) return status;
-    return af_metal_plan_c4(&mean_i32_op, shape, rank, axis, order, &params, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &mean_i32_op.signature, shape, rank, axis, order, 4);
+    return mean_i32_run(&described, limits, plan);
 }
 
 /* min, f32 */
 
 static const af_metal_op min_f32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_min_f32_streamed",
     .passes = 1, .state_words = 2, .max_threads = 256, .held_elements = 0,
 };
 
-static af_status min_f32_prepare(int64_t count) {
+static af_status min_f32_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return AF_OK;
+    return af_metal_make_plan(&min_f32_op, described, NULL, limits, plan);
 }
 
 af_status af_min_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = min_f32_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&min_f32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &min_f32_op.signature, outside, axis, inside, NULL);
+    return min_f32_run(&described, limits, plan);
 }
 
 af_status af_min_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    const af_status status = min_f32_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&min_f32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &min_f32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return min_f32_run(&described, limits, plan);
+}
+
+af_status af_min_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &min_f32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return min_f32_run(&described, limits, plan);
 }
 
 af_status af_min_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = min_f32_prepare((int64_t)af_c4_count(shape, rank, axis));
-    if (status != AF_OK) return status;
-    return af_metal_plan_c4(&min_f32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &min_f32_op.signature, shape, rank, axis, order, 4);
+    return min_f32_run(&described, limits, plan);
 }
 
 /* min, f16 */
 
 static const af_metal_op min_f16_op = {
-    .signature = {1, 2, {{2, AF_FULL}, {2, AF_LINE}}},
+    .signature = {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
     .streamed = "af_min_f16_streamed",
     .passes = 1, .state_words = 2, .max_threads = 256, .held_elements = 0,
 };
 
-static af_status min_f16_prepare(int64_t count) {
+static af_status min_f16_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return AF_OK;
+    return af_metal_make_plan(&min_f16_op, described, NULL, limits, plan);
 }
 
 af_status af_min_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = min_f16_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&min_f16_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &min_f16_op.signature, outside, axis, inside, NULL);
+    return min_f16_run(&described, limits, plan);
 }
 
 af_status af_min_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    const af_status status = min_f16_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&min_f16_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &min_f16_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return min_f16_run(&described, limits, plan);
+}
+
+af_status af_min_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &min_f16_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return min_f16_run(&described, limits, plan);
 }
 
 af_status af_min_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = min_f16_prepare((int64_t)af_c4_count(shape, rank, axis));
-    if (status != AF_OK) return status;
-    return af_metal_plan_c4(&min_f16_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &min_f16_op.signature, shape, rank, axis, order, 4);
+    return min_f16_run(&described, limits, plan);
 }
 
 /* min, i32 */
 
 static const af_metal_op min_i32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_min_i32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
-static af_status min_i32_prepare(int64_t count) {
+static af_status min_i32_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return AF_OK;
+    return af_metal_make_plan(&min_i32_op, described, NULL, limits, plan);
 }
 
 af_status af_min_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = min_i32_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&min_i32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &min_i32_op.signature, outside, axis, inside, NULL);
+    return min_i32_run(&described, limits, plan);
 }
 
 af_status af_min_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    const af_status status = min_i32_prepare((int64_t)axis);
-    if (status != AF_OK) return status;
-    return af_metal_plan_strided(&min_i32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &min_i32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return min_i32_run(&described, limits, plan);
+}
+
+af_status af_min_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &min_i32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return min_i32_run(&described, limits, plan);
 }
 
 af_status af_min_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    const af_status status = min_i32_prepare((int64_t)af_c4_count(shape, rank, axis));
-    if (status != AF_OK) return status;
-    return af_metal_plan_c4(&min_i32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &min_i32_op.signature, shape, rank, axis, order, 4);
+    return min_i32_run(&described, limits, plan);
 }
 
 /* prod, f32 */
 
 static const af_metal_op prod_f32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_prod_f32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status prod_f32_run(const af_shape *described, af_metal_limits limits,
+                              af_metal_plan *plan) {
+    return af_metal_make_plan(&prod_f32_op, described, NULL, limits, plan);
+}
+
 af_status af_prod_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&prod_f32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &prod_f32_op.signature, outside, axis, inside, NULL);
+    return prod_f32_run(&described, limits, plan);
 }
 
 af_status af_prod_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan) {
-    return af_metal_plan_strided(&prod_f32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &prod_f32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return prod_f32_run(&described, limits, plan);
+}
+
+af_status af_prod_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &prod_f32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return prod_f32_run(&described, limits, plan);
 }
 
 af_status af_prod_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan) {
-    return af_metal_plan_c4(&prod_f32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &prod_f32_op.signature, shape, rank, axis, order, 4);
+    return prod_f32_run(&described, limits, plan);
 }
 
 /* prod, f16 */
 
 static const af_metal_op prod_f16_op = {
-    .signature = {1, 2, {{2, AF_FULL}, {2, AF_LINE}}},
+    .signature = {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
     .streamed = "af_prod_f16_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status prod_f16_run(const af_shape *described, af_metal_limits limits,
+                              af_metal_plan *plan) {
+    return af_metal_make_plan(&prod_f16_op, described, NULL, limits, plan);
+}
+
 af_status af_prod_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&prod_f16_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &prod_f16_op.signature, outside, axis, inside, NULL);
+    return prod_f16_run(&described, limits, plan);
 }
 
 af_status af_prod_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan) {
-    return af_metal_plan_strided(&prod_f16_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &prod_f16_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return prod_f16_run(&described, limits, plan);
+}
+
+af_status af_prod_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &prod_f16_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return prod_f16_run(&described, limits, plan);
 }
 
 af_status af_prod_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan) {
-    return af_metal_plan_c4(&prod_f16_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &prod_f16_op.signature, shape, rank, axis, order, 4);
+    return prod_f16_run(&described, limits, plan);
 }
 
 /* prod, i32 */
 
 static const af_metal_op prod_i32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_prod_i32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status prod_i32_run(const af_shape *described, af_metal_limits limits,
+                              af_metal_plan *plan) {
+    return af_metal_make_plan(&prod_i32_op, described, NULL, limits, plan);
+}
+
 af_status af_prod_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&prod_i32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &prod_i32_op.signature, outside, axis, inside, NULL);
+    return prod_i32_run(&described, limits, plan);
 }
 
 af_status af_prod_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan) {
-    return af_metal_plan_strided(&prod_i32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &prod_i32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return prod_i32_run(&described, limits, plan);
+}
+
+af_status af_prod_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &prod_i32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return prod_i32_run(&described, limits, plan);
 }
 
 af_status af_prod_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan) {
-    return af_metal_plan_c4(&prod_i32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &prod_i32_op.signature, shape, rank, axis, order, 4);
+    return prod_i32_run(&described, limits, plan);
 }
 
 /* softmax, f32 */
 
 static const af_metal_op softmax_f32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_FULL}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_FULL}}},
     .streamed = "af_softmax_f32_streamed",
     .held = "af_softmax_f32_held",
     .padding = "af_softmax_f32_padding",
     .passes = 2, .state_words = 2, .max_threads = 256, .held_elements = 16,
 };
 
+static af_status softmax_f32_run(const af_shape *described, af_metal_limits limits,
+                                 af_metal_plan *plan) {
+    return af_metal_make_plan(&softmax_f32_op, described, NULL, limits, plan);
+}
+
 af_status af_softmax_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                     af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&softmax_f32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &softmax_f32_op.signature, outside, axis, inside, NULL);
+    return softmax_f32_run(&described, limits, plan);
 }
 
 af_status af_softmax_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                             size_t x_stride, size_t out_stride,
                                             af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&softmax_f32_op, outside, axis, inside,
-                                 (size_t[]){x_stride, out_stride}, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &softmax_f32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, out_stride});
+    return softmax_f32_run(&described, limits, plan);
+}
+
+af_status af_softmax_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                       const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                       af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &softmax_f32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return softmax_f32_run(&described, limits, plan);
 }
 
 af_status af_softmax_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                        af_c4_order order, af_metal_limits limits,
                                        af_metal_plan *plan) {
-    return af_metal_plan_c4(&softmax_f32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &softmax_f32_op.signature, shape, rank, axis, order, 4);
+    return softmax_f32_run(&described, limits, plan);
 }
 
 /* softmax, f16 */
 
 static const af_metal_op softmax_f16_op = {
-    .signature = {1, 2, {{2, AF_FULL}, {2, AF_FULL}}},
+    .signature = {1, 2, false, {{2, AF_FULL}, {2, AF_FULL}}},
     .streamed = "af_softmax_f16_streamed",
     .held = "af_softmax_f16_held",
     .padding = "af_softmax_f16_padding",
     .passes = 2, .state_words = 2, .max_threads = 256, .held_elements = 16,
 };
 
+static af_status softmax_f16_run(const af_shape *described, af_metal_limits limits,
+                                 af_metal_plan *plan) {
+    return af_metal_make_plan(&softmax_f16_op, described, NULL, limits, plan);
+}
+
 af_status af_softmax_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                     af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&softmax_f16_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &softmax_f16_op.signature, outside, axis, inside, NULL);
+    return softmax_f16_run(&described, limits, plan);
 }
 
 af_status af_softmax_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                             size_t x_stride, size_t out_stride,
                                             af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&softmax_f16_op, outside, axis, inside,
-                                 (size_t[]){x_stride, out_stride}, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &softmax_f16_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, out_stride});
+    return softmax_f16_run(&described, limits, plan);
+}
+
+af_status af_softmax_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                       const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                       af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &softmax_f16_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return softmax_f16_run(&described, limits, plan);
 }
 
 af_status af_softmax_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                        af_c4_order order, af_metal_limits limits,
                                        af_metal_plan *plan) {
-    return af_metal_plan_c4(&softmax_f16_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &softmax_f16_op.signature, shape, rank, axis, order, 4);
+    return softmax_f16_run(&described, limits, plan);
 }
 
 /* spatial_product, f32 */
 
 static const af_metal_op spatial_product_f32_op = {
-    .signature = {2, 3, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
+    .signature = {2, 3, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
     .streamed = "af_spatial_product_f32_streamed",
     .passes = 0, .state_words = 0, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status spatial_product_f32_run(const af_shape *described, af_metal_limits limits,
+                                         af_metal_plan *plan) {
+    return af_metal_make_plan(&spatial_product_f32_op, described, NULL, limits, plan);
+}
+
 af_status af_spatial_product_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                             af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&spatial_product_f32_op, outside, axis, inside, NULL, NULL,
-                                 limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &spatial_product_f32_op.signature, outside, axis, inside,
+                         NULL);
+    return spatial_product_f32_run(&described, limits, plan);
 }
 
 af_status af_spatial_product_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                                     size_t x_stride, size_t out_stride,
                                                     af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&spatial_product_f32_op, outside, axis, inside,
-                                 (size_t[]){x_stride, 0, out_stride}, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &spatial_product_f32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0, out_stride});
+    return spatial_product_f32_run(&described, limits, plan);
+}
+
+af_status af_spatial_product_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                               const ptrdiff_t *x_strides,
+                                               const ptrdiff_t *mask_strides,
+                                               const ptrdiff_t *out_strides,
+                                               af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &spatial_product_f32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, mask_strides, out_strides});
+    return spatial_product_f32_run(&described, limits, plan);
 }
 
 /* spatial_product, f16 */
 
 static const af_metal_op spatial_product_f16_op = {
-    .signature = {2, 3, {{2, AF_FULL}, {2, AF_LINE}, {2, AF_FULL}}},
+    .signature = {2, 3, false, {{2, AF_FULL}, {2, AF_LINE}, {2, AF_FULL}}},
     .streamed = "af_spatial_product_f16_streamed",
     .passes = 0, .state_words = 0, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status spatial_product_f16_run(const af_shape *described, af_metal_limits limits,
+                                         af_metal_plan *plan) {
+    return af_metal_make_plan(&spatial_product_f16_op, described, NULL, limits, plan);
+}
+
 af_status af_spatial_product_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                             af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&spatial_product_f16_op, outside, axis, inside, NULL, NULL,
-                                 limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &spatial_product_f16_op.signature, outside, axis, inside,
+                         NULL);
+    return spatial_product_f16_run(&described, limits, plan);
 }
 
 af_status af_spatial_product_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                                     size_t x_stride, size_t out_stride,
                                                     af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&spatial_product_f16_op, outside, axis, inside,
-                                 (size_t[]){x_stride, 0, out_stride}, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &spatial_product_f16_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0, out_stride});
+    return spatial_product_f16_run(&described, limits, plan);
+}
+
+af_status af_spatial_product_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                               const ptrdiff_t *x_strides,
+                                               const ptrdiff_t *mask_strides,
+                                               const ptrdiff_t *out_strides,
+                                               af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &spatial_product_f16_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, mask_strides, out_strides});
+    return spatial_product_f16_run(&described, limits, plan);
 }
 
 /* spatial_product, i32 */
 
 static const af_metal_op spatial_product_i32_op = {
-    .signature = {2, 3, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
+    .signature = {2, 3, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
     .streamed = "af_spatial_product_i32_streamed",
     .passes = 0, .state_words = 0, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status spatial_product_i32_run(const af_shape *described, af_metal_limits limits,
+                                         af_metal_plan *plan) {
+    return af_metal_make_plan(&spatial_product_i32_op, described, NULL, limits, plan);
+}
+
 af_status af_spatial_product_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                             af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&spatial_product_i32_op, outside, axis, inside, NULL, NULL,
-                                 limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &spatial_product_i32_op.signature, outside, axis, inside,
+                         NULL);
+    return spatial_product_i32_run(&described, limits, plan);
 }
 
 af_status af_spatial_product_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                                     size_t x_stride, size_t out_stride,
                                                     af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&spatial_product_i32_op, outside, axis, inside,
-                                 (size_t[]){x_stride, 0, out_stride}, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &spatial_product_i32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0, out_stride});
+    return spatial_product_i32_run(&described, limits, plan);
+}
+
+af_status af_spatial_product_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                               const ptrdiff_t *x_strides,
+                                               const ptrdiff_t *mask_strides,
+                                               const ptrdiff_t *out_strides,
+                                               af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &spatial_product_i32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, mask_strides, out_strides});
+    return spatial_product_i32_run(&described, limits, plan);
 }
 
 /* sum, f32 */
 
 static const af_metal_op sum_f32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_sum_f32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status sum_f32_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    return af_metal_make_plan(&sum_f32_op, described, NULL, limits, plan);
+}
+
 af_status af_sum_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&sum_f32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &sum_f32_op.signature, outside, axis, inside, NULL);
+    return sum_f32_run(&described, limits, plan);
 }
 
 af_status af_sum_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    return af_metal_plan_strided(&sum_f32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &sum_f32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return sum_f32_run(&described, limits, plan);
+}
+
+af_status af_sum_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &sum_f32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return sum_f32_run(&described, limits, plan);
 }
 
 af_status af_sum_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_c4(&sum_f32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &sum_f32_op.signature, shape, rank, axis, order, 4);
+    return sum_f32_run(&described, limits, plan);
 }
 
 /* sum, f16 */
 
 static const af_metal_op sum_f16_op = {
-    .signature = {1, 2, {{2, AF_FULL}, {2, AF_LINE}}},
+    .signature = {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
     .streamed = "af_sum_f16_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status sum_f16_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    return af_metal_make_plan(&sum_f16_op, described, NULL, limits, plan);
+}
+
 af_status af_sum_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&sum_f16_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &sum_f16_op.signature, outside, axis, inside, NULL);
+    return sum_f16_run(&described, limits, plan);
 }
 
 af_status af_sum_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    return af_metal_plan_strided(&sum_f16_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &sum_f16_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return sum_f16_run(&described, limits, plan);
+}
+
+af_status af_sum_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &sum_f16_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return sum_f16_run(&described, limits, plan);
 }
 
 af_status af_sum_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_c4(&sum_f16_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &sum_f16_op.signature, shape, rank, axis, order, 4);
+    return sum_f16_run(&described, limits, plan);
 }
 
 /* sum, i32 */
 
 static const af_metal_op sum_i32_op = {
-    .signature = {1, 2, {{4, AF_FULL}, {4, AF_LINE}}},
+    .signature = {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
     .streamed = "af_sum_i32_streamed",
     .passes = 1, .state_words = 1, .max_threads = 256, .held_elements = 0,
 };
 
+static af_status sum_i32_run(const af_shape *described, af_metal_limits limits,
+                             af_metal_plan *plan) {
+    return af_metal_make_plan(&sum_i32_op, described, NULL, limits, plan);
+}
+
 af_status af_sum_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_strided(&sum_i32_op, outside, axis, inside, NULL, NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &sum_i32_op.signature, outside, axis, inside, NULL);
+    return sum_i32_run(&described, limits, plan);
 }
 
 af_status af_sum_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan) {
-    return af_metal_plan_strided(&sum_i32_op, outside, axis, inside, (size_t[]){x_stride, 0},
-                                 NULL, limits, plan);
+    af_shape described;
+    af_metal_three_loops(&described, &sum_i32_op.signature, outside, axis, inside,
+                         (const size_t[]){x_stride, 0});
+    return sum_i32_run(&described, limits, plan);
+}
+
+af_status af_sum_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_any_loops(&described, &sum_i32_op.signature, shape, rank, axes,
+                       (const ptrdiff_t *const[]){x_strides, out_strides});
+    return sum_i32_run(&described, limits, plan);
 }
 
 af_status af_sum_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
-    return af_metal_plan_c4(&sum_i32_op, shape, rank, axis, order, NULL, limits, plan);
+    af_shape described;
+    af_metal_packed_loops(&described, &sum_i32_op.signature, shape, rank, axis, order, 4);
+    return sum_i32_run(&described, limits, plan);
 }

@@ -91,6 +91,9 @@ af_status af_all_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_all_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_all_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_f16_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -98,6 +101,9 @@ af_status af_all_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_all_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_all_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_i32_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -105,6 +111,9 @@ af_status af_all_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_all_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_all_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 
@@ -117,6 +126,9 @@ af_status af_any_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_any_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_any_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_f16_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -124,6 +136,9 @@ af_status af_any_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_any_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_any_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_i32_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -131,6 +146,9 @@ af_status af_any_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_any_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_any_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 
@@ -143,6 +161,9 @@ af_status af_max_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_max_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_max_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_f16_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -150,6 +171,9 @@ af_status af_max_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_max_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_max_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_i32_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -157,6 +181,9 @@ af_status af_max_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_max_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_max_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 
@@ -169,6 +196,9 @@ af_status af_mean_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_mean_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan);
+af_status af_mean_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
@@ -177,6 +207,9 @@ af_status af_mean_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_mean_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan);
+af_status af_mean_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
@@ -185,6 +218,9 @@ af_status af_mean_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_mean_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan);
+af_status af_mean_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
@@ -198,6 +234,9 @@ af_status af_min_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_min_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_min_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_f16_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -205,6 +244,9 @@ af_status af_min_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_min_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_min_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_i32_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -212,6 +254,9 @@ af_status af_min_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_min_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_min_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 
@@ -224,6 +269,9 @@ af_status af_prod_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_prod_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan);
+af_status af_prod_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
@@ -232,6 +280,9 @@ af_status af_prod_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_prod_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan);
+af_status af_prod_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
@@ -240,6 +291,9 @@ af_status af_prod_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_prod_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                          size_t x_stride, af_metal_limits limits,
                                          af_metal_plan *plan);
+af_status af_prod_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
@@ -253,6 +307,9 @@ af_status af_softmax_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_softmax_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                             size_t x_stride, size_t out_stride,
                                             af_metal_limits limits, af_metal_plan *plan);
+af_status af_softmax_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                       const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                       af_metal_limits limits, af_metal_plan *plan);
 af_status af_softmax_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                        af_c4_order order, af_metal_limits limits,
                                        af_metal_plan *plan);
@@ -261,6 +318,9 @@ af_status af_softmax_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_softmax_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                             size_t x_stride, size_t out_stride,
                                             af_metal_limits limits, af_metal_plan *plan);
+af_status af_softmax_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                       const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                       af_metal_limits limits, af_metal_plan *plan);
 af_status af_softmax_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                        af_c4_order order, af_metal_limits limits,
                                        af_metal_plan *plan);
@@ -274,16 +334,31 @@ af_status af_spatial_product_f32_metal_plan(size_t outside, size_t axis, size_t 
 af_status af_spatial_product_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                                     size_t x_stride, size_t out_stride,
                                                     af_metal_limits limits, af_metal_plan *plan);
+af_status af_spatial_product_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                               const ptrdiff_t *x_strides,
+                                               const ptrdiff_t *mask_strides,
+                                               const ptrdiff_t *out_strides,
+                                               af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                             af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                                     size_t x_stride, size_t out_stride,
                                                     af_metal_limits limits, af_metal_plan *plan);
+af_status af_spatial_product_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                               const ptrdiff_t *x_strides,
+                                               const ptrdiff_t *mask_strides,
+                                               const ptrdiff_t *out_strides,
+                                               af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                             af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                                     size_t x_stride, size_t out_stride,
                                                     af_metal_limits limits, af_metal_plan *plan);
+af_status af_spatial_product_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                               const ptrdiff_t *x_strides,
+                                               const ptrdiff_t *mask_strides,
+                                               const ptrdiff_t *out_strides,
+                                               af_metal_limits limits, af_metal_plan *plan);
 
 /* The sum of each line. Integers keep their dtype and wrap.
  * x[outside][axis][inside], out[outside][inside]
@@ -294,6 +369,9 @@ af_status af_sum_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_sum_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_sum_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_f16_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -301,6 +379,9 @@ af_status af_sum_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_sum_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_sum_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_i32_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -308,6 +389,9 @@ af_status af_sum_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 af_status af_sum_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
                                         size_t x_stride, af_metal_limits limits,
                                         af_metal_plan *plan);
+af_status af_sum_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
+                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
 

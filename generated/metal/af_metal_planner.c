@@ -193,51 +193,23 @@ static planner begin(const af_metal_op *op, const void *params, af_metal_limits 
     return (planner){op, params, max_threads, af_power_below(limits.simd_width), plan};
 }
 
-af_status af_metal_plan_strided(const af_metal_op *op, size_t outside, size_t axis, size_t inside,
-        const size_t *strides, const void *params, af_metal_limits limits, af_metal_plan *plan) {
+af_status af_metal_make_plan(const af_metal_op *op, const af_shape *shape, const void *params,
+        af_metal_limits limits, af_metal_plan *plan) {
+    if (shape->status != AF_OK) return shape->status;
+    if (!plan || !limits.max_threads || !limits.simd_width) return AF_INVALID;
+    const planner p = begin(op, params, limits, plan);
     af_layout layout;
-    uint32_t empty;
-    if (!plan || !limits.max_threads || !limits.simd_width ||
-        af_strided_layout(&layout, &empty, &op->signature, outside, axis, inside, strides) !=
-            AF_OK) {
-        return AF_INVALID;
-    }
-    const planner p = begin(op, params, limits, plan);
-    plan_layout(&p, &layout);
-    return AF_OK;
-}
-
-/* One thread for each position of the last block of channels. */
-static void plan_padding(const planner *p, const af_c4 *c4) {
-    const size_t channels = c4->extent[AF_CHANNELS];
-    if (!p->op->padding || channels % 4 == 0 || c4->plane == 0 || c4->extent[AF_BATCH] == 0) return;
-    af_layout layout = {.lines = {.rank = 2, .extent = {c4->extent[AF_BATCH], c4->plane}},
-                        .axis = {.rank = 2}};
-    for (size_t t = 0; t < p->op->signature.count; t++) {
-        layout.origin[t] = (ptrdiff_t)(channels / 4 * c4->block_step);
-        layout.lines.stride[0][t] = (ptrdiff_t)c4->batch_step;
-        layout.lines.stride[1][t] = 4;
-    }
-    launch head = describe(&layout);
-    head.used_lanes = (uint32_t)(channels % 4);
-    const size_t threads = set_box(p, &head, 1, 1);
-    add_dispatch(p, p->op->padding, threads, &head, &layout);
-}
-
-af_status af_metal_plan_c4(const af_metal_op *op, const size_t *shape, size_t rank, size_t axis,
-        af_c4_order order, const void *params, af_metal_limits limits, af_metal_plan *plan) {
-    af_c4 c4;
-    uint32_t empty;
-    if (!plan || !limits.max_threads || !limits.simd_width ||
-        af_c4_shape(&c4, &empty, &op->signature, shape, rank, axis, order) != AF_OK) {
-        return AF_INVALID;
-    }
-    const planner p = begin(op, params, limits, plan);
-    for (int last_block = 0; last_block < 2; last_block++) {
-        af_layout layout;
-        af_c4_layout(&layout, &c4, &op->signature, last_block);
+    for (int part = AF_WHOLE; part <= (shape->lanes ? AF_REST : AF_WHOLE); part++) {
+        if (!af_metal_lay_out(&layout, shape, &op->signature, (af_part)part)) return AF_UNSUPPORTED;
+        if (layout.lines.rank > 5 || (layout.axis.extent[0] > 1 && !shape->lanes)) return AF_UNSUPPORTED;
         plan_layout(&p, &layout);
     }
-    plan_padding(&p, &c4);
+    if (!shape->lanes || !op->padding) return AF_OK;
+    af_metal_lay_out(&layout, shape, &op->signature, AF_PADDING);
+    if (af_nest_size(&layout.lines) == 0) return AF_OK;
+    launch head = describe(&layout);
+    head.used_lanes = (uint32_t)(4 - layout.count);
+    for (size_t t = 0; t < op->signature.count; t++) layout.origin[t] -= head.used_lanes;
+    add_dispatch(&p, op->padding, set_box(&p, &head, 1, 1), &head, &layout);
     return AF_OK;
 }

@@ -11,7 +11,5 @@ typedef struct {
     af_metal_table tables[4]; /* within the op's params */
 } af_metal_op;
 
-af_status af_metal_plan_strided(const af_metal_op *op, size_t outside, size_t axis, size_t inside,
-        const size_t *strides, const void *params, af_metal_limits limits, af_metal_plan *plan);
-af_status af_metal_plan_c4(const af_metal_op *op, const size_t *shape, size_t rank, size_t axis,
-        af_c4_order order, const void *params, af_metal_limits limits, af_metal_plan *plan);
+af_status af_metal_make_plan(const af_metal_op *op, const af_shape *shape, const void *params,
+        af_metal_limits limits, af_metal_plan *plan);

@@ -20,7 +20,7 @@ struct Line {
     constant Params *params;
     device const float *in_x_at;
     device uchar *out_at;
-    bool all_1;
+    bool all;
 };
 
 struct Element {
@@ -39,24 +39,22 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // all
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 4096 };
-    struct State { bool all_1; };
+    struct State { bool all; };
     static State init(thread const Line &line) { return State{true}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.all_1 && (e.in_x != 0.0f)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{a.all && (element.in_x != 0.0f)};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.all_1 && b.all_1};
-    }
-    static void finish(thread Line &line, State s) { line.all_1 = s.all_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.all_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.all && b.all}; }
+    static void finish(thread Line &line, State s) { line.all = s.all; }
+    static af::Words<words> pack(State s) { return {{uint(s.all)}}; }
     static State unpack(af::Words<words> w) { return State{w.at[0] != 0}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = uchar(line.all_1);
+    line.out_at[0] = uchar(line.all);
 }
 
 }  // namespace af_all_f32
@@ -97,7 +95,7 @@ struct Line {
     constant Params *params;
     device const half *in_x_at;
     device uchar *out_at;
-    bool all_1;
+    bool all;
 };
 
 struct Element {
@@ -116,24 +114,22 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // all
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 4096 };
-    struct State { bool all_1; };
+    struct State { bool all; };
     static State init(thread const Line &line) { return State{true}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{float(line.in_x_at[offset(line, 0, i)])};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.all_1 && (e.in_x != 0.0f)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{a.all && (element.in_x != 0.0f)};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.all_1 && b.all_1};
-    }
-    static void finish(thread Line &line, State s) { line.all_1 = s.all_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.all_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.all && b.all}; }
+    static void finish(thread Line &line, State s) { line.all = s.all; }
+    static af::Words<words> pack(State s) { return {{uint(s.all)}}; }
     static State unpack(af::Words<words> w) { return State{w.at[0] != 0}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = uchar(line.all_1);
+    line.out_at[0] = uchar(line.all);
 }
 
 }  // namespace af_all_f16
@@ -174,7 +170,7 @@ struct Line {
     constant Params *params;
     device const int *in_x_at;
     device uchar *out_at;
-    bool all_1;
+    bool all;
 };
 
 struct Element {
@@ -193,24 +189,22 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // all
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 4096 };
-    struct State { bool all_1; };
+    struct State { bool all; };
     static State init(thread const Line &line) { return State{true}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.all_1 && (e.in_x != 0)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{a.all && (element.in_x != 0)};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.all_1 && b.all_1};
-    }
-    static void finish(thread Line &line, State s) { line.all_1 = s.all_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.all_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.all && b.all}; }
+    static void finish(thread Line &line, State s) { line.all = s.all; }
+    static af::Words<words> pack(State s) { return {{uint(s.all)}}; }
     static State unpack(af::Words<words> w) { return State{w.at[0] != 0}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = uchar(line.all_1);
+    line.out_at[0] = uchar(line.all);
 }
 
 }  // namespace af_all_i32

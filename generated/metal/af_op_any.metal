@@ -20,7 +20,7 @@ struct Line {
     constant Params *params;
     device const float *in_x_at;
     device uchar *out_at;
-    bool any_1;
+    bool any;
 };
 
 struct Element {
@@ -39,24 +39,22 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // any
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 4096 };
-    struct State { bool any_1; };
+    struct State { bool any; };
     static State init(thread const Line &line) { return State{false}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.any_1 || (e.in_x != 0.0f)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{a.any || (element.in_x != 0.0f)};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.any_1 || b.any_1};
-    }
-    static void finish(thread Line &line, State s) { line.any_1 = s.any_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.any_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.any || b.any}; }
+    static void finish(thread Line &line, State s) { line.any = s.any; }
+    static af::Words<words> pack(State s) { return {{uint(s.any)}}; }
     static State unpack(af::Words<words> w) { return State{w.at[0] != 0}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = uchar(line.any_1);
+    line.out_at[0] = uchar(line.any);
 }
 
 }  // namespace af_any_f32
@@ -97,7 +95,7 @@ struct Line {
     constant Params *params;
     device const half *in_x_at;
     device uchar *out_at;
-    bool any_1;
+    bool any;
 };
 
 struct Element {
@@ -116,24 +114,22 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // any
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 4096 };
-    struct State { bool any_1; };
+    struct State { bool any; };
     static State init(thread const Line &line) { return State{false}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{float(line.in_x_at[offset(line, 0, i)])};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.any_1 || (e.in_x != 0.0f)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{a.any || (element.in_x != 0.0f)};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.any_1 || b.any_1};
-    }
-    static void finish(thread Line &line, State s) { line.any_1 = s.any_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.any_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.any || b.any}; }
+    static void finish(thread Line &line, State s) { line.any = s.any; }
+    static af::Words<words> pack(State s) { return {{uint(s.any)}}; }
     static State unpack(af::Words<words> w) { return State{w.at[0] != 0}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = uchar(line.any_1);
+    line.out_at[0] = uchar(line.any);
 }
 
 }  // namespace af_any_f16
@@ -174,7 +170,7 @@ struct Line {
     constant Params *params;
     device const int *in_x_at;
     device uchar *out_at;
-    bool any_1;
+    bool any;
 };
 
 struct Element {
@@ -193,24 +189,22 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // any
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 4096 };
-    struct State { bool any_1; };
+    struct State { bool any; };
     static State init(thread const Line &line) { return State{false}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.any_1 || (e.in_x != 0)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{a.any || (element.in_x != 0)};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.any_1 || b.any_1};
-    }
-    static void finish(thread Line &line, State s) { line.any_1 = s.any_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.any_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.any || b.any}; }
+    static void finish(thread Line &line, State s) { line.any = s.any; }
+    static af::Words<words> pack(State s) { return {{uint(s.any)}}; }
     static State unpack(af::Words<words> w) { return State{w.at[0] != 0}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = uchar(line.any_1);
+    line.out_at[0] = uchar(line.any);
 }
 
 }  // namespace af_any_i32

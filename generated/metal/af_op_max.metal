@@ -21,8 +21,8 @@ struct Line {
     constant Params *params;
     device const float *in_x_at;
     device float *out_at;
-    float max_1;
-    bool max_2;
+    float max;
+    bool no_nan;
 };
 
 struct Element {
@@ -41,29 +41,31 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // max
 struct Pass1 {
     enum : uint { number = 1, words = 2, run = 4096 };
-    struct State { float max_1; bool max_2; };
+    struct State { float max; bool no_nan; };
     static State init(thread const Line &line) { return State{-INFINITY, true}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::max_fast(a.max_1, e.in_x), a.max_2 && (e.in_x == e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::max_fast(a.max, element.in_x), a.no_nan && (element.in_x == element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::max_fast(a.max_1, b.max_1), a.max_2 && b.max_2};
+        return State{af::max_fast(a.max, b.max), a.no_nan && b.no_nan};
     }
     static void finish(thread Line &line, State s) {
-        line.max_1 = s.max_1;
-        line.max_2 = s.max_2;
+        line.max = s.max;
+        line.no_nan = s.no_nan;
     }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.max_1), uint(s.max_2)}}; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.max), uint(s.no_nan)}}; }
     static State unpack(af::Words<words> w) {
         return State{as_type<float>(w.at[0]), w.at[1] != 0};
     }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = line.max_2 ? line.max_1 : NAN;
+    /* NaN if the line had one. */
+    const float t0 = line.no_nan ? line.max : NAN;
+    line.out_at[0] = t0;
 }
 
 }  // namespace af_max_f32
@@ -104,8 +106,8 @@ struct Line {
     constant Params *params;
     device const half *in_x_at;
     device half *out_at;
-    float max_1;
-    bool max_2;
+    float max;
+    bool no_nan;
 };
 
 struct Element {
@@ -124,29 +126,31 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // max
 struct Pass1 {
     enum : uint { number = 1, words = 2, run = 4096 };
-    struct State { float max_1; bool max_2; };
+    struct State { float max; bool no_nan; };
     static State init(thread const Line &line) { return State{-INFINITY, true}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{float(line.in_x_at[offset(line, 0, i)])};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::max_fast(a.max_1, e.in_x), a.max_2 && (e.in_x == e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::max_fast(a.max, element.in_x), a.no_nan && (element.in_x == element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::max_fast(a.max_1, b.max_1), a.max_2 && b.max_2};
+        return State{af::max_fast(a.max, b.max), a.no_nan && b.no_nan};
     }
     static void finish(thread Line &line, State s) {
-        line.max_1 = s.max_1;
-        line.max_2 = s.max_2;
+        line.max = s.max;
+        line.no_nan = s.no_nan;
     }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.max_1), uint(s.max_2)}}; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.max), uint(s.no_nan)}}; }
     static State unpack(af::Words<words> w) {
         return State{as_type<float>(w.at[0]), w.at[1] != 0};
     }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = half(line.max_2 ? line.max_1 : NAN);
+    /* NaN if the line had one. */
+    const float t0 = line.no_nan ? line.max : NAN;
+    line.out_at[0] = half(t0);
 }
 
 }  // namespace af_max_f16
@@ -187,7 +191,7 @@ struct Line {
     constant Params *params;
     device const int *in_x_at;
     device int *out_at;
-    int max_1;
+    int max;
 };
 
 struct Element {
@@ -206,24 +210,24 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // max
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 4096 };
-    struct State { int max_1; };
+    struct State { int max; };
     static State init(thread const Line &line) { return State{(-2147483647 - 1)}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::maximum(a.max_1, e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::maximum(a.max, element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::maximum(a.max_1, b.max_1)};
+        return State{af::maximum(a.max, b.max)};
     }
-    static void finish(thread Line &line, State s) { line.max_1 = s.max_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.max_1)}}; }
+    static void finish(thread Line &line, State s) { line.max = s.max; }
+    static af::Words<words> pack(State s) { return {{uint(s.max)}}; }
     static State unpack(af::Words<words> w) { return State{int(w.at[0])}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = line.max_1;
+    line.out_at[0] = line.max;
 }
 
 }  // namespace af_max_i32

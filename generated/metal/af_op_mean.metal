@@ -14,7 +14,7 @@ namespace af_mean_f32 {
 struct Params {
     af::Launch launch;
     af::Steps steps[2];
-    float uniform_1;
+    float count;
 };
 
 // Where one line is in each tensor, and the values that are constant on it.
@@ -23,7 +23,7 @@ struct Line {
     constant Params *params;
     device const float *in_x_at;
     device float *out_at;
-    float sum_1;
+    float sum;
 };
 
 struct Element {
@@ -42,24 +42,22 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // sum
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 8 };
-    struct State { float sum_1; };
+    struct State { float sum; };
     static State init(thread const Line &line) { return State{0.0f}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.sum_1 + e.in_x};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{a.sum + element.in_x};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.sum_1 + b.sum_1};
-    }
-    static void finish(thread Line &line, State s) { line.sum_1 = s.sum_1; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.sum + b.sum}; }
+    static void finish(thread Line &line, State s) { line.sum = s.sum; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum)}}; }
     static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = line.sum_1 / line.params->uniform_1;
+    line.out_at[0] = line.sum / line.params->count;
 }
 
 }  // namespace af_mean_f32
@@ -92,7 +90,7 @@ namespace af_mean_f16 {
 struct Params {
     af::Launch launch;
     af::Steps steps[2];
-    float uniform_1;
+    float count;
 };
 
 // Where one line is in each tensor, and the values that are constant on it.
@@ -101,7 +99,7 @@ struct Line {
     constant Params *params;
     device const half *in_x_at;
     device half *out_at;
-    float sum_1;
+    float sum;
 };
 
 struct Element {
@@ -120,24 +118,22 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // sum
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 8 };
-    struct State { float sum_1; };
+    struct State { float sum; };
     static State init(thread const Line &line) { return State{0.0f}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{float(line.in_x_at[offset(line, 0, i)])};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.sum_1 + e.in_x};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{a.sum + element.in_x};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.sum_1 + b.sum_1};
-    }
-    static void finish(thread Line &line, State s) { line.sum_1 = s.sum_1; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.sum + b.sum}; }
+    static void finish(thread Line &line, State s) { line.sum = s.sum; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum)}}; }
     static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = half(line.sum_1 / line.params->uniform_1);
+    line.out_at[0] = half(line.sum / line.params->count);
 }
 
 }  // namespace af_mean_f16
@@ -170,10 +166,10 @@ namespace af_mean_i32 {
 struct Params {
     af::Launch launch;
     af::Steps steps[2];
-    int uniform_1;
-    int uniform_2;
-    long uniform_3;
-    long uniform_4;
+    int eq_count;
+    int eq_count_2;
+    long count_value_value;
+    long count;
 };
 
 // Where one line is in each tensor, and the values that are constant on it.
@@ -182,7 +178,7 @@ struct Line {
     constant Params *params;
     device const int *in_x_at;
     device int *out_at;
-    long sum_1;
+    long sum;
 };
 
 struct Element {
@@ -201,27 +197,27 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // sum
 struct Pass1 {
     enum : uint { number = 1, words = 2, run = 4096 };
-    struct State { long sum_1; };
+    struct State { long sum; };
     static State init(thread const Line &line) { return State{0L}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::add(a.sum_1, long(e.in_x))};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::add(a.sum, long(element.in_x))};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::add(a.sum_1, b.sum_1)};
+        return State{af::add(a.sum, b.sum)};
     }
-    static void finish(thread Line &line, State s) { line.sum_1 = s.sum_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.sum_1), uint(s.sum_1 >> 32)}}; }
+    static void finish(thread Line &line, State s) { line.sum = s.sum; }
+    static af::Words<words> pack(State s) { return {{uint(s.sum), uint(s.sum >> 32)}}; }
     static State unpack(af::Words<words> w) { return State{af::from_words(w.at[0], w.at[1])}; }
 };
 
 inline void emit(thread const Line &line) {
-    const long t0 = bool(line.params->uniform_2) ? 0L : af::floordiv(line.sum_1, line.params->uniform_3);
-    const long t1 = bool(line.params->uniform_1) ? af::neg(line.sum_1) : t0;
-    const bool t2 = line.sum_1 != af::mul(t1, line.params->uniform_4);
-    line.out_at[0] = int(((t1 < 0L) && t2) ? af::add(t1, 1L) : t1);
+    const long t0 = af::floordiv(line.sum, line.params->count_value_value);
+    const long t1 = bool(line.params->eq_count) ? af::neg(line.sum) : (bool(line.params->eq_count_2) ? 0L : t0);
+    const bool t2 = (t1 < 0L) && (line.sum != af::mul(t1, line.params->count));
+    line.out_at[0] = int(t2 ? af::add(t1, 1L) : t1);
 }
 
 }  // namespace af_mean_i32

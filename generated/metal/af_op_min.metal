@@ -21,8 +21,8 @@ struct Line {
     constant Params *params;
     device const float *in_x_at;
     device float *out_at;
-    float min_1;
-    bool min_2;
+    float min;
+    bool no_nan;
 };
 
 struct Element {
@@ -41,29 +41,31 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // min
 struct Pass1 {
     enum : uint { number = 1, words = 2, run = 4096 };
-    struct State { float min_1; bool min_2; };
+    struct State { float min; bool no_nan; };
     static State init(thread const Line &line) { return State{INFINITY, true}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::min_fast(a.min_1, e.in_x), a.min_2 && (e.in_x == e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::min_fast(a.min, element.in_x), a.no_nan && (element.in_x == element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::min_fast(a.min_1, b.min_1), a.min_2 && b.min_2};
+        return State{af::min_fast(a.min, b.min), a.no_nan && b.no_nan};
     }
     static void finish(thread Line &line, State s) {
-        line.min_1 = s.min_1;
-        line.min_2 = s.min_2;
+        line.min = s.min;
+        line.no_nan = s.no_nan;
     }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.min_1), uint(s.min_2)}}; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.min), uint(s.no_nan)}}; }
     static State unpack(af::Words<words> w) {
         return State{as_type<float>(w.at[0]), w.at[1] != 0};
     }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = line.min_2 ? line.min_1 : NAN;
+    /* NaN if the line had one. */
+    const float t0 = line.no_nan ? line.min : NAN;
+    line.out_at[0] = t0;
 }
 
 }  // namespace af_min_f32
@@ -104,8 +106,8 @@ struct Line {
     constant Params *params;
     device const half *in_x_at;
     device half *out_at;
-    float min_1;
-    bool min_2;
+    float min;
+    bool no_nan;
 };
 
 struct Element {
@@ -124,29 +126,31 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // min
 struct Pass1 {
     enum : uint { number = 1, words = 2, run = 4096 };
-    struct State { float min_1; bool min_2; };
+    struct State { float min; bool no_nan; };
     static State init(thread const Line &line) { return State{INFINITY, true}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{float(line.in_x_at[offset(line, 0, i)])};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::min_fast(a.min_1, e.in_x), a.min_2 && (e.in_x == e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::min_fast(a.min, element.in_x), a.no_nan && (element.in_x == element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::min_fast(a.min_1, b.min_1), a.min_2 && b.min_2};
+        return State{af::min_fast(a.min, b.min), a.no_nan && b.no_nan};
     }
     static void finish(thread Line &line, State s) {
-        line.min_1 = s.min_1;
-        line.min_2 = s.min_2;
+        line.min = s.min;
+        line.no_nan = s.no_nan;
     }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.min_1), uint(s.min_2)}}; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.min), uint(s.no_nan)}}; }
     static State unpack(af::Words<words> w) {
         return State{as_type<float>(w.at[0]), w.at[1] != 0};
     }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = half(line.min_2 ? line.min_1 : NAN);
+    /* NaN if the line had one. */
+    const float t0 = line.no_nan ? line.min : NAN;
+    line.out_at[0] = half(t0);
 }
 
 }  // namespace af_min_f16
@@ -187,7 +191,7 @@ struct Line {
     constant Params *params;
     device const int *in_x_at;
     device int *out_at;
-    int min_1;
+    int min;
 };
 
 struct Element {
@@ -206,24 +210,24 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // min
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 4096 };
-    struct State { int min_1; };
+    struct State { int min; };
     static State init(thread const Line &line) { return State{2147483647}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::minimum(a.min_1, e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::minimum(a.min, element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::minimum(a.min_1, b.min_1)};
+        return State{af::minimum(a.min, b.min)};
     }
-    static void finish(thread Line &line, State s) { line.min_1 = s.min_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.min_1)}}; }
+    static void finish(thread Line &line, State s) { line.min = s.min; }
+    static af::Words<words> pack(State s) { return {{uint(s.min)}}; }
     static State unpack(af::Words<words> w) { return State{int(w.at[0])}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = line.min_1;
+    line.out_at[0] = line.min;
 }
 
 }  // namespace af_min_i32

@@ -20,7 +20,7 @@ struct Line {
     constant Params *params;
     device const float *in_x_at;
     device float *out_at;
-    float prod_1;
+    float prod;
 };
 
 struct Element {
@@ -39,24 +39,24 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // prod
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 8 };
-    struct State { float prod_1; };
+    struct State { float prod; };
     static State init(thread const Line &line) { return State{1.0f}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::mul(a.prod_1, e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::mul(a.prod, element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::mul(a.prod_1, b.prod_1)};
+        return State{af::mul(a.prod, b.prod)};
     }
-    static void finish(thread Line &line, State s) { line.prod_1 = s.prod_1; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.prod_1)}}; }
+    static void finish(thread Line &line, State s) { line.prod = s.prod; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.prod)}}; }
     static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = line.prod_1;
+    line.out_at[0] = line.prod;
 }
 
 }  // namespace af_prod_f32
@@ -97,7 +97,7 @@ struct Line {
     constant Params *params;
     device const half *in_x_at;
     device half *out_at;
-    float prod_1;
+    float prod;
 };
 
 struct Element {
@@ -116,24 +116,24 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // prod
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 8 };
-    struct State { float prod_1; };
+    struct State { float prod; };
     static State init(thread const Line &line) { return State{1.0f}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{float(line.in_x_at[offset(line, 0, i)])};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::mul(a.prod_1, e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::mul(a.prod, element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::mul(a.prod_1, b.prod_1)};
+        return State{af::mul(a.prod, b.prod)};
     }
-    static void finish(thread Line &line, State s) { line.prod_1 = s.prod_1; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.prod_1)}}; }
+    static void finish(thread Line &line, State s) { line.prod = s.prod; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.prod)}}; }
     static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = half(line.prod_1);
+    line.out_at[0] = half(line.prod);
 }
 
 }  // namespace af_prod_f16
@@ -174,7 +174,7 @@ struct Line {
     constant Params *params;
     device const int *in_x_at;
     device int *out_at;
-    int prod_1;
+    int prod;
 };
 
 struct Element {
@@ -193,24 +193,24 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // prod
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 4096 };
-    struct State { int prod_1; };
+    struct State { int prod; };
     static State init(thread const Line &line) { return State{1}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::mul(a.prod_1, e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::mul(a.prod, element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::mul(a.prod_1, b.prod_1)};
+        return State{af::mul(a.prod, b.prod)};
     }
-    static void finish(thread Line &line, State s) { line.prod_1 = s.prod_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.prod_1)}}; }
+    static void finish(thread Line &line, State s) { line.prod = s.prod; }
+    static af::Words<words> pack(State s) { return {{uint(s.prod)}}; }
     static State unpack(af::Words<words> w) { return State{int(w.at[0])}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = line.prod_1;
+    line.out_at[0] = line.prod;
 }
 
 }  // namespace af_prod_i32

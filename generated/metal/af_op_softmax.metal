@@ -21,8 +21,8 @@ struct Line {
     constant Params *params;
     device const float *in_x_at;
     device float *out_at;
-    float value_1;
-    float value_2;
+    float max_value;
+    float inverse_sum;
 };
 
 struct Element {
@@ -41,19 +41,23 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // max
 struct Pass1 {
     enum : uint { number = 1, words = 2, run = 4096 };
-    struct State { float max_1; bool max_2; };
+    struct State { float max; bool no_nan; };
     static State init(thread const Line &line) { return State{-INFINITY, true}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::max_fast(a.max_1, e.in_x), a.max_2 && (e.in_x == e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::max_fast(a.max, element.in_x), a.no_nan && (element.in_x == element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::max_fast(a.max_1, b.max_1), a.max_2 && b.max_2};
+        return State{af::max_fast(a.max, b.max), a.no_nan && b.no_nan};
     }
-    static void finish(thread Line &line, State s) { line.value_1 = s.max_2 ? s.max_1 : NAN; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.max_1), uint(s.max_2)}}; }
+    static void finish(thread Line &line, State s) {
+        /* NaN if the line had one. */
+        const float max_value = s.no_nan ? s.max : NAN;
+        line.max_value = max_value;
+    }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.max), uint(s.no_nan)}}; }
     static State unpack(af::Words<words> w) {
         return State{as_type<float>(w.at[0]), w.at[1] != 0};
     }
@@ -62,24 +66,24 @@ struct Pass1 {
 // sum
 struct Pass2 {
     enum : uint { number = 2, words = 1, run = 8 };
-    struct State { float sum_1; };
+    struct State { float sum; };
     static State init(thread const Line &line) { return State{0.0f}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.sum_1 + precise::exp(e.in_x - line.value_1)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        const float e = precise::exp(element.in_x - line.max_value);
+        return State{a.sum + e};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.sum_1 + b.sum_1};
-    }
-    static void finish(thread Line &line, State s) { line.value_2 = 1.0f / s.sum_1; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.sum + b.sum}; }
+    static void finish(thread Line &line, State s) { line.inverse_sum = 1.0f / s.sum; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum)}}; }
     static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
 };
 
-inline void store(thread const Line &line, Element e, ulong i) {
-    line.out_at[offset(line, 1, i)] = af::mul(precise::exp(e.in_x - line.value_1), line.value_2);
+inline void store(thread const Line &line, Element element, ulong i) {
+    const float e = precise::exp(element.in_x - line.max_value);
+    line.out_at[offset(line, 1, i)] = af::mul(e, line.inverse_sum);
 }
 
 struct Held {
@@ -181,8 +185,8 @@ struct Line {
     constant Params *params;
     device const half *in_x_at;
     device half *out_at;
-    float value_1;
-    float value_2;
+    float max_value;
+    float inverse_sum;
 };
 
 struct Element {
@@ -201,19 +205,23 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // max
 struct Pass1 {
     enum : uint { number = 1, words = 2, run = 4096 };
-    struct State { float max_1; bool max_2; };
+    struct State { float max; bool no_nan; };
     static State init(thread const Line &line) { return State{-INFINITY, true}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{float(line.in_x_at[offset(line, 0, i)])};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::max_fast(a.max_1, e.in_x), a.max_2 && (e.in_x == e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::max_fast(a.max, element.in_x), a.no_nan && (element.in_x == element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::max_fast(a.max_1, b.max_1), a.max_2 && b.max_2};
+        return State{af::max_fast(a.max, b.max), a.no_nan && b.no_nan};
     }
-    static void finish(thread Line &line, State s) { line.value_1 = s.max_2 ? s.max_1 : NAN; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.max_1), uint(s.max_2)}}; }
+    static void finish(thread Line &line, State s) {
+        /* NaN if the line had one. */
+        const float max_value = s.no_nan ? s.max : NAN;
+        line.max_value = max_value;
+    }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.max), uint(s.no_nan)}}; }
     static State unpack(af::Words<words> w) {
         return State{as_type<float>(w.at[0]), w.at[1] != 0};
     }
@@ -222,24 +230,24 @@ struct Pass1 {
 // sum
 struct Pass2 {
     enum : uint { number = 2, words = 1, run = 8 };
-    struct State { float sum_1; };
+    struct State { float sum; };
     static State init(thread const Line &line) { return State{0.0f}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{float(line.in_x_at[offset(line, 0, i)])};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.sum_1 + precise::exp(e.in_x - line.value_1)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        const float e = precise::exp(element.in_x - line.max_value);
+        return State{a.sum + e};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.sum_1 + b.sum_1};
-    }
-    static void finish(thread Line &line, State s) { line.value_2 = 1.0f / s.sum_1; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.sum + b.sum}; }
+    static void finish(thread Line &line, State s) { line.inverse_sum = 1.0f / s.sum; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum)}}; }
     static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
 };
 
-inline void store(thread const Line &line, Element e, ulong i) {
-    line.out_at[offset(line, 1, i)] = half(af::mul(precise::exp(e.in_x - line.value_1), line.value_2));
+inline void store(thread const Line &line, Element element, ulong i) {
+    const float e = precise::exp(element.in_x - line.max_value);
+    line.out_at[offset(line, 1, i)] = half(af::mul(e, line.inverse_sum));
 }
 
 struct Held {

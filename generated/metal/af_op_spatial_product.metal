@@ -42,8 +42,8 @@ inline void start(thread Line &line) {
     line.in_mask = line.in_mask_at[0];
 }
 
-inline void store(thread const Line &line, Element e, ulong i) {
-    line.out_at[offset(line, 2, i)] = af::mul(e.in_x, line.in_mask);
+inline void store(thread const Line &line, Element element, ulong i) {
+    line.out_at[offset(line, 2, i)] = af::mul(element.in_x, line.in_mask);
 }
 
 }  // namespace af_spatial_product_f32
@@ -105,8 +105,8 @@ inline void start(thread Line &line) {
     line.in_mask = float(line.in_mask_at[0]);
 }
 
-inline void store(thread const Line &line, Element e, ulong i) {
-    line.out_at[offset(line, 2, i)] = half(af::mul(e.in_x, line.in_mask));
+inline void store(thread const Line &line, Element element, ulong i) {
+    line.out_at[offset(line, 2, i)] = half(af::mul(element.in_x, line.in_mask));
 }
 
 }  // namespace af_spatial_product_f16
@@ -168,8 +168,8 @@ inline void start(thread Line &line) {
     line.in_mask = line.in_mask_at[0];
 }
 
-inline void store(thread const Line &line, Element e, ulong i) {
-    line.out_at[offset(line, 2, i)] = af::mul(e.in_x, line.in_mask);
+inline void store(thread const Line &line, Element element, ulong i) {
+    line.out_at[offset(line, 2, i)] = af::mul(element.in_x, line.in_mask);
 }
 
 }  // namespace af_spatial_product_i32

@@ -20,7 +20,7 @@ struct Line {
     constant Params *params;
     device const float *in_x_at;
     device float *out_at;
-    float sum_1;
+    float sum;
 };
 
 struct Element {
@@ -39,24 +39,22 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // sum
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 8 };
-    struct State { float sum_1; };
+    struct State { float sum; };
     static State init(thread const Line &line) { return State{0.0f}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.sum_1 + e.in_x};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{a.sum + element.in_x};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.sum_1 + b.sum_1};
-    }
-    static void finish(thread Line &line, State s) { line.sum_1 = s.sum_1; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.sum + b.sum}; }
+    static void finish(thread Line &line, State s) { line.sum = s.sum; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum)}}; }
     static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = line.sum_1;
+    line.out_at[0] = line.sum;
 }
 
 }  // namespace af_sum_f32
@@ -97,7 +95,7 @@ struct Line {
     constant Params *params;
     device const half *in_x_at;
     device half *out_at;
-    float sum_1;
+    float sum;
 };
 
 struct Element {
@@ -116,24 +114,22 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // sum
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 8 };
-    struct State { float sum_1; };
+    struct State { float sum; };
     static State init(thread const Line &line) { return State{0.0f}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{float(line.in_x_at[offset(line, 0, i)])};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{a.sum_1 + e.in_x};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{a.sum + element.in_x};
     }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{a.sum_1 + b.sum_1};
-    }
-    static void finish(thread Line &line, State s) { line.sum_1 = s.sum_1; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum_1)}}; }
+    static State merge(thread const Line &line, State a, State b) { return State{a.sum + b.sum}; }
+    static void finish(thread Line &line, State s) { line.sum = s.sum; }
+    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum)}}; }
     static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = half(line.sum_1);
+    line.out_at[0] = half(line.sum);
 }
 
 }  // namespace af_sum_f16
@@ -174,7 +170,7 @@ struct Line {
     constant Params *params;
     device const int *in_x_at;
     device int *out_at;
-    int sum_1;
+    int sum;
 };
 
 struct Element {
@@ -193,24 +189,24 @@ inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
 // sum
 struct Pass1 {
     enum : uint { number = 1, words = 1, run = 4096 };
-    struct State { int sum_1; };
+    struct State { int sum; };
     static State init(thread const Line &line) { return State{0}; }
     static Element load(thread const Line &line, ulong i) {
         return Element{line.in_x_at[offset(line, 0, i)]};
     }
-    static State step(thread const Line &line, State a, Element e, ulong i) {
-        return State{af::add(a.sum_1, e.in_x)};
+    static State step(thread const Line &line, State a, Element element, ulong i) {
+        return State{af::add(a.sum, element.in_x)};
     }
     static State merge(thread const Line &line, State a, State b) {
-        return State{af::add(a.sum_1, b.sum_1)};
+        return State{af::add(a.sum, b.sum)};
     }
-    static void finish(thread Line &line, State s) { line.sum_1 = s.sum_1; }
-    static af::Words<words> pack(State s) { return {{uint(s.sum_1)}}; }
+    static void finish(thread Line &line, State s) { line.sum = s.sum; }
+    static af::Words<words> pack(State s) { return {{uint(s.sum)}}; }
     static State unpack(af::Words<words> w) { return State{int(w.at[0])}; }
 };
 
 inline void emit(thread const Line &line) {
-    line.out_at[0] = line.sum_1;
+    line.out_at[0] = line.sum;
 }
 
 }  // namespace af_sum_i32

@@ -141,7 +141,7 @@ def test_the_self_test_notices_a_broken_kernel(out):
     sources = generate(ROOT / "examples/demo/margin.py", out, "--self-test", "--targets", "scalar")
     build = ["cc", f"-I{out}/c", *sources, out / "test/af_self_test.c", "-lm", "-pthread"]
     run(*build, "-o", out / "good")
-    assert run(out / "good") == "5 passed, 0 failed\n"
+    assert run(out / "good") == "6 passed, 0 failed\n"
     kernel = out / "c/af_op_margin.inc"
     kernel.write_text(kernel.read_text().replace("sub_f32", "add_f32"))
     run(*build, "-o", out / "bad")

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 import axisfold as af
-from axisfold.runtime.jit import default_target
+from axisfold.backends.cpu.jit import default_target
 from support import ROOT, gallery, run, write
 
 

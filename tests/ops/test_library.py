@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import axisfold as af
-from axisfold.codegen.metal_kernel import uses_f64
-from axisfold.runtime.jit import default_target, runnable_targets
-from axisfold.runtime.metal.strict import check_strictly
+from axisfold.backends.cpu.jit import default_target, runnable_targets
+from axisfold.backends.gpu.kernel import uses_f64
+from axisfold.backends.metal.strict import check_strictly
 from axisfold.verification.cases import Case, cases_for
 from axisfold.verification.subjects import prepare
 from axisfold.verification.verify import check_program

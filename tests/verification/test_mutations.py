@@ -6,11 +6,11 @@ import re
 import pytest
 
 import axisfold as af
+from axisfold.backends.cpu import jit
+from axisfold.backends.gpu import plan
 from axisfold.language.graph import Level, rewrite, with_args
 from axisfold.lowering import rules
-from axisfold.lowering.build import make
-from axisfold.runtime import jit
-from axisfold.runtime.metal import plan
+from axisfold.lowering.nodes import make
 from support import gallery
 
 BODIES = {
@@ -24,7 +24,7 @@ BODIES = {
 # A pattern, what it becomes, and the ops in which any one such change is a fault.
 FAULTS = {
     "wrong_identity": (
-        r"(_init\d\(void\) \{\s+return \(\w+\)\{\s*splat_f32\()[^)]+",
+        r"(_init\d\(void\) \{\s+.*\s+return \(\w+\)\{\s*splat_f32\()[^)]+",
         r"\g<1>0.001f",
         "sum softmax argmax welford",
     ),
@@ -128,7 +128,7 @@ def test_a_rewrite_that_changes_a_result(rule, body, monkeypatch):
 
 def test_a_product_that_metal_may_fuse(monkeypatch):
     source = plan.metal_source
-    bare = r"af::mul\((e\.\w+), ([\w.>-]+)\)", r"\1 * \2"
+    bare = r"af::mul\((element\.\w+), ([\w.>-]+)\)", r"\1 * \2"
     monkeypatch.setattr(plan, "metal_source", lambda *given: re.sub(*bare, source(*given)))
     shifted = named("fusable", lambda x, s=0.3: x * s - af.max(x * s))
     with pytest.raises(af.VerificationError, match="as declared gives"):

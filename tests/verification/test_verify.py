@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import axisfold as af
-from axisfold.runtime import jit
-from axisfold.runtime.metal import plan
+from axisfold.backends.cpu import jit
+from axisfold.backends.gpu import plan
 from axisfold.verification import subjects
 from axisfold.verification.cases import cases_for
 from axisfold.verification.verify import check_program
@@ -120,7 +120,9 @@ def test_only_a_gpu_may_flush_subnormal_inputs(op):
 
     cases = [case for case in cases_for(program) if case.values == "special"]
     with np.errstate(invalid="ignore"):
-        gpu, cpu = check_program(program, {"metal": flushing, "scalar": flushing}, None, cases, {})
+        gpu, cpu = check_program(
+            program, {"metal-emulator": flushing, "scalar": flushing}, None, cases, {}
+        )
     assert not gpu.failure
     assert cpu.failure
 

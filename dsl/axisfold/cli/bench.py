@@ -15,6 +15,7 @@ import typer
 from rich.table import Table
 
 from axisfold import ops as built_in
+from axisfold.backends.cpu.jit import default_target
 from axisfold.callable_op import Op
 from axisfold.cli import options
 from axisfold.cli.plot import check_plot_file, plot_results
@@ -22,7 +23,6 @@ from axisfold.cli.workloads import Shape, Shapes, arguments_for, parse_shapes
 from axisfold.errors import ArgumentError
 from axisfold.language.limits import MAX_UNROLL
 from axisfold.language.program import Program
-from axisfold.runtime.jit import default_target
 
 Result = dict[str, Any]
 

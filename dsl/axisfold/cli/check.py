@@ -9,9 +9,9 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
+from axisfold.backends.metal.library import for_metal, metal_source
+from axisfold.backends.metal.strict import check_strictly
 from axisfold.cli import options
-from axisfold.codegen.metal_library import for_metal, metal_source
-from axisfold.runtime.metal.strict import check_strictly
 from axisfold.verification.cases import Case
 from axisfold.verification.subjects import chosen_subjects
 from axisfold.verification.verify import Outcome, Settings, check_ops

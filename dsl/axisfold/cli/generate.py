@@ -8,18 +8,17 @@ from typing import Annotated
 
 import typer
 
+from axisfold.backends import Language, find_language
+from axisfold.backends.building.cache import generator_files
+from axisfold.backends.cpu.targets import DEFAULT_TARGETS, find_targets
+from axisfold.backends.declaration import Declaration, check_distinct
+from axisfold.backends.names import check_library_name
 from axisfold.cli import options
 from axisfold.cli.output_folder import Changes, apply, find_changes, with_banner
-from axisfold.codegen.c_library import c_files
-from axisfold.codegen.declaration import Declaration, check_distinct
-from axisfold.codegen.metal_kernel import uses_f64
-from axisfold.codegen.metal_library import for_metal, metal_files, require_metal
-from axisfold.codegen.names import check_library_name
-from axisfold.codegen.targets import DEFAULT_TARGETS, find_targets
 from axisfold.errors import ArgumentError
-from axisfold.runtime.cache import generator_files
 from axisfold.sources import load_source, select
 from axisfold.verification.self_test import self_test_source
+from axisfold.version import __version__
 
 
 def generate(
@@ -62,14 +61,12 @@ def generate(
 ) -> None:
     """Write ops as C and Metal. Only files that changed are rewritten."""
     check_library_name(name)
-    wanted = options.listed(languages) or ["c", "metal"]
-    if unknown := [language for language in wanted if language not in ("c", "metal")]:
-        raise ArgumentError(f"unknown language {unknown[0]!r}; the languages are c and metal")
+    wanted = {each: find_language(each) for each in options.listed(languages) or ["c", "metal"]}
     if self_test and "c" not in wanted:
         raise ArgumentError("--self-test tests the C kernels, so --languages must include c")
     if depfile_target and not depfile:
         raise ArgumentError("--depfile-target needs --depfile")
-    chosen_targets = find_targets(options.listed(targets) or DEFAULT_TARGETS)
+    find_targets(options.listed(targets))
     loaded = [load_source(source) for source in sources]
     chosen = select(loaded, options.listed(ops), options.listed(dtypes))
     for skipped in sorted({*options.listed(ops)} - {each.op.name for each in chosen}):
@@ -78,10 +75,12 @@ def generate(
     check_distinct(declarations)
 
     folders = {}
-    if "c" in wanted:
-        folders["c"] = c_files(name, declarations, chosen_targets)
-    if "metal" in wanted and (supported := _metal_forms(declarations, required="c" not in wanted)):
-        folders["metal"] = metal_files(name, supported)
+    for folder, language in wanted.items():
+        if supported := _supported(language, declarations, required=len(wanted) == 1):
+            folders[folder] = language.files(name, supported, options.listed(targets))
+    first = next(iter(folders.values()))
+    header = next(iter(first))  # only this file changes with a new version
+    first[header] = f"/* axisfold {__version__} */\n{first[header]}"
     if self_test:
         folders["test"] = {f"{name}_self_test.c": self_test_source(name, declarations)}
     everything = ", ".join(dict.fromkeys(source.label for source in loaded))
@@ -112,15 +111,19 @@ def generate(
     print(f"{out}: {written} written, {unchanged} unchanged, {removed} removed")
 
 
-def _metal_forms(declarations: Sequence[Declaration], required: bool) -> list[Declaration]:
-    supported = [form for form in map(for_metal, declarations) if form]
-    if required and not supported:
-        require_metal(declarations[0])
-    if left_out := sum(uses_f64(program) for d in declarations for program in d.programs):
+def _supported(
+    language: Language, declarations: Sequence[Declaration], required: bool
+) -> list[Declaration]:
+    forms = [d._replace(programs=[*filter(language.supports, d.programs)]) for d in declarations]
+    if required and not any(form.programs for form in forms):
+        language.listing(declarations[0])  # which says why
+    if left_out := sum(
+        len(d.programs) - len(f.programs) for d, f in zip(declarations, forms, strict=True)
+    ):
         options.console(stderr=True).print(
-            f"Metal has no f64, so {left_out} kernel(s) are in C only"
+            f"{language.title} has no f64, so {left_out} kernel(s) are in C only"
         )
-    return supported
+    return [form for form in forms if form.programs]
 
 
 def _report_stale(out: Path, changes: Changes) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from axisfold.codegen.names import comment_lines
+from axisfold.backends.names import comment_lines
 from axisfold.errors import ArgumentError
 
 FOLDERS = ("c", "metal", "test")

@@ -1,26 +1,39 @@
 """axisfold show and axisfold list"""
 
+import itertools
 from typing import Annotated
 
 import typer
 from rich.syntax import Syntax
 
+from axisfold.backends.cpu.explain import cpu_plan
+from axisfold.callable_op import listing
 from axisfold.cli import options
-from axisfold.codegen.listing import listing
+from axisfold.cli.workloads import Shapes, parse_shapes
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
 from axisfold.sources import load_source, select
 
 
 def show(
     source: options.Source,
-    op: Annotated[str, typer.Argument(metavar="OP")],
+    op: Annotated[
+        str | None, typer.Argument(metavar="OP", help="Alone, it is a built-in op.")
+    ] = None,
     language: Annotated[
         str, typer.Option("--language", "--as", help="passes, c or metal.")
     ] = "passes",
     dtypes: options.Dtypes = None,
+    shapes: Shapes = None,
+    threads: Annotated[int, typer.Option(min=1, help="For the plan of a shape.")] = 1,
 ) -> None:
-    """Print an op's passes, C or Metal."""
+    """Print an op's passes or its source; with --shape, how a call is planned."""
+    source, op = (source, op) if op else ("axisfold.ops", source)
     found, _, programs = select([load_source(source)], [op], options.listed(dtypes))[0]
+    if shapes:
+        for program, shape in itertools.product(programs, parse_shapes(shapes)):
+            print(f"{program.name}, {program.dtype}, {'x'.join(map(str, shape))}")
+            print(cpu_plan(program, shape, threads))
+        return
     text = listing(found.declaration(program.dtype for program in programs), language)
     out = options.console()
     if out.is_terminal:

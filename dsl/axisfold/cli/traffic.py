@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from rich.table import Table
 
+from axisfold.backends.gpu.kernel import uses_f64
+from axisfold.backends.metal.emulator import MetalEmulator, Traffic
 from axisfold.callable_op import Op
 from axisfold.cli import options
 from axisfold.cli.workloads import Shape, Shapes, arguments_for, parse_shapes
-from axisfold.codegen.metal_kernel import uses_f64
 from axisfold.language.program import Program
-from axisfold.runtime.metal.emulator import MetalEmulator, Traffic
 
 HEADINGS = (
     "dispatches",

@@ -2,7 +2,7 @@
 
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import BOOL, F32, F64, I64, WEAK_FLOAT, WEAK_INT, DType
-from axisfold.language.graph import Level, Node, constant, node, walk
+from axisfold.language.graph import Level, Node, constant, explained, node, walk
 from axisfold.language.promotion import adopt, cast, convert, saturated, settle, unify_numbers
 
 _F32_TINY = 2.0**-126
@@ -50,7 +50,8 @@ def _by_value(op: str, a: Node, b: Node) -> Node:
     back = convert(near, WEAK_INT)
     above, below = node("lt", BOOL, back, integer), node("lt", BOOL, integer, back)
     if near.dtype.is_float:  # 2^63 has saturated on its way back
-        below = node("or", BOOL, below, node("le", BOOL, constant(2.0**63, near.dtype), near))
+        is_past = node("le", BOOL, constant(2.0**63, near.dtype), near)
+        below = node("or", BOOL, below, explained(is_past, "2^63 is above every integer"))
     if op in ("eq", "ne"):
         differs = node("or", BOOL, node("ne", BOOL, values, near), node("or", BOOL, above, below))
         return differs if op == "ne" else node("not", BOOL, differs)
@@ -72,7 +73,7 @@ def _as_half(value: Node, dtype: DType) -> Node:
     size = node("abs", dtype, rounded)
     low, high = constant(0, dtype), constant(dtype.highest, dtype)
     fits = node("and", BOOL, node("lt", BOOL, low, size), node("lt", BOOL, size, high))
-    return node("where", dtype, fits, rounded, held)
+    return explained(node("where", dtype, fits, rounded, held), f"As {dtype}, if within its range")
 
 
 def _rounded_like(literal: Node, scalar: Node) -> Node:

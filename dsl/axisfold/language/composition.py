@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import F32
@@ -12,6 +12,8 @@ from axisfold.language.program import Program, Requirement, ScalarSpec, TensorSp
 from axisfold.language.promotion import adopt, convert
 from axisfold.language.tensor import Tensor, as_node
 from axisfold.language.trace import argument_node
+
+_wider_forms: WeakKeyDictionary[Program, dict[int, Program]] = WeakKeyDictionary()
 
 
 def inlined(program: Program, arguments: Sequence[object]) -> Tensor | tuple[Tensor, ...]:
@@ -35,8 +37,7 @@ def weights_of(program: Program) -> list[TensorSpec]:
     return [s for s in program.inputs[1:] if s.dtype is program.dtype and s.dtype.is_half]
 
 
-@lru_cache(maxsize=1024)
-def with_f32_weights(program: Program, full_ones_too: bool) -> Program:
+def _with_f32_weights(program: Program, full_ones_too: bool) -> Program:
     """The same op, reading its weights as f32."""
     wider = {
         s: s._replace(dtype=F32) for s in weights_of(program) if full_ones_too or not s.is_full
@@ -49,7 +50,11 @@ def with_f32_weights(program: Program, full_ones_too: bool) -> Program:
     )
 
 
-def forms_of(program: Program) -> list[Program]:
-    """Each program that a Python call at this dtype may run."""
-    sorts = sorted({spec.is_full for spec in weights_of(program)})
-    return [program, *(with_f32_weights(program, is_full) for is_full in sorts)]
+def forms_of(program: Program) -> dict[int, Program]:
+    """Each program that a Python call at this dtype may run, by how much of it is widened."""
+    if program not in _wider_forms:
+        sorts = sorted({spec.is_full for spec in weights_of(program)})
+        _wider_forms.setdefault(
+            program, {1 + full: _with_f32_weights(program, full) for full in sorts}
+        )
+    return {0: program, **_wider_forms[program]}

@@ -2,11 +2,12 @@
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import FrameType
 
 from axisfold.language.dtypes import DType
 from axisfold.language.graph import Node
 from axisfold.language.limits import MAX_NODES
-from axisfold.language.location import Location, mistake
+from axisfold.language.location import Location, mistake, user_frame
 from axisfold.language.program import Requirement
 
 
@@ -17,7 +18,10 @@ class Trace:
     custom_folds: dict[Node, Location] = field(default_factory=dict)
     nodes: set[Node] = field(default_factory=set)
 
+    frames: dict[FrameType, None] = field(default_factory=dict)  # whose variables name values
+
     def record(self, node: Node) -> None:
+        self.frames[user_frame()] = None
         self.nodes.add(node)
         if len(self.nodes) > MAX_NODES:
             raise mistake(f"an op may have at most {MAX_NODES} operations; split this one")

@@ -39,6 +39,10 @@ class DType:
         return self.kind == "int"
 
     @property
+    def dlpack_code(self) -> int:
+        return {"i": 0, "u": 1, "f": 2}.get(self.name[0], 4 if self.is_float else 6)
+
+    @property
     def lowest(self) -> float:
         return self._limits()[0]
 

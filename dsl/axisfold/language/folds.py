@@ -7,6 +7,7 @@ from typing import Any
 
 from axisfold.language import comparisons, functions
 from axisfold.language.dtypes import BOOL, I64, WEAK_FLOAT
+from axisfold.language.graph import explained
 from axisfold.language.kinds import Combine, ReduceKind
 from axisfold.language.location import mistake
 from axisfold.language.promotion import adopt, settle
@@ -89,10 +90,12 @@ def mean(value: Operand) -> Tensor:
         return sum(value) / count
     wide = functions.cast(value, I64)
     # Long division. The sums may wrap, but what is left of each after the digits before it fits.
-    leading, *others = (wide >> 42, wide >> 21, wide) if value.dtype is I64 else (wide,)
+    shifts = (42, 21) if value.dtype is I64 else ()
+    why = "The leading bits, whose sum tells how often the whole sum wrapped"
+    leading, *others = *(Tensor(explained((wide >> by).node, why)) for by in shifts), wide
     floored = sum(leading) // count
     for part in others:
-        floored = floored << 21
+        floored = Tensor(explained((floored << 21).node, "Long division, 21 bits at a time"))
         floored = floored + (sum(part) - floored * count) // count
     inexact_below_zero = (floored < 0) & (sum(wide) != floored * count)
     return functions.cast(functions.where(inexact_below_zero, floored + 1, floored), value.dtype)

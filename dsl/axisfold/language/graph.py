@@ -106,6 +106,14 @@ def constant(value: float, dtype: DType) -> Node:
     return node("const", dtype, attr=float(rounded))
 
 
+class Note(str):
+    """As a node's attribute: a comment on constants that the user did not write."""
+
+
+def explained(value: Node, why: str) -> Node:
+    return node(value.op, value.dtype, *value.args, attr=Note(why), level=value.level)
+
+
 def state(side: str, dtypes: Sequence[DType]) -> tuple[Node, ...]:
     """Placeholders for one argument, "a" or "b", of a combine function."""
     return tuple(

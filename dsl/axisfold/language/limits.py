@@ -2,6 +2,7 @@
 
 MAX_NODES = 50_000
 MAX_TENSORS = 24  # inputs and outputs together
+MAX_DIMENSIONS = 12  # of more than one element, in a call that C takes as it is
 MAX_SCALARS = 32
 MAX_STATE_WIDTH = 16
 MAX_FOLDED_VALUES = 64  # state components, over all of an op's folds

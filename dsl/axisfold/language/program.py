@@ -1,7 +1,7 @@
 """What tracing produces: one op at one dtype."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 from functools import cached_property
@@ -59,6 +59,7 @@ class Program:
     requirements: tuple[Requirement, ...]  # one for each condition
     unroll: int | None
     packed: bool
+    names: Mapping[Node, str]  # for readers; they are no part of the fingerprint or a pickle
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -102,7 +103,7 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        fields |= {"results": (None,) * len(self.results), "conditions": ()}
+        fields |= {"results": (None,) * len(self.results), "conditions": (), "names": {}}
         return _restore, (fields, *flatten(self.roots))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import BOOL, DTYPES, F32, I64, WEAK_FLOAT, WEAK_INT, DType, find_dtype
-from axisfold.language.graph import Level, Node, constant, node, rewrite, walk, with_args
+from axisfold.language.graph import Level, Node, constant, explained, node, rewrite, walk, with_args
 from axisfold.language.location import mistake
 from axisfold.language.primitives import apply
 
@@ -95,6 +95,7 @@ def saturated(integer: Node, dtype: DType) -> Node:
     if dtype.is_integer and dtype.size < I64.size:
         integer = node("maximum", WEAK_INT, integer, constant(dtype.lowest, WEAK_INT))
         integer = node("minimum", WEAK_INT, integer, constant(dtype.highest, WEAK_INT))
+        integer = explained(integer, f"The nearest {dtype}")
     return adopt(integer, dtype)
 
 

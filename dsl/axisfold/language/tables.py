@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from axisfold.language import functions
 from axisfold.language.dtypes import I32, I64, WEAK_INT, DType
-from axisfold.language.graph import Level, Node, node
+from axisfold.language.graph import Level, Node, explained, node
 from axisfold.language.limits import MAX_TABLE_ENTRIES
 from axisfold.language.location import mistake
 from axisfold.language.promotion import cast, convert, named_dtype, settle
@@ -47,7 +47,9 @@ class Table:
             clamped = functions.maximum(clamped, 0)
         if original.highest >= self._size:
             clamped = functions.minimum(clamped, self._size - 1)
-        return clamped.node
+        return (
+            position if clamped.node is position else explained(clamped.node, "Stays in the table")
+        )
 
     def __iter__(self) -> None:
         raise mistake("a table cannot be iterated; index it, as in table[x]")

@@ -1,5 +1,6 @@
 """Runs an op's function on symbolic values."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -43,9 +44,28 @@ def trace(
         requirements=tuple(recording.requirements.values()),
         unroll=unroll,
         packed=packed,
+        names=_variable_names(recording, results),
     )
     _check_graph(program, at)
     return program, recording.custom_folds
+
+
+def _variable_names(recording: Trace, results: tuple[Node, ...]) -> dict[Node, str]:
+    """What the op's function, or else a helper, called each value that it computed."""
+    used = set(walk(results))
+    names: dict[Node, str] = {}
+    for frame in reversed(recording.frames):
+        code = frame.f_code
+        for name, value in frame.f_locals.items() if code.co_flags & inspect.CO_NEWLOCALS else ():
+            is_parameter = name in code.co_varnames[: code.co_argcount] or name.strip("_") == ""
+            if (
+                isinstance(value, Tensor)
+                and value.node in used
+                and value.node.args
+                and not is_parameter
+            ):
+                names[value.node] = name
+    return names
 
 
 def argument_node(spec: TensorSpec | ScalarSpec) -> Node:

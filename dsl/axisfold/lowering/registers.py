@@ -7,10 +7,10 @@ divisor is 0 or -1.
 from collections.abc import Sequence
 
 from axisfold.language.dtypes import BOOL, F32, F64, I8, U8, DType, register_type
-from axisfold.language.graph import Node, constant, rewrite, with_args
+from axisfold.language.graph import Node, Note, constant, explained, rewrite, with_args
 from axisfold.language.primitives import primitive
 from axisfold.language.promotion import convert
-from axisfold.lowering.build import make, select, select_or
+from axisfold.lowering.nodes import make, select, select_or
 
 
 def to_registers(roots: Sequence[Node]) -> list[Node]:
@@ -28,13 +28,17 @@ def _lower(old: Node, args: list[Node]) -> Node:
         new = _divide(old.op, *args)
     else:
         new = with_args(old, args, register_type(old.dtype))
+    if isinstance(old.attr, Note):
+        new = explained(new, old.attr)
     return _wrap(new, old.dtype) if primitive(old.op).wraps else new
 
 
 def _wrap(value: Node, dtype: DType) -> Node:
     if dtype is U8:
-        return make("and", value, 255)
-    return make("shr", make("shl", value, 24), 24) if dtype is I8 else value
+        return explained(make("and", value, 255), "Wraps into u8")
+    if dtype is I8:
+        return explained(make("shr", make("shl", value, 24), 24), "Wraps into i8")
+    return value
 
 
 def _rounded_to_odd(value: Node) -> Node:
@@ -48,7 +52,8 @@ def _rounded_to_odd(value: Node) -> Node:
         if value.dtype.lowest < 0:
             is_long = make("or", is_long, make("le", value, -(1 << size)))
         odd = make("or", make("xor", value, rest), (below + 1) // 2)
-        value = select(make("and", is_long, make("ne", rest, 0)), odd, value)
+        chosen = select(make("and", is_long, make("ne", rest, 0)), odd, value)
+        value = explained(chosen, "One bit stands for all that f32 would round away")
     return value
 
 
@@ -65,7 +70,8 @@ def _cast(value: Node, source: DType, target: DType) -> Node:
     above, below = make("le", target.highest + 1, value), make("le", value, target.lowest)
     inside = make("and", make("lt", target.lowest, value), make("not", above))
     whole = convert(select_or(inside, value, 0), register)
-    return select(above, target.highest, select(below, target.lowest, whole))
+    saturated = select(above, target.highest, select(below, target.lowest, whole))
+    return explained(saturated, f"Saturates at the limits of {target}; NaN gives 0")
 
 
 def _shift(op: str, value: Node, count: Node) -> Node:
@@ -75,21 +81,22 @@ def _shift(op: str, value: Node, count: Node) -> Node:
     in_range = make("eq", make("and", count, top), count)
     shifted = make(op, value, select_or(in_range, count, top))
     keeps_sign = op == "shr" and value.dtype.lowest < 0
-    return shifted if keeps_sign else select_or(in_range, shifted, 0)
+    shifted = shifted if keeps_sign else select_or(in_range, shifted, 0)
+    return explained(shifted, f"A count outside 0 to {top} shifts every bit out")
 
 
 def _divide(op: str, a: Node, b: Node) -> Node:
     if b.op == "const" and b.attr > 0 and b.attr.bit_count() == 1:
-        return (
-            make("and", a, b.attr - 1) if op == "mod" else make("shr", a, b.attr.bit_length() - 1)
-        )
+        if op == "mod":
+            return explained(make("and", a, b.attr - 1), f"The remainder by {b.attr}")
+        return explained(make("shr", a, b.attr.bit_length() - 1), f"Divides by {b.attr}")
     special: list[tuple[Node, Node | float]] = []
     if b.op != "const" or b.attr <= 0:
         special.append((make("eq", b, 0), 0))
         if b.dtype.lowest < 0:
             special.append((make("eq", b, -1), make("neg", a)))
     for applies, _ in special:
-        b = select(applies, 1, b)
+        b = explained(select(applies, 1, b), "The divisors 0 and -1 could trap, so 1 stands in")
     quotient = make("floordiv", a, b)
     if op == "mod":  # the stand-in divisor 1 leaves the remainder 0 that both special cases want
         return make("sub", a, make("mul", quotient, b))

@@ -7,31 +7,32 @@ licence is a sum's accumulator, whose rounding already depends on the order of i
 import math
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
 
-from axisfold.language.dtypes import BOOL, F64, I64
+from axisfold.language.dtypes import BOOL
 from axisfold.language.graph import (
     Fold,
     Level,
     Node,
+    Rule,
     constant,
-    node,
+    explained,
     pick,
     rewrite,
     state,
     walk,
     with_args,
 )
-from axisfold.language.promotion import convert
-from axisfold.lowering.build import make, select
+from axisfold.lowering.nodes import make, select
 
 _FAST = {"maximum": "max_fast", "minimum": "min_fast"}
 
 
-def optimise(roots: Sequence[Node], has_f64: bool) -> list[Node]:
-    roots = rewrite(_cheapen_exp(roots), _extreme_with_literal)
-    roots = rewrite(roots, _sticky_nan)
-    return rewrite(roots, partial(_cheapen_division, has_f64=has_f64))
+def optimise(roots: Sequence[Node], own_rules: Sequence[Rule]) -> list[Node]:
+    optimised = _cheapen_exp(roots)
+    for rule in (_extreme_with_literal, _sticky_nan, _divide_by_power_of_two, *own_rules):
+        optimised = rewrite(optimised, rule)
+    return optimised
 
 
 def _cheapen_exp(roots: Sequence[Node]) -> list[Node]:
@@ -111,7 +112,9 @@ def _sticky_nan(old: Node, args: list[Node]) -> Node:
     if not clean:
         return value
     all_clean = reduce(lambda x, y: make("and", x, y), clean)
-    return select(all_clean, value, constant(math.nan, value.dtype))
+    return explained(
+        select(all_clean, value, constant(math.nan, value.dtype)), "NaN if the line had one"
+    )
 
 
 def _nan_sources(fold: Fold) -> list[set[int]] | None:
@@ -131,15 +134,12 @@ def _nan_sources(fold: Fold) -> list[set[int]] | None:
     return sources if symmetric and closed else None
 
 
-def _cheapen_division(old: Node, args: list[Node], has_f64: bool) -> Node:
-    """A float's reciprocal is exact only for a power of two. An integer quotient is corrected."""
+def _divide_by_power_of_two(old: Node, args: list[Node]) -> Node:
+    """No other reciprocal is exact."""
     if old.op == "div" and old.level >= Level.LINE and args[1].op == "const":
         fraction, exponent = math.frexp(args[1].attr)
         if abs(fraction) == 0.5 and abs(exponent) < 126:
-            return make("mul", args[0], 1 / args[1].attr)
-    by_line_value = old.op == "floordiv" and args[1].level < old.level == Level.ELEMENT
-    if by_line_value and old.dtype is I64 and has_f64:
-        return node("floordiv_by", I64, *args, make("div", 1, convert(args[1], F64)))
+            return explained(make("mul", args[0], 1 / args[1].attr), f"Divides by {args[1].attr:g}")
     return with_args(old, args)
 
 

@@ -1,40 +1,29 @@
-"""The built-in ops, written in the public language."""
+"""The built-in ops, written in the public language. A module is traced when first used."""
 
-from axisfold.ops.elementwise import spatial_product
-from axisfold.ops.normalization import layer_norm, rms_norm
-from axisfold.ops.reductions import all, any, argmax, argmin, max, mean, min, prod, sum
-from axisfold.ops.softmaxes import (
-    cross_entropy,
-    log_softmax,
-    logsumexp,
-    masked_softmax,
-    softmax,
-    softmax_qu8,
-)
-from axisfold.ops.statistics import l1_norm, l2_norm, std, sum_square, var
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "cross_entropy",
-    "l1_norm",
-    "l2_norm",
-    "layer_norm",
-    "log_softmax",
-    "logsumexp",
-    "masked_softmax",
-    "max",
-    "mean",
-    "min",
-    "prod",
-    "rms_norm",
-    "softmax",
-    "softmax_qu8",
-    "spatial_product",
-    "std",
-    "sum",
-    "sum_square",
-    "var",
-]
+_MODULES = {
+    "elementwise": "spatial_product",
+    "normalization": "layer_norm rms_norm",
+    "positions": "argmax argmin",
+    "reductions": "all any max mean min prod sum",
+    "softmaxes": "cross_entropy log_softmax logsumexp masked_softmax softmax softmax_qu8",
+    "statistics": "l1_norm l2_norm std sum_square var",
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+if TYPE_CHECKING:
+    from axisfold.callable_op import Op
+
+
+def __getattr__(name: str) -> "Op":
+    if name not in _HOMES:
+        raise AttributeError(f"there is no built-in op {name!r}; there are {', '.join(__all__)}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

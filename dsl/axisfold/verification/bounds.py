@@ -77,7 +77,9 @@ class Bounder(Interpreter):
         if n.op in ("eq", "ne"):
             probes = [ranges.probes(a, b["low"]) for a, b in (operands, operands[::-1])]
         if len(set(n.args)) < len(n.args):  # both operands are one value
-            result = ranges.hull([plain(probe, probe) for probe in probes[0]])
+            result = ranges.hull(
+                [plain(p, p) for p in ranges.probes(operands[0], *[1, -1] * n.dtype.is_float)]
+            )
         elif n.op in ("maximum", "minimum") and n.dtype.is_float:  # either zero may win a tie
             orders = [
                 ranges.mapped(partial(_first_on_ties, plain), *p) for p in (probes, probes[::-1])

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from axisfold.calling.geometry import Geometry
+from axisfold.calling.packed import ORDERS
 from axisfold.errors import ArgumentError
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program
-from axisfold.runtime.geometry import Geometry
-from axisfold.runtime.packed import ORDERS
 from axisfold.verification.values import KINDS, sample
 
 LAYOUTS = ("dense", "strided", "in-place", *ORDERS)

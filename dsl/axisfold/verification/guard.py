@@ -4,18 +4,14 @@ import ctypes
 import mmap
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from axisfold.errors import VerificationError
 from axisfold.language.primitives import Array
-from axisfold.locks import ProcessLock
-from axisfold.runtime.native import ffi, helper_library
 
 _FILL = 0xA5
 _NO_ACCESS = 0
-_trapping = ProcessLock()
 
 
 class Guarded:
@@ -51,18 +47,3 @@ def _mprotect() -> Callable[[int, int, int], int]:
     function = ctypes.CDLL(None, use_errno=True).mprotect
     function.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
     return function
-
-
-@cache
-def _trap(signature: str) -> Any:
-    return helper_library("guard").function(signature, signature)
-
-
-def trapping_faults(function: Any, *arguments: Any) -> int:
-    """Calls a kernel on this thread, turning a segmentation fault into an error."""
-    trap = _trap("af_guarded" if ffi.typeof(function) is ffi.typeof("af_call") else "af_guarded_c4")
-    with _trapping:
-        status = int(trap(function, *arguments))
-    if status < 0:
-        raise VerificationError("it touched memory outside its buffers, and hit a guard page")
-    return status

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from axisfold.codegen.declaration import Declaration
-from axisfold.codegen.dialects import C_STORAGE, HOST_C
-from axisfold.codegen.fields import stem
-from axisfold.codegen.render import render
+from axisfold.backends.declaration import Declaration, stem
+from axisfold.backends.printing.dialect import C_STORAGE, HOST_C
+from axisfold.backends.printing.render import render
 from axisfold.errors import ArgumentError
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, TensorSpec
@@ -43,7 +42,7 @@ def self_test_source(name: str, declarations: Sequence[Declaration]) -> str:
         tests += [
             t for t in found if all(len(o["low"]["words"]) < _MOST_WORDS for o in t["outputs"])
         ]
-    return render("c/self_test.c.j2", name=name, tests=tests)
+    return render("verification/self_test.c.j2", name=name, tests=tests)
 
 
 def _test(name: str, program: Program, trial: Trial, number: int) -> dict[str, Any]:

@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from axisfold.backends import Run
+from axisfold.calling.arguments import scalar
+from axisfold.calling.call import Call
+from axisfold.calling.packed import ORDERS, Packed, pack
 from axisfold.errors import ArgumentError, DeviceError, VerificationError
 from axisfold.interpreter import Interpreter, unmet_requirement
 from axisfold.language.graph import Fold, Node, walk
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, TensorSpec
 from axisfold.laws import broken_law
-from axisfold.runtime.arguments import scalar
-from axisfold.runtime.call import Call
-from axisfold.runtime.packed import ORDERS, Packed, pack
 from axisfold.samples import sample_scalars
 from axisfold.verification.bounds import Liberties
 from axisfold.verification.cases import Case
 from axisfold.verification.expectation import Expectation
 from axisfold.verification.guard import Guarded
-from axisfold.verification.subjects import Run
 
 _ROW_GAP = 3
 _FILLS = (0x5B, 0xB4)

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from axisfold.backends import Run
 from axisfold.callable_op import Op
+from axisfold.calling.packed import ORDERS
 from axisfold.errors import ArgumentError, VerificationError
 from axisfold.language.program import Program
-from axisfold.runtime.packed import ORDERS
 from axisfold.verification.cases import Case, cases_for
-from axisfold.verification.subjects import Run, chosen_subjects, liberties_of, prepare
+from axisfold.verification.subjects import chosen_subjects, liberties_of, prepare
 from axisfold.verification.trial import NoVerdict, Trial, Verdict, custom_folds
 
 _SHRINKING_STEPS = 400
@@ -141,7 +142,7 @@ def check_program(
     scalars: Mapping[str, float],
 ) -> list[Outcome]:
     judges: dict[str, Judge] = {
-        name: partial(Trial.judge_backend, run=run, liberties=liberties_of(name))
+        name: partial(Trial.judge_backend, run=run, liberties=liberties_of(name.partition(",")[0]))
         for name, run in runs.items()
     }
     if reference:

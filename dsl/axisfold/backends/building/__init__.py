@@ -1,0 +1,1 @@
+"""Compilers, the cache of what they build, and loading it."""

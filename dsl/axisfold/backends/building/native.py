@@ -1,0 +1,54 @@
+"""Loads compiled code through cffi, in ABI mode: no Python headers, and calls release the GIL."""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cffi
+
+from axisfold.backends.building.cache import cached
+from axisfold.backends.building.compiler import c_compiler, write_files
+from axisfold.backends.printing.render import render
+from axisfold.errors import BuildError
+
+# Python's own functions are found in the process when a library is loaded.
+_LINKING = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
+
+
+@cache
+def declared(*templates: str) -> Any:
+    """cffi's view of the types in some templates. C includes the same text."""
+    ffi = cffi.FFI()
+    ffi.cdef("".join(map(render, templates)))
+    return ffi
+
+
+class Library:
+    """A shared library that stays loaded: pool threads and callers keep pointers into it."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._handle = ctypes.CDLL(str(path))
+        except OSError as error:
+            raise BuildError(f"cannot load what the compiler built: {error}") from None
+
+    def address(self, symbol: str) -> int:
+        return ctypes.cast(self._handle[symbol], ctypes.c_void_p).value or 0
+
+
+def c_library(label: str, key: object, sources: Callable[[], dict[str, str]]) -> Library:
+    """Builds the .c files among `sources` into a library, unless it is in the cache."""
+    compiler = c_compiler()
+
+    def build(folder: Path) -> Path:
+        files = sources()
+        write_files(folder, files)
+        units = [name for name in files if name.endswith(".c")]
+        return compiler.make(
+            "built.so", ["-O1", "-shared", *_LINKING, *units, "-lm", "-pthread"], folder
+        )
+
+    return Library(cached(label, (key, compiler), ".so", build))

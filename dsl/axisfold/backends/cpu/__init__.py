@@ -1,0 +1,1 @@
+"""C for processors: its costs, its printer, and how Python compiles and runs it."""

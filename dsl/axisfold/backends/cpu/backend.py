@@ -1,0 +1,96 @@
+"""The C backend."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from axisfold.backends import Backend, Run
+from axisfold.backends.building.compiler import c_compiler
+from axisfold.backends.building.native import declared
+from axisfold.backends.cpu import jit
+from axisfold.backends.declaration import stem
+from axisfold.backends.request import REQUEST, request_for
+from axisfold.calling.call import UNSUPPORTED, Call
+from axisfold.calling.quick import WORTH_THREADS, Compiled
+from axisfold.errors import VerificationError
+from axisfold.language.limits import MAX_DIMENSIONS
+from axisfold.language.program import Program
+from axisfold.locks import ProcessLock
+
+_MOST_THREADS = 256
+_trapping = ProcessLock()
+
+
+def _function(signature: str, address: int) -> Any:
+    return declared(REQUEST).cast(signature, address)
+
+
+class Kernel(Compiled):
+    def __call__(self, call: Call) -> None:
+        threads = declared(REQUEST).NULL
+        if math.prod(call.geometry.shape) >= WORTH_THREADS and call.threads != 1:
+            shared_threads = _function("void *(*)(size_t)", self.common("shared_threads"))
+            threads = shared_threads(min(call.threads or 0, _MOST_THREADS))
+        _run(call, lambda request: _function("af_form *", self.form).run(request, threads))
+
+    def watched(self, call: Call) -> None:
+        """Turns a stray access, and a result that depends on the threads, into an error."""
+        copies = [array.copy() for array in call.inputs]
+        _run(call, self._trapping_faults)
+        if call.inputs[0].size < 2 * WORTH_THREADS:
+            return
+        alone = [output.tobytes() for output in call.outputs]
+        for array, original in zip(call.inputs, copies, strict=True):
+            array[...] = original  # an output may have replaced it
+        call.threads = 3
+        self(call)
+        if alone != [output.tobytes() for output in call.outputs]:
+            raise VerificationError("its result on three threads differs from its result on one")
+
+    def _trapping_faults(self, request: Any) -> int:
+        with _trapping:
+            status = _guard()(_function("af_form *", self.form).run, request)
+        if status < 0:
+            raise VerificationError("it touched memory outside its buffers, and hit a guard page")
+        return status
+
+
+@cache
+def _guard() -> Any:
+    return _function("int (*)(void *, void *)", jit.helper_library("guard").address("af_guarded"))
+
+
+def _run(call: Call, invoke: Callable[[Any], int]) -> None:
+    fits = len(call.geometry.shape) <= MAX_DIMENSIONS
+    status = invoke(request_for(call)) if fits else UNSUPPORTED
+    if status == UNSUPPORTED and len(call.geometry.shape) > 3:  # views of too many loops
+        call.check_requirements()
+        with call.in_three_loops() as plain:
+            status = invoke(request_for(plain))
+            call.check_status(status)
+    call.check_status(status)
+
+
+@dataclass(frozen=True)
+class Cpu(Backend):
+    target: str | None = None  # by default the best, as each op is compiled
+
+    def require_tools(self) -> None:
+        c_compiler()
+
+    def _kernels(self, programs: Sequence[Program]) -> list[Kernel]:
+        library = jit.compile_kernels(programs, self.target or jit.default_target())
+        return [Kernel(library.address(f"{jit.NAME}_{stem(p)}_form"), jit.common) for p in programs]
+
+    def runner(self, program: Program) -> Run:
+        return self._kernels([program])[0]
+
+    def subjects(self, name: str) -> dict[str, Backend]:
+        return {target: Cpu(target) for target in jit.runnable_targets()}
+
+    def watched_runners(self, programs: Sequence[Program]) -> dict[Program, Run]:
+        return {
+            p: kernel.watched for p, kernel in zip(programs, self._kernels(programs), strict=True)
+        }

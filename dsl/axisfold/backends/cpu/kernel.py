@@ -1,0 +1,220 @@
+"""Prints a schedule as small C functions, which the templates' loops then call."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from axisfold.backends.cpu.loops import View, Visitor
+from axisfold.backends.cpu.tuning import Loop, Tuned
+from axisfold.backends.printing.dialect import C_STORAGE, VECTOR_C
+from axisfold.backends.printing.fields import Field, Fields, title
+from axisfold.backends.printing.printer import Code, print_code, returning
+from axisfold.language.dtypes import register_type
+from axisfold.language.graph import Node, walk
+from axisfold.language.program import Loops, TensorSpec
+
+
+class Function(NamedTuple):
+    head: str
+    parameters: list[str]
+    body: list[str]
+
+
+class CStage(NamedTuple):
+    body: list[str]
+    uses_params: bool
+    uses_line: bool
+    uses_memory: bool
+
+
+class CPass(NamedTuple):
+    number: int
+    title: str
+    state: str
+    fields: list[Field]
+    functions: list[Function]
+    sweep: Visitor
+    finish: CStage
+    rounds: bool
+    stem: str
+    init_uses_params: bool
+    merge_uses_params: bool
+
+    @property
+    def accumulators(self) -> list[str]:
+        return [f"s{at}" for at in range(self.sweep.loop.accumulators)]
+
+    def init(self) -> str:
+        return f"{self.stem}_init{self.number}({'tile->params' * self.init_uses_params})"
+
+    def merge(self, a: str, b: str) -> str:
+        params = ", tile->params" * self.merge_uses_params
+        return f"{self.stem}_merge{self.number}({a}, {b}{params})"
+
+
+class CKernel:
+    """One op at one dtype. The same text serves every target."""
+
+    def __init__(self, tuned: Tuned, fields: Fields) -> None:
+        schedule = self._schedule = tuned.schedule
+        self._tuned, self._fields = tuned, fields
+        self._params = fields.spelled(schedule.uniforms, "splat_{t}(params->{name})")
+        self._params |= fields.spelled(schedule.tables, "params->{name}")
+        self.stem, self.dtype = fields.stem, schedule.program.dtype.name
+        self.line_fields = fields.of(schedule.line_values)
+        self.weaves = tuned.weaves
+        self.start = self._stage(0, {}) if schedule.start.saves or schedule.start.outputs else None
+        self.passes = [self._pass(loop) for loop in tuned.loops if loop.sweep.folds]
+        self.store: Visitor | None = None
+        if schedule.store:
+            self.store, self.store_function = self._store(tuned.loops[-1])
+
+    def _print(self, roots: Sequence[Node], known: Mapping[Node, str]) -> Code:
+        return print_code(roots, known, VECTOR_C, names=self._fields.names)
+
+    def _view(self, spec: TensorSpec, is_written: bool) -> View:
+        program = self._schedule.program
+        if is_written:
+            index = len(program.inputs) + program.outputs.index(spec)
+            return View(spec.name, index, spec.dtype, spec.loops, True)
+        name = self._fields.tensors[spec.name]
+        return View(name, program.inputs.index(spec), spec.dtype, spec.loops, False)
+
+    def _stage(self, number: int, picks: Mapping[Node, str]) -> CStage:
+        def address(view: View) -> str:
+            return f"AF_SLAB({view.type}, tile->views[{view.slot}], slab) + c"
+
+        stage = self._schedule.stages[number]
+        earlier = [value for before in self._schedule.stages[:number] for value in before.saves]
+        roots = [*stage.saves, *(value for _, value in stage.outputs)]
+        known = {**self._params, **self._fields.spelled(earlier, "line->{name}"), **picks}
+        loads = []
+        for n in walk(roots, stop=known.__contains__):
+            if n.op == "input" and n not in known:
+                view = self._view(n.attr, False)
+                known[n] = view.name
+                loads.append(
+                    f"const v{n.dtype} {view.name} = load_{view.dtype}({address(view)}, n);"
+                )
+        code = self._print(roots, known)
+        saves, outputs = code.results[: len(stage.saves)], code.results[len(stage.saves) :]
+        body = loads + code.statements
+        for value, text in zip(stage.saves, saves, strict=True):
+            body.append(f"line->{self._fields[value]} = {text};")
+        for (spec, _), text in zip(stage.outputs, outputs, strict=True):
+            body.append(f"store_{spec.dtype}({address(self._view(spec, True))}, {text}, n);")
+        uses_line = bool(stage.saves) or code.mentions("line")
+        return CStage(body, code.mentions("params"), uses_line, bool(loads or stage.outputs))
+
+    def _visitor(self, function: str, loop: Loop) -> tuple[Visitor, list[str], Code]:
+        """How to call a function of one vector of elements, its parameters, and its code."""
+        schedule, fields, given = self._schedule, self._fields, loop.given
+        roots = [*loop.sweep.roots, *filter(None, [loop.keeps])]
+        written = {spec: self._view(spec, True) for spec, _ in loop.sweep.stores}
+        kept = View(
+            "kept", "AF_KEPT", (loop.keeps or given or roots[0]).dtype, Loops.ALL, not given
+        )
+        nodes = schedule.work(roots, given)
+        line_values = [n for n in nodes if n in schedule.line_values]
+        read = [self._view(spec, False) for spec in schedule.reads(roots, given)] + [kept] * bool(
+            given
+        )
+        known = (
+            self._params | fields.spelled(line_values, "line->{name}") | fields.states(loop.sweep)
+        )
+        known |= {n: "index" for n in nodes if n.op == "index"} | ({given: "kept"} if given else {})
+        known |= {
+            n: fields.tensors[n.attr.name] for n in nodes if n.op == "input" and n not in known
+        }
+        code = self._print(roots, known)
+        targets = [*written.values(), *[kept] * bool(loop.keeps)]
+        fetched = [self._view(spec, False) for spec in loop.prefetched]
+        fetched += [written[spec] if spec else kept for spec in loop.prefetches_written]
+        uses_index = any(n.op == "index" for n in nodes)
+        visitor = Visitor(
+            function,
+            read + targets,
+            fields.of(line_values),
+            code.mentions("params"),
+            uses_index,
+            loop,
+            fetched,
+        )
+        parameters = self._params_parameter(code)
+        parameters += [f"const {self.stem}_line *line"] * bool(line_values)
+        parameters += ["vi32 index"] * uses_index
+        parameters += [f"{view.vector_type} {view.name}" for view in read]
+        parameters += [f"{C_STORAGE[view.dtype.name]} *{view.name}" for view in targets]
+        stored = zip(targets, code.results[len(loop.sweep.step) :], strict=True)
+        code.statements.extend(
+            f"store_{view.dtype}({view.name}, {text}, n);" for view, text in stored
+        )
+        return visitor, parameters + ["size_t n"] * bool(targets), code
+
+    def _params_parameter(self, code: Code) -> list[str]:
+        return [f"const {self.stem}_params *params"] * code.mentions("params")
+
+    def _pass(self, loop: Loop) -> CPass:
+        of, stem, fields = loop.sweep, self.stem, self._fields
+        state = f"{stem}_state{of.number}"
+
+        def function(name: str, parameters: list[str], code: Code, is_inlined: bool) -> Function:
+            unused = [
+                f"(void){s};" for s in "ab" if f"{state} {s}" in parameters and not code.mentions(s)
+            ]
+            body = [
+                *unused,
+                *code.statements,
+                *returning(f"({state})", code.results[: len(of.picks)]),
+            ]
+            return Function(
+                f"{_linkage(is_inlined)} {state} {stem}_{name}{of.number}",
+                parameters or ["void"],
+                body,
+            )
+
+        visitor, parameters, step = self._visitor(f"{stem}_step{of.number}", loop)
+        init = self._print(of.identity, self._params)
+        init.statements.insert(0, "/* The identity. */")
+        merge = self._print(of.merge, self._params | fields.states(of))
+        pair = [f"{state} a", f"{state} b"]
+        functions = [
+            function("init", self._params_parameter(init), init, True),
+            function("step", [pair[0], *parameters], step, loop.is_inlined),
+            function("merge", pair + self._params_parameter(merge), merge, loop.inlines_merge),
+        ]
+        finish = self._stage(of.number, fields.spelled(of.picks, "s->{name}"))
+        return CPass(
+            of.number, title(of), state, fields.of(of.picks), functions, visitor, finish, of.rounds,
+            stem, init.mentions("params"), merge.mentions("params"),
+        )  # fmt: skip
+
+    def _store(self, loop: Loop) -> tuple[Visitor, Function]:
+        visitor, parameters, code = self._visitor(f"{self.stem}_store", loop)
+        head = f"{_linkage(loop.is_inlined)} void {visitor.function}"
+        return visitor, Function(head, parameters, code.statements)
+
+    @property
+    def description(self) -> dict[str, object]:
+        """The fields of this kernel's af_kernel that are not zero."""
+        tuned, stem, kept = self._tuned, self.stem, self._tuned.kept
+        fields = {
+            "lanes": "LANES",
+            "line_size": self.line_fields and f"sizeof({stem}_line)",
+            "cost": tuned.cost,
+            "row_chunk": f"{tuned.chunk_vectors} * LANES",
+            "start": self.start and f"{stem}_start",
+            "pass_count": len(self.passes),
+            "passes": self.passes and f"{stem}_passes",
+            "store_reads": self.store and self.store.reads,
+            "store": self.store and f"{{{stem}_store_rows, {stem}_store_columns}}",
+            "kept_size": kept and register_type(kept.value.dtype).size,
+            "kept_holder": kept and kept.holder and self._view(kept.holder, True).slot,
+            "can_weave": self.weaves and "true",
+            "weave": self.weaves and self.line_fields and f"{stem}_weave",
+            "translate": tuned.tabulates and "translate_bytes",
+        }
+        return {name: value for name, value in fields.items() if value}
+
+
+def _linkage(is_inlined: bool) -> str:
+    return "INLINE" if is_inlined else "OUTLINE"

@@ -1,0 +1,78 @@
+"""An op's sweeps as a CPU runs them, in a plain notation."""
+
+from axisfold.backends.cpu.tuning import tune
+from axisfold.backends.printing.dialect import Dialect
+from axisfold.backends.printing.fields import Fields, title
+from axisfold.backends.printing.printer import print_code
+from axisfold.language.dtypes import DTYPES
+from axisfold.language.graph import Node, walk
+from axisfold.language.program import Program
+
+_SYMBOLS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "lt": "<",
+    "le": "<=",
+    "eq": "==",
+    "ne": "!=",
+}
+_PLAIN = Dialect(
+    types={name: name for name in DTYPES},
+    operators={op: f"{{}} {symbol} {{}}" for op, symbol in _SYMBOLS.items()},
+    functions={"cast": "<type>({})", "lookup": "{}[{}]"},
+    call="<op>",
+    long_literal="{value}",
+)
+
+
+def list_passes(program: Program) -> str:
+    tuned = tune(program)
+    plan, kept = tuned.schedule, tuned.kept
+    fields, lines = Fields(plan), [f"{program.name}, {program.dtype}"]
+    known: dict[Node, str] = {}
+
+    def section(heading: str, names: list[str], roots: list[Node], states: dict[Node, str]) -> None:
+        for n in walk(roots, stop=known.__contains__):
+            if not n.args and n.op not in ("const", "state"):
+                known[n] = n.attr.name if n.op == "input" else n.attr or n.op
+        code = print_code(roots, known | states, _PLAIN, names=fields.names)
+        assigned = [
+            f"{name} = {text};"
+            for name, text in zip(names, code.results, strict=True)
+            if name != text
+        ]
+        if assigned or code.statements:
+            lines.extend(
+                [f"  // {heading}", *(f"    {line}" for line in code.statements + assigned)]
+            )
+
+    def computed(heading: str, values: tuple[Node, ...]) -> None:
+        section(heading, [fields[n] for n in values], list(values), {})
+        known.update(fields.spelled(values, "{name}"))
+
+    for table in plan.tables:
+        section(
+            f"once a call, for {table.attr} entries", [f"{fields[table]}[entry]"], [*table.args], {}
+        )
+        known[table] = fields[table]
+    computed("once a call", plan.uniforms)
+    computed("once a line", plan.stages[0].saves)
+    for each in plan.passes:
+        states = {n: text.removeprefix("a.") for n, text in fields.states(each).items()}
+        names, roots = [f"next {fields[pick]}" for pick in each.picks], list(each.step)
+        if kept and each is plan.passes[-1]:
+            names, roots = [*names, "kept"], [*roots, kept.value]
+        section(f"pass {each.number} ({title(each)}), for each element", names, roots, states)
+        known.update(fields.spelled(each.picks, "{name}"))
+        computed("once a line", plan.stages[each.number].saves)
+    known.update({kept.value: "kept"} if kept else {})
+    for heading, outputs in (
+        ("for each line", plan.stages[-1].outputs),
+        ("for each element", plan.store.stores if plan.store else ()),
+    ):
+        section(
+            f"store, {heading}", [spec.name for spec, _ in outputs], [n for _, n in outputs], {}
+        )
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""The loops, planner and emulator that the GPU languages share."""

@@ -1,0 +1,1 @@
+"""Metal: a dialect of the GPU loops, and Apple's devices."""

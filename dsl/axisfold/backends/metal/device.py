@@ -1,0 +1,118 @@
+"""A real GPU, through PyObjC."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from axisfold.backends.gpu.backend import Device
+from axisfold.backends.gpu.plan import Limits, Plan
+from axisfold.errors import BuildError, DeviceError
+from axisfold.language.primitives import Array
+
+_LANGUAGE_VERSION = 2 << 16 | 3
+_SHARED_STORAGE, _MATH_MODE_SAFE, _PRECISE_FUNCTIONS, _COMPLETED = 0, 0, 1, 4
+_USE_THE_EMULATOR = 'To run the same kernels without a GPU, use backend="metal-emulator".'
+
+
+class Gpu(Device):
+    def __init__(self) -> None:
+        try:
+            import Metal  # type: ignore
+            import objc  # type: ignore
+        except ImportError:
+            raise DeviceError(
+                'backend="metal" needs macOS and PyObjC, which the `metal` extra installs. '
+                + _USE_THE_EMULATOR
+            ) from None
+        self._metal, self._objc = Metal, objc
+        # There is no default device without a window session, as under ssh.
+        default = Metal.MTLCreateSystemDefaultDevice()
+        devices = [default] if default else list(Metal.MTLCopyAllDevices())
+        if not devices:
+            raise DeviceError(f"this Mac has no Metal device. {_USE_THE_EMULATOR}")
+        self._device = devices[0]
+        self._queue = self._device.newCommandQueue()
+        self._libraries: dict[str, Any] = {}
+        self._pipelines: dict[tuple[str, str], Any] = {}
+
+    def _library(self, source: str) -> Any:
+        if source not in self._libraries:
+            options = self._metal.MTLCompileOptions.new()
+            options.setFastMathEnabled_(False)
+            if options.respondsToSelector_("setMathMode:"):
+                options.setMathMode_(_MATH_MODE_SAFE)
+                options.setMathFloatingPointFunctions_(_PRECISE_FUNCTIONS)
+            options.setLanguageVersion_(_LANGUAGE_VERSION)
+            library, error = self._device.newLibraryWithSource_options_error_(source, options, None)
+            if library is None:  # warnings alone also fill in the error
+                raise BuildError(f"Metal's compiler failed: {error.localizedDescription()}")
+            self._libraries[source] = library
+        return self._libraries[source]
+
+    def _pipeline(self, source: str, kernel: str) -> Any:
+        if (source, kernel) not in self._pipelines:
+            function = self._library(source).newFunctionWithName_(kernel)
+            if function is None:
+                raise BuildError(f"the Metal library has no kernel named {kernel}")
+            pipeline, error = self._device.newComputePipelineStateWithFunction_error_(
+                function, None
+            )
+            if pipeline is None:
+                raise BuildError(f"Metal cannot build {kernel}: {error.localizedDescription()}")
+            self._pipelines[source, kernel] = pipeline
+        return self._pipelines[source, kernel]
+
+    def limits(self, source: str, kernels: Sequence[str]) -> Limits:
+        with self._objc.autorelease_pool():
+            pipelines = [self._pipeline(source, kernel) for kernel in kernels]
+        return Limits(
+            min(pipeline.maxTotalThreadsPerThreadgroup() for pipeline in pipelines),
+            min(pipeline.threadExecutionWidth() for pipeline in pipelines),
+        )
+
+    def _buffer(self, size: int, contents: Array | None = None) -> Any:
+        if size > self._device.maxBufferLength():
+            raise DeviceError(f"a buffer of {size} bytes is more than this GPU allows")
+        buffer = self._device.newBufferWithLength_options_(max(size, 4), _SHARED_STORAGE)
+        if buffer is None:
+            raise DeviceError(f"the GPU has no room for a buffer of {size} bytes")
+        if contents is not None:
+            _mapped(buffer, contents)[...] = contents
+        return buffer
+
+    def execute(
+        self, source: str, plan: Plan, inputs: Sequence[Array], outputs: Sequence[Array]
+    ) -> None:
+        with self._objc.autorelease_pool():
+            results = [self._buffer(output.nbytes, output) for output in outputs]
+            tensors = [self._buffer(array.nbytes, array) for array in inputs] + results
+            extras = [
+                self._buffer(len(table), np.frombuffer(table, np.uint8)) for table in plan.tables
+            ]
+            extras.append(self._buffer(plan.scratch_size))
+            commands = self._queue.commandBuffer()
+            encoder = commands.computeCommandEncoder()
+            for index, buffer in (*enumerate(tensors), *enumerate(extras, len(tensors) + 1)):
+                encoder.setBuffer_offset_atIndex_(buffer, 0, index)
+            for each in plan.dispatches:
+                encoder.setComputePipelineState_(self._pipeline(source, each.kernel))
+                encoder.setBytes_length_atIndex_(
+                    each.parameters, len(each.parameters), len(tensors)
+                )
+                encoder.dispatchThreadgroups_threadsPerThreadgroup_(
+                    self._metal.MTLSize(each.threadgroups, 1, 1),
+                    self._metal.MTLSize(each.threads, 1, 1),
+                )
+            encoder.endEncoding()
+            commands.commit()
+            commands.waitUntilCompleted()
+            if commands.status() != _COMPLETED:
+                raise DeviceError(f"the GPU failed: {commands.error().localizedDescription()}")
+            for output, buffer in zip(outputs, results, strict=True):
+                output[...] = _mapped(buffer, output)
+
+
+def _mapped(buffer: Any, like: Array) -> Array:
+    memory = buffer.contents().as_buffer(max(like.nbytes, 4))
+    return np.frombuffer(memory, like.dtype, like.size).reshape(like.shape)

@@ -1,0 +1,1 @@
+"""The expression printer, and what all generated text shares."""

@@ -1,0 +1,98 @@
+"""Names for a schedule's values: the declaration's own, wherever it has one."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from axisfold.backends.declaration import stem
+from axisfold.backends.names import ascii_name, unique_names, variable_name
+from axisfold.language.graph import Fold, Level, Node, node, walk
+from axisfold.lowering.schedule import Schedule, Sweep
+
+_NOUNS = {"add": "plus", "sub": "less", "mul": "scaled", "div": "divided", "where": "chosen"}
+
+
+class Field(NamedTuple):
+    name: str
+    dtype: str
+
+
+class Fields:
+    """Each value that crosses from one generated function to another has a name here."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        program = schedule.program
+        self.stem = stem(program)
+        self.tensors = unique_names((spec.name for spec in program.inputs), prefix="in_")
+        self.names: dict[Node, str] = {}
+        self._wanted = dict(schedule.names)
+        for value, name in schedule.names.items():  # a fold's result, less its check for NaN
+            if value.op == "where" and value.attr and value.args[1].op == "pick":
+                self._wanted.setdefault(value.args[1], f"running_{name}")
+        picks = [pick for each in schedule.passes for pick in each.picks]
+        crossing = (*schedule.tables, *schedule.uniforms, *picks, *schedule.line_values)
+        used = set(
+            walk(
+                [*crossing, *(root for each in schedule.sweeps for root in each.roots + each.merge)]
+            )
+        )
+        for value in (
+            *(n for n in schedule.names if n in used and n.level == Level.LINE),
+            *crossing,
+        ):
+            self._name(value)
+        taken = set(self.names.values())
+        for value in (n for n in schedule.names if n in used and n.args and n not in self.names):
+            self.names[value] = variable_name(schedule.names[value], taken)
+
+    def _name(self, value: Node) -> None:
+        if value.op == "input":
+            self.names[value] = self.tensors[value.attr.name]
+        elif value not in self.names:
+            self.names[value] = variable_name(
+                self._word(value) or value.op, set(self.names.values())
+            )
+
+    def _word(self, value: Node, depth: int = 2) -> str:
+        if value in self._wanted:
+            return self._wanted[value]
+        if value.op == "pick":
+            folded = Fold.of(value.args[0]).inputs[value.attr]
+            is_flag = folded.op == "eq" and folded.args[0] is folded.args[1]
+            return (
+                "no_nan" if is_flag else ascii_name(value.args[0].attr).lower().strip("_") or "fold"
+            )
+        if value.op in ("scalar", "input", "count", "table"):
+            return {"scalar": value.attr, "input": getattr(value.attr, "name", "")}.get(
+                value.op, value.op
+            )
+        operands = [arg for arg in value.args[value.op == "where" :] if arg.op != "const"]
+        if not operands or not depth:
+            return value.op * bool(depth)
+        if value.op == "div" and self._word(operands[-1]) == "count" != self._word(operands[0]):
+            return f"mean_{self._word(operands[0], 0)}".removesuffix("sum").strip("_")
+        inner = self._word(operands[0], depth - (value.op != "cast"))
+        if value.op == "cast" or (value.op == "where" and value.attr):
+            return inner.removeprefix("running_") + "_value" * (value.op == "where")
+        is_inverse = value.op == "div" and value.args[0].op == "const"
+        return f"{'inverse' if is_inverse else _NOUNS.get(value.op, value.op)}_{inner}".strip("_")
+
+    def __getitem__(self, value: Node) -> str:
+        return self.names[value]
+
+    def of(self, values: Iterable[Node]) -> list[Field]:
+        return [Field(self[value], value.dtype.name) for value in values]
+
+    def spelled(self, values: Iterable[Node], form: str) -> dict[Node, str]:
+        return {value: form.format(name=self[value], t=value.dtype) for value in values}
+
+    def states(self, of: Sweep) -> dict[Node, str]:
+        """How a pass's step and merge refer to their arguments `a` and `b`."""
+        return {
+            node("state", pick.dtype, attr=(side, at), level=Level.STATE): f"{side}.{self[pick]}"
+            for side in "ab"
+            for at, pick in enumerate(of.picks)
+        }
+
+
+def title(of: Sweep) -> str:
+    return ", ".join(ascii_name(fold.attr).strip("_") for fold in of.folds)

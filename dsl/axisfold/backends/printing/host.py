@@ -1,0 +1,194 @@
+"""The plain C that runs once a call, in every backend: signatures, requirements and params."""
+
+from typing import NamedTuple
+
+from axisfold.backends import Files
+from axisfold.backends.names import unique_names
+from axisfold.backends.printing.dialect import C_STORAGE, HOST_C
+from axisfold.backends.printing.fields import Fields
+from axisfold.backends.printing.printer import Code, print_code
+from axisfold.backends.printing.render import render
+from axisfold.language.composition import weights_of
+from axisfold.language.dtypes import F32
+from axisfold.language.graph import Node, walk
+from axisfold.language.program import Loops, ScalarSpec, TensorSpec
+from axisfold.lowering.schedule import Schedule
+
+
+def host_headers(name: str, prefix: str, public_header: str) -> Files:
+    """What every language's entry points build on. Its external symbols start with `prefix`."""
+    files = {
+        f"{name}_base.h": "base.h",
+        f"{name}_layout.h": "layout.h",
+        f"{name}_simd_scalar.h": "scalar.h",
+    }
+    context = {"name": name, "prefix": prefix, "public_header": public_header}
+    return {file: render(f"host/{template}.j2", **context) for file, template in files.items()}
+
+
+def _names(parameters: list[str]) -> list[str]:
+    return [parameter.split()[-1].lstrip("*") for parameter in parameters]
+
+
+class Door(NamedTuple):
+    """What one language's entry points have in common."""
+
+    suffix: str
+    driver: str
+    parameters: list[str]  # the last ones
+    takes_tensors: bool = True
+
+    @property
+    def names(self) -> list[str]:
+        return _names(self.parameters)
+
+
+class Form(NamedTuple):
+    """One of the ways in which an entry point is told its shape."""
+
+    suffix: str
+    describer: str
+    shape: list[str]
+
+
+_THREE_LOOPS = ["size_t outside", "size_t axis", "size_t inside"]
+_EXTENTS = ["const size_t *shape", "size_t rank"]
+PLAIN = Form("", "three_loops", _THREE_LOOPS)
+STRIDED = Form("_strided", "three_loops", _THREE_LOOPS)
+GENERAL = Form("_nd", "any_loops", [*_EXTENTS, "uint32_t axes"])
+C4 = Form("_c4", "packed_loops", [*_EXTENTS, "size_t axis", "af_c4_order order"])
+
+
+class Argument(NamedTuple):
+    name: str
+    type: str
+    spec: TensorSpec | ScalarSpec
+
+    def stride(self, form: Form) -> list[str]:
+        """The parameter that follows it, if one does."""
+        if isinstance(self.spec, TensorSpec) and form is GENERAL:
+            return [f"const ptrdiff_t *{self.name}_strides"]
+        is_full = isinstance(self.spec, TensorSpec) and self.spec.is_full
+        return [f"size_t {self.name}_stride"] if is_full and form is STRIDED else []
+
+    @property
+    def declaration(self) -> str:
+        return self.type + ("" if self.type.endswith("*") else " ") + self.name
+
+    @property
+    def description(self) -> str:
+        """Its entry in an af_signature."""
+        assert isinstance(self.spec, TensorSpec)
+        loops = " | ".join(f"AF_{loop.name}" for loop in self.spec.loops) or "0"
+        short = {Loops.ALL: "AF_FULL", Loops.LINE: "AF_LINE"}.get(self.spec.loops, loops)
+        return f"{{{self.spec.dtype.size}, {short}}}"
+
+
+class Check(NamedTuple):
+    condition: str
+    message: str
+    unsupported: bool
+
+
+class Uniform(NamedTuple):
+    name: str
+    dtype: str
+    value: str
+
+
+class Table(NamedTuple):
+    name: str
+    dtype: str
+    size: int
+    code: Code
+
+
+class Host:
+    """What the entry-point templates need to know about one op at one dtype."""
+
+    def __init__(self, schedule: Schedule, fields: Fields) -> None:
+        program = schedule.program
+        self.stem, self.dtype = fields.stem, program.dtype.name
+        self.forms = [PLAIN, STRIDED, GENERAL] + [C4] * program.packed
+        self.input_count, self.is_ordered = len(program.inputs), program.uses_index
+        self.returns_tuple = program.returns_tuple
+        self.weights = sum(1 << program.inputs.index(spec) for spec in weights_of(program))
+        self.kinds = "".join(
+            "t" if isinstance(spec, TensorSpec) else "r" if spec.dtype.is_float else "w"
+            for spec in program.arguments
+        )
+        names = unique_names(argument.name for argument in program.arguments)
+        self.arguments = [
+            Argument(names[spec.name], _c_type(spec, "const "), spec) for spec in program.arguments
+        ] + [Argument(spec.name, _c_type(spec, ""), spec) for spec in program.outputs]
+        self.scalars = [a for a in self.arguments if isinstance(a.spec, ScalarSpec)]
+        self.tensors = [a for a in self.arguments if isinstance(a.spec, TensorSpec)]
+
+        roots = [*schedule.conditions, *schedule.uniforms]
+        known = self._leaves([*roots, *schedule.tables])
+        self.code = print_code(roots, known, HOST_C)
+        self.checks = [
+            Check(text, *requirement)
+            for text, requirement in zip(self.code.results, program.requirements, strict=False)
+        ]
+        values = zip(
+            fields.of(schedule.uniforms), self.code.results[len(self.checks) :], strict=True
+        )
+        self.uniforms = [Uniform(*field, value) for field, value in values]
+        self.tables = [
+            Table(fields[n], n.dtype.name, n.attr, print_code(n.args, known, HOST_C, temporary="e"))
+            for n in schedule.tables
+        ]
+        self.has_params = bool(self.uniforms or self.tables)
+        self.uses_count = "count" in known.values()
+        self.unused = [a.name for a in self.scalars if a.spec.name not in {n.attr for n in known}]
+
+    def _leaves(self, roots: list[Node]) -> dict[Node, str]:
+        scalars = {
+            a.spec.name: f"(double){a.name}" if a.spec.dtype is F32 else a.name
+            for a in self.scalars
+        }
+        leaves = (n for n in walk(roots) if n.op in ("scalar", "count", "entry"))
+        return {n: scalars[n.attr] if n.op == "scalar" else n.op for n in leaves}
+
+    def passed_on(self, door: Door) -> list[Argument]:
+        return self.arguments if door.takes_tensors else self.scalars
+
+    def parameters(self, form: Form, door: Door) -> list[str]:
+        if door.takes_tensors:
+            own = [each for a in self.arguments for each in (a.declaration, *a.stride(form))]
+        else:
+            own = [each for a in self.tensors for each in a.stride(form)]
+            own += [scalar.declaration for scalar in self.scalars]
+        return [*form.shape, *own, *door.parameters]
+
+    def describing(self, form: Form) -> list[str]:
+        """The arguments of the form's describer."""
+        strides = ", ".join("".join(_names(a.stride(form))) or "0" for a in self.tensors)
+        last = {
+            PLAIN.suffix: "NULL",
+            STRIDED.suffix: f"(const size_t[]){{{strides}}}",
+            GENERAL.suffix: f"(const ptrdiff_t *const[]){{{strides}}}",
+            C4.suffix: "4",
+        }
+        return [*_names(form.shape), last[form.suffix]]
+
+    def from_request(self, form: Form, door: Door) -> list[str]:
+        """Each parameter's value in an af_request `r`."""
+        values = {name: name for name in door.names} | {"order": "(af_c4_order)r->order"}
+        for at, tensor in enumerate(self.tensors):
+            values[tensor.name] = f"({tensor.type})r->tensors[{at}]"
+            values[f"{tensor.name}_strides"] = f"r->strides[{at}]"
+        for at, scalar in enumerate(self.scalars):
+            member = "real" if scalar.spec.dtype.is_float else "whole"
+            values[scalar.name] = f"({scalar.type})r->scalars[{at}].{member}"
+        return [values.get(name, f"r->{name}") for name in _names(self.parameters(form, door))]
+
+    @property
+    def pointers(self) -> str:
+        return f"(const void *[]){{{', '.join(tensor.name for tensor in self.tensors)}}}"
+
+
+def _c_type(spec: TensorSpec | ScalarSpec, qualifier: str) -> str:
+    stored = C_STORAGE[spec.dtype.name]
+    return stored if isinstance(spec, ScalarSpec) else f"{qualifier}{stored} *"

@@ -1,0 +1,81 @@
+"""The Jinja environment, and the helpers that keep its output tidy."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from axisfold.backends.names import comment_lines, string_literal
+from axisfold.backends.printing.dialect import C_STORAGE
+from axisfold.language import limits
+from axisfold.language.dtypes import DTYPES, register_type
+
+_WIDTH = 100
+
+
+def call(head: str, arguments: Sequence[str]) -> str:
+    """`head(arguments)`, wrapped so that the arguments line up."""
+    pieces = [f"{argument}," for argument in arguments[:-1]] + [f"{''.join(arguments[-1:])})"]
+    margin = len(head) + 1
+    if margin + max(map(len, pieces)) > _WIDTH - 2:
+        margin = len(head) - len(head.lstrip()) + 8
+    lines = [f"{head}({pieces[0]}"]
+    for piece in pieces[1:]:
+        if len(lines[-1]) + len(piece) < _WIDTH - 2:
+            lines[-1] += f" {piece}"
+        else:
+            lines.append(" " * margin + piece)
+    return "\n".join(lines)
+
+
+def comment(text: str) -> str:
+    first, *rest = comment_lines(text)
+    if not rest:
+        return f"/* {first} */"
+    return "\n".join([f"/* {first}", *(f" * {line}".rstrip() for line in rest), " */"])
+
+
+def _merge_order(count: int) -> Iterator[tuple[int, int]]:
+    """Pairs that merge `count` accumulators into the first, as a tree."""
+    gap = 1
+    while gap < count:
+        yield from ((at, at + gap) for at in range(0, count - gap, 2 * gap))
+        gap *= 2
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("axisfold.templates", "."),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+        optimized=False,  # most templates are rendered once
+    )
+    environment.filters |= {
+        "comment": comment,
+        "string": string_literal,
+        "as_spaces": lambda text: " " * len(text),
+        "void": "(void){};".format,
+    }
+    environment.globals |= {
+        "call": call,
+        "merge_order": _merge_order,
+        "storage": [(dtype.name, register_type(dtype).name) for dtype in DTYPES.values()],
+        "c_storage": C_STORAGE,
+        "limits": limits,
+        "dtypes": list(DTYPES.values()),
+        "param_types": C_STORAGE | {"bool": "int32_t"},
+    }
+    return environment
+
+
+def render(template: str, /, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+def verbatim(template: str) -> str:
+    return (files("axisfold.templates") / template).read_text(encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Turns a Python call's arrays, views and options into one description."""

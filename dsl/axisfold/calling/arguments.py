@@ -1,0 +1,130 @@
+"""Matches a call's arguments to an op's declaration."""
+
+import numbers
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from axisfold.calling.arrays import addressable, as_array, converted
+from axisfold.calling.call import Call
+from axisfold.calling.geometry import Geometry
+from axisfold.calling.packed import Packed, pack
+from axisfold.errors import ArgumentError
+from axisfold.language.composition import forms_of, weights_of
+from axisfold.language.dtypes import DType, find_dtype
+from axisfold.language.primitives import Array
+from axisfold.language.program import Program, ScalarSpec, TensorSpec
+
+_NUMPY_OPTIONS = {
+    "where": "declare an op with a bool argument, and mask with af.where(mask, x, identity)",
+    "initial": "combine it with the result, or declare an op that does",
+    "dtype": "the declaration fixes the result's dtype, so convert the input or declare an af.cast",
+}
+
+
+def bind(
+    programs: Mapping[DType, Program], args: Sequence[Any], named: Mapping[str, Any], axis: Any
+) -> Call:
+    """A call with its inputs and scalars, but no outputs yet."""
+    declared = next(iter(programs.values()))
+    values = by_name(declared, args, named)
+    if len(args) > 1 and (second := mistaken_for_axis(declared)):
+        warnings.warn(
+            f"{declared.name} takes this {args[1]!r} as `{second}`, where np.{declared.name} "
+            f"would take it as the axis; write axis= or {second}=",
+            stacklevel=4,
+        )
+    name = declared.inputs[0].name
+    first = values[name]
+    packed = first if isinstance(first, Packed) else None
+    array = addressable(packed.data if packed else as_array(first, name))
+    program = programs.get(find_dtype(array.dtype))  # type: ignore[arg-type]
+    if program is None:
+        given, listed = find_dtype(array.dtype) or array.dtype, ", ".join(map(str, programs))
+        raise ArgumentError(f"{declared.name} is declared for {listed}, but `{name}` is {given}")
+    program = _for_weights(program, values)
+    geometry = Geometry.of(packed.shape if packed else array.shape, axis)
+    if packed and not program.packed:
+        raise ArgumentError(f"{program.name} has no packed form; declare packed=True, or unpack")
+    if packed and len(geometry.axes) != 1:
+        raise ArgumentError(f"a packed tensor takes one axis, not {axis!r}")
+    order = packed.order if packed else None
+    inputs = [array.ravel() if packed else array]
+    inputs += [_secondary(values[s.name], s, geometry, order) for s in program.inputs[1:]]
+    scalars = {spec.name: scalar(values[spec.name], spec) for spec in program.scalars}
+    return Call(program, geometry, inputs, [], scalars, order)
+
+
+def _for_weights(program: Program, values: dict[str, Any]) -> Program:
+    """Rounding wider weights to the op's half would lose what the caller gave."""
+    wider = []
+    for spec in weights_of(program):
+        value = values[spec.name]
+        if (
+            value.data if isinstance(value, Packed) else as_array(value, spec.name)
+        ).dtype != spec.dtype.numpy:
+            wider.append(spec.is_full)
+    return forms_of(program)[1 + any(wider) if wider else 0]
+
+
+def by_name(program: Program, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    names = [spec.name for spec in program.arguments]
+    usage = f"{program.name}({', '.join(names)})"
+    if len(args) > len(names):
+        raise ArgumentError(
+            f"{usage} got {len(args)} arguments; pass axis and other options by name"
+        )
+    values = dict(zip(names, args, strict=False))
+    for name in named:
+        if name not in names and name in _NUMPY_OPTIONS:
+            raise ArgumentError(f"{usage} takes no `{name}`; {_NUMPY_OPTIONS[name]}")
+        if name not in names or name in values:
+            raise ArgumentError(
+                f"{usage} got {'a second' if name in values else 'an unknown'} `{name}`"
+            )
+    defaults = {spec.name: spec.default for spec in program.scalars if spec.default is not None}
+    values = {**defaults, **values, **named}
+    if missing := [name for name in names if name not in values]:
+        raise ArgumentError(f"{usage} is missing `{missing[0]}`")
+    return values
+
+
+def mistaken_for_axis(program: Program) -> str | None:
+    """The second argument, if it is an optional integer and NumPy has a function of this name."""
+    for second in program.arguments[1:2]:
+        is_optional = isinstance(second, ScalarSpec) and second.default is not None
+        if is_optional and second.dtype.is_integer and hasattr(np, program.name):
+            return second.name
+    return None
+
+
+def _secondary(value: Any, spec: TensorSpec, geometry: Geometry, order: str | None) -> Array:
+    if isinstance(value, Packed):
+        if order is None:
+            raise ArgumentError(f"`{spec.name}` is packed but the first argument is not")
+        if spec.is_full and (value.shape, value.order) == (geometry.shape, order):
+            return addressable(converted(value.data, spec.dtype, spec.name)).ravel()
+        value = value.unpack()
+    array = addressable(converted(as_array(value, spec.name), spec.dtype, spec.name))
+    view = geometry.at_full_rank(array, spec)
+    if order is None:
+        return view
+    return pack(view, order).data if spec.is_full else np.ascontiguousarray(view)
+
+
+def scalar(value: Any, spec: ScalarSpec) -> float:
+    """The value, rounded to the scalar's C type."""
+    if isinstance(value, np.ndarray | np.generic) and not value.ndim:
+        value = value.item()
+    wanted = "a number" if spec.dtype.is_float else "an integer"
+    if not isinstance(value, numbers.Real if spec.dtype.is_float else numbers.Integral):
+        raise ArgumentError(f"`{spec.name}` must be {wanted}, not {value!r}")
+    try:
+        with np.errstate(over="ignore"):
+            plain = int(value) if isinstance(value, numbers.Integral) else float(value)
+            rounded: float = spec.dtype.numpy.type(plain).item()
+    except OverflowError:
+        raise ArgumentError(f"`{spec.name}` does not fit in {spec.dtype}") from None
+    return rounded

@@ -1,0 +1,66 @@
+"""One checked call, as every backend receives it."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from axisfold.calling.geometry import Geometry
+from axisfold.errors import ArgumentError
+from axisfold.interpreter import unmet_requirement
+from axisfold.language.primitives import Array
+from axisfold.language.program import Program
+
+UNSUPPORTED = 2  # an af_status
+
+
+@dataclass
+class Call:
+    """Tensors have the first one's rank. In a packed call they are dense, and full ones are flat.
+
+    An output either is exactly an input or overlaps none.
+    """
+
+    program: Program
+    geometry: Geometry
+    inputs: list[Array]
+    outputs: list[Array]
+    scalars: dict[str, float]
+    packed_order: str | None = None
+    threads: int | None = None
+
+    @contextmanager
+    def in_three_loops(self) -> Iterator["Call"]:
+        """The same call on (outside, axis, inside), through copies where views will not do."""
+        geometry = self.geometry
+        if self.packed_order:
+            batch, channels, *plane = geometry.shape
+            at = geometry.axes[0] - 2
+            pieces = (plane[:at], plane[at : at + 1], plane[at + 1 :]) if at >= 0 else (plane,)
+            shape = (batch, channels, *map(math.prod, pieces))
+            yield replace(self, geometry=Geometry(shape, (3,) if at >= 0 else geometry.axes))
+            return
+        tensors = zip(self.inputs + self.outputs, self.program.tensors, strict=True)
+        folded = [geometry.folded(array, spec.loops) for array, spec in tensors]
+        inputs, outputs = folded[: len(self.inputs)], folded[len(self.inputs) :]
+        yield replace(
+            self, geometry=Geometry(geometry.three_loops(), (1,)), inputs=inputs, outputs=outputs
+        )
+        for target, result in zip(self.outputs, outputs, strict=True):
+            if not np.may_share_memory(target, result):
+                geometry.unfold_into(target, result)
+
+    def check_requirements(self) -> None:
+        count = self.geometry.three_loops()[1]
+        if unmet := unmet_requirement(self.program, count, self.scalars):
+            verdict = "does not support this call" if unmet.unsupported else "refuses this call"
+            raise ArgumentError(f"{self.program.name} {verdict}: {unmet.message}")
+
+    def check_status(self, status: int) -> None:
+        """Explains why an entry point refused."""
+        if status:
+            self.check_requirements()
+            verdict = "unsupported" if status == UNSUPPORTED else "invalid"
+            raise ArgumentError(f"{self.program.name}: the kernel found this call {verdict}")

@@ -1,0 +1,86 @@
+"""Sees an array's dimensions as the three loops."""
+
+import math
+import operator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from axisfold.errors import ArgumentError
+from axisfold.language.primitives import Array
+from axisfold.language.program import Loops, TensorSpec
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """With several axes, inside is what follows the last of them and outside is all the rest."""
+
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], axis: Any) -> "Geometry":
+        if axis is None:
+            return cls(shape, tuple(range(len(shape))))
+        try:
+            listed = axis if isinstance(axis, tuple | list) else [axis]
+            if any(isinstance(each, bool) for each in listed):
+                raise TypeError
+            axes = normalize_axis_tuple(list(map(operator.index, listed)), max(len(shape), 1))
+        except TypeError:
+            raise ArgumentError(
+                f"axis must be an int, a tuple of ints or None, not {axis!r}"
+            ) from None
+        except (ValueError, OverflowError) as error:
+            raise ArgumentError(f"axis={axis!r} does not fit the shape {shape}: {error}") from None
+        return cls(shape, tuple(sorted(axes)) if shape else ())
+
+    @cached_property
+    def loops(self) -> list[Loops]:
+        """The loop that each dimension belongs to."""
+        last = max(self.axes, default=len(self.shape))
+        return [
+            Loops.AXIS if d in self.axes else Loops.INSIDE if d > last else Loops.OUTSIDE
+            for d in range(len(self.shape))
+        ]
+
+    def kept_shape(self, loops: Loops) -> tuple[int, ...]:
+        """The shape of a tensor over `loops`, with 1 for each other dimension."""
+        return tuple(
+            n if loop in loops else 1 for n, loop in zip(self.shape, self.loops, strict=True)
+        )
+
+    def own_shape(self, loops: Loops) -> tuple[int, ...]:
+        return tuple(n for n, loop in zip(self.shape, self.loops, strict=True) if loop in loops)
+
+    def three_loops(self, loops: Loops = Loops.ALL) -> tuple[int, int, int]:
+        outside, axis, inside = (math.prod(self.own_shape(loop & loops)) for loop in Loops.ALL)
+        return outside, axis, inside
+
+    def at_full_rank(self, array: Array, spec: TensorSpec) -> Array:
+        """A view of a secondary tensor with one dimension for each of the first's."""
+        kept, own = self.kept_shape(spec.loops), self.own_shape(spec.loops)
+        missing = [d for d, loop in enumerate(self.loops) if loop not in spec.loops]
+        for view in (np.expand_dims(array, missing), array) if array.ndim == len(own) else (array,):
+            with suppress(ValueError):
+                return np.broadcast_to(view, kept)
+        raise ArgumentError(
+            f"`{spec.name}` has the shape {array.shape}; for the shape {self.shape} and axes "
+            f"{self.axes} it must be {own}, or broadcast to {kept}"
+        )
+
+    @cached_property
+    def _loop_order(self) -> list[int]:
+        return sorted(range(len(self.shape)), key=lambda d: self.loops[d].value)
+
+    def folded(self, array: Array, loops: Loops) -> Array:
+        """A full-rank array as (outside, axis, inside). This may copy."""
+        return array.transpose(self._loop_order).reshape(self.three_loops(loops))
+
+    def unfold_into(self, target: Array, folded: Array) -> None:
+        view = target.transpose(self._loop_order)
+        view[...] = folded.reshape(view.shape)

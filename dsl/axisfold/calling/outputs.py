@@ -1,0 +1,127 @@
+"""Allocates a call's results, or checks the ones that the caller brought."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from axisfold.calling.arrays import as_array, has_pending_sign
+from axisfold.calling.call import Call
+from axisfold.calling.packed import Packed, packed_size
+from axisfold.errors import ArgumentError
+from axisfold.language.primitives import Array
+from axisfold.language.program import TensorSpec
+
+_CACHE_LINE = 64
+WORTH_ALIGNING = 1 << 16  # bytes
+
+
+class Output(NamedTuple):
+    result: Any  # what the caller gets back
+    target: Array  # its memory
+    written: Array  # where the backend writes: the target, or a stand-in
+
+    def deliver(self) -> None:
+        if not np.may_share_memory(self.written, self.target):
+            self.target[...] = self.written.reshape(self.target.shape)
+
+
+def allocate(
+    shape: tuple[int, ...], dtype: np.dtype[Any], like: Sequence[int] | None = None
+) -> Array:
+    """A dense array, in the memory order of the strides `like`, as NumPy's results are."""
+    strides, size = [0] * len(shape), dtype.itemsize
+    order = range(len(shape) - 1, -1, -1)
+    for d in sorted(order, key=lambda d: abs(like[d]) or math.inf) if like else order:
+        strides[d], size = size, size * shape[d]
+    if size < WORTH_ALIGNING:
+        return np.ndarray(shape, dtype, strides=strides if size else None)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)  # so that no vector store straddles two lines
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _CACHE_LINE, strides)
+
+
+def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
+    """Also sets `call.outputs`."""
+    specs = call.program.outputs
+    given = [None] * len(specs) if out is None else out if isinstance(out, tuple | list) else [out]
+    if len(given) != len(specs):
+        raise ArgumentError(
+            f"{call.program.name} has {len(specs)} output(s), but out has {len(given)}; "
+            "pass a tuple with one array for each"
+        )
+    outputs = [_output(call, spec, keepdims, each) for spec, each in zip(specs, given, strict=True)]
+    for a, b in itertools.combinations(outputs, 2):
+        if np.shares_memory(a.target, b.target):
+            raise ArgumentError("the arrays in out overlap each other")
+    call.outputs = [
+        output.written if call.packed_order or output.written.ndim == len(call.geometry.shape)
+        else np.expand_dims(output.written, call.geometry.axes)
+        for output in outputs
+    ]  # fmt: skip
+    return outputs
+
+
+def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
+    geometry, order = call.geometry, call.packed_order
+    shape = geometry.kept_shape(spec.loops) if keepdims else geometry.own_shape(spec.loops)
+    is_packed = order is not None and spec.is_full
+
+    def fresh() -> Array:
+        if order:
+            return allocate((packed_size(shape),) if is_packed else shape, spec.dtype.numpy)
+        steps = zip(call.inputs[0].strides, geometry.loops, strict=True)
+        return allocate(
+            shape, spec.dtype.numpy, [s for s, loop in steps if keepdims or loop in spec.loops]
+        )
+
+    if given is None:
+        array = fresh()
+        return Output(Packed(array, shape, order) if order and is_packed else array, array, array)
+    if is_packed and not (
+        isinstance(given, Packed) and (given.shape, given.order) == (shape, order)
+    ):
+        raise ArgumentError(
+            f"{spec.name} must be an af.Packed of shape {shape} and order {order!r}"
+        )
+    if not is_packed and not hasattr(given, "__dlpack__"):
+        raise ArgumentError(f"{spec.name} must be an array, not {type(given).__name__}")
+    target = given.data if is_packed else as_array(given, spec.name)
+    if target.dtype != spec.dtype.numpy or (not is_packed and target.shape != shape):
+        raise ArgumentError(
+            f"{spec.name} must be {spec.dtype.numpy} of shape {shape}, "
+            f"not {target.dtype} of shape {target.shape}"
+        )
+    if not target.flags.writeable or has_pending_sign(given):
+        raise ArgumentError(f"{spec.name} is read-only, or a broadcast or negated view")
+    if _overlaps_itself(target):
+        raise ArgumentError(
+            f"{spec.name} overlaps itself, as a broadcast view or a sliding window does"
+        )
+    if not target.flags.aligned or (order and not target.flags.c_contiguous):
+        return Output(given, target, fresh())
+    written = target.ravel() if is_packed else target
+    return Output(given, target, fresh() if _would_clobber(call, spec, written) else written)
+
+
+def _overlaps_itself(array: Array) -> bool:
+    """Two elements that share memory first differ in some dimension, so each one is tried."""
+    while array.size > 1 and not array.flags.forc:
+        if np.shares_memory(array[:1], array[1:]):
+            return True
+        array = array[0]
+    return False
+
+
+def _is_exactly(a: Array, b: Array) -> bool:
+    same_form = (a.dtype, a.shape, a.strides) == (b.dtype, b.shape, b.strides)
+    return same_form and a.ctypes.data == b.ctypes.data
+
+
+def _would_clobber(call: Call, spec: TensorSpec, target: Array) -> bool:
+    return any(
+        np.may_share_memory(array, target)
+        and not (spec.is_full and own.is_full and _is_exactly(array, target))
+        for array, own in zip(call.inputs, call.program.inputs, strict=True)
+    )

@@ -1,1 +1,0 @@
-"""Turns passes into C and Metal text."""

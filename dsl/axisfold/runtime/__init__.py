@@ -1,1 +1,0 @@
-"""Takes arrays to a backend: argument checks, the compile cache, cffi and Metal."""

@@ -1,0 +1,37 @@
+import pytest
+
+import axisfold as af
+from support import generate
+
+
+@af.op()
+def shares(x):
+    top = af.max(x)
+    e = af.exp(x - top)
+    count = af.sum(af.where(x > 0, 1.0, 0.0))
+    return af.cast(e / af.sum(e) * count, "u8")
+
+
+@pytest.mark.parametrize("language", ["c", "metal"])
+def test_values_keep_their_names_and_constants_are_explained(language):
+    code = shares.source(language).partition('"u8")')[2]
+    for word in (" e = ", "top = ", "a.count", "Saturates at the limits of u8", "NaN if the line"):
+        assert word in code
+
+
+def test_names_that_the_kernels_use_are_renamed(backend):
+    @af.op()
+    def clashing(x):
+        half = af.sum(x)
+        line = n = index = x + half
+        NAN = af.max(line)
+        exp_f32 = fma = n * NAN
+        return af.exp(exp_f32 * 0) + fma + index
+
+    assert clashing(af.pack([[1.0]]).unpack().astype("f4"), backend=backend) == 7
+
+
+def test_one_file_names_the_version(tmp_path):
+    generate("axisfold.ops", tmp_path, "--ops", "sum", "--dtypes", "f32")
+    naming = [f.name for f in tmp_path.glob("*/*") if f"axisfold {af.__version__}" in f.read_text()]
+    assert naming == ["af.h"]
