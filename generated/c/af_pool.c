@@ -114,7 +114,8 @@ static void start_workers(pool *p, size_t workers) {
     }
     for (; p->workers < workers; p->workers++) {
         share *s = &p->shares[p->workers + 1];
-        s->invitation = 0, s->is_asleep = false;
+        atomic_init(&s->invitation, 0);
+        atomic_init(&s->is_asleep, false);
         pthread_cond_init(&s->wake, NULL);
         if (pthread_create(&s->thread, NULL, work, s) != 0) break; /* the others take its tasks */
     }
