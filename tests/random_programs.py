@@ -13,7 +13,7 @@ import numpy as np
 
 import axisfold as af
 from axisfold.backends.cpu.jit import runnable_targets
-from axisfold.backends.gpu.kernel import uses_f64
+from axisfold.backends.metal.library import Metal
 from axisfold.verification.cases import LAYOUTS, Case
 from axisfold.verification.subjects import prepare
 from axisfold.verification.trial import Trial
@@ -195,7 +195,7 @@ def failures(seeds, subject):
     """A batch shares one compilation."""
     programs = [random_op(seed).select()[0] for seed in seeds]
     runs = prepare(programs, subject)
-    assert len(runs) == sum(subject != "metal-emulator" or not uses_f64(p) for p in programs)
+    assert len(runs) == sum(subject != "metal-emulator" or Metal().supports(p) for p in programs)
     for program, run in runs.items():
         draw = random.Random(program.name)
         for name, each in {subject: run, f"{subject}, views": on_views(run, draw)}.items():
@@ -213,7 +213,8 @@ if __name__ == "__main__":
     for batch, start in enumerate(range(first, first + count, 20)):
         target = targets[batch % len(targets)]
         found = [*failures(range(start, start + 20), target)]
-        found += failures(range(start, start + 3), "metal-emulator")
+        found += failures(range(start, start + 2), "metal-emulator")
+        found += failures(range(start + 2, start + 4), "cuda-emulator")
         print(
             f"seeds {start} to {start + 19}: {len(found)} failure(s)", *found, sep="\n", flush=True
         )

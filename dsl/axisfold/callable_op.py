@@ -6,14 +6,15 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any
 
 from axisfold.backends import Backend, Run, find_backend, find_language
 from axisfold.backends.declaration import Declaration
 from axisfold.calling.arguments import bind, by_name
+from axisfold.calling.on_device import call_on_device, gpu_of
 from axisfold.calling.outputs import prepare_outputs
-from axisfold.calling.quick import Compiled, Quick
+from axisfold.calling.quick import CPU, CUDA, Compiled, Quick
 from axisfold.errors import ArgumentError
 from axisfold.language.composition import inlined
 from axisfold.language.dtypes import find_dtype
@@ -39,7 +40,7 @@ class Op:
         self.reference = reference
         self._runners: dict[tuple[str, Program], Run] = {}
         self._function = function
-        self._quick = Quick(self.programs)
+        self._quick: dict[str, Quick] = {}
         self.__name__ = self.__qualname__ = next(iter(self.programs.values())).name
         if function:
             update_wrapper(self, function, updated=())
@@ -67,14 +68,15 @@ class Op:
         **named: Any,
     ) -> Any:
         """Runs the op along `axis`. Inside another op, it is traced like any helper function."""
-        if backend == "c":
-            result = self._quick.call(args, named, axis, keepdims, out, threads)
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            untraced = sys.modules["torch"].compiler.disable(self.__call__)
+            options = {"keepdims": keepdims, "out": out, "backend": backend, "threads": threads}
+            return untraced(*args, axis=axis, **options, **named)
+        if type(backend) is str and backend in self._quick:
+            result = self._quick[backend].call(args, named, axis, keepdims, out, threads)
             if result is not None:
                 return result
-        checked = self._checked_call
-        if "torch._dynamo" in sys.modules:  # torch.compile would try to trace our use of NumPy
-            checked = sys.modules["torch"].compiler.disable(checked)
-        return checked(args, named, axis, keepdims, out, backend, threads)
+        return self._checked_call(args, named, axis, keepdims, out, backend, threads)
 
     def _checked_call(
         self,
@@ -96,16 +98,20 @@ class Op:
         is_count = isinstance(threads, numbers.Integral) and not isinstance(threads, bool)
         if threads is not None and not (is_count and threads > 0):
             raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
+        if found.takes_device_arrays and any(
+            gpu_of(v) is not None for v in (*args, *named.values(), out)
+        ):
+            prepare = partial(self._compiled, str(backend))
+            return call_on_device(self.programs, (args, named, axis, keepdims, out), prepare)
         call = bind(self.programs, args, named, axis)
         call.threads = threads and int(threads)
         outputs = prepare_outputs(call, keepdims, out)
-        if isinstance(backend, str) and (backend, call.program) not in self._runners:
-            self.use(backend, call.program, found.runner(call.program))
-        (
-            self._runners[backend, call.program]
+        run = (
+            self._runner(backend, call.program)
             if isinstance(backend, str)
             else found.runner(call.program)
-        )(call)
+        )
+        run(call)
         for output in outputs:
             output.deliver()
         results = tuple(output.result for output in outputs)
@@ -115,7 +121,18 @@ class Op:
         """From now on, `run` serves this backend's calls of this program."""
         self._runners[backend, program] = run
         if isinstance(run, Compiled):
-            self._quick.add(program, run)
+            device_type = CUDA if find_backend(backend).takes_device_arrays else CPU
+            self._quick.setdefault(backend, Quick(self.programs, device_type)).add(program, run)
+
+    def _runner(self, backend: str, program: Program) -> Run:
+        if (backend, program) not in self._runners:
+            self.use(backend, program, find_backend(backend).runner(program))
+        return self._runners[backend, program]
+
+    def _compiled(self, backend: str, program: Program) -> tuple[Compiled, Quick]:
+        run = self._runner(backend, program)
+        assert isinstance(run, Compiled)
+        return run, self._quick[backend]
 
     def _traced(self, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """An op means what it meant when it was declared, whatever has changed since."""
@@ -157,7 +174,7 @@ class Op:
         return Declaration(self.select(dtypes), source, docstring)
 
     def source(self, language: str = "c", dtype: object = None) -> str:
-        """The op's "c" or "metal" text, or its "passes", for one dtype or for all."""
+        """The op's "c", "metal" or "cuda" text, or its "passes", for one dtype or for all."""
         return listing(self.declaration(None if dtype is None else [dtype]), language)
 
     def __reduce__(self) -> str | tuple[Any, ...]:

@@ -155,7 +155,7 @@ X = np.ones((2, 3), "f4")
         (lambda: ops.sum(X, axis=(0, 0)), "repeated"),
         (lambda: ops.sum(X, axis=1.0), "axis must be"),
         (lambda: ops.sum(X, 1), "pass axis.*by name"),
-        (lambda: ops.sum(X, backend="cuda"), "unknown backend"),
+        (lambda: ops.sum(X, backend="opencl"), "unknown backend"),
         (lambda: ops.sum(X, threads=0), "threads must be"),
         (lambda: ops.sum(X, eps=1), "unknown `eps`"),
         (lambda: ops.sum(X, where=X > 0), "no `where`.*af.where"),

@@ -70,7 +70,7 @@ def test_a_product_is_fused_only_into_an_accumulator():
 
 
 def test_an_extreme_tracks_nan_in_a_flag():
-    (only,) = scheduled(lambda x: af.max(x)).passes
+    (only,) = tuned(lambda x: af.max(x)).schedule.passes
     assert [pick.dtype for pick in only.picks] == ["f32", "bool"]
     assert "maximum" not in {n.op for n in walk(only.step, lambda n: n.level < Level.STATE)}
 

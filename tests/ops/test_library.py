@@ -7,7 +7,7 @@ from scipy import special
 
 import axisfold as af
 from axisfold.backends.cpu.jit import default_target, runnable_targets
-from axisfold.backends.gpu.kernel import uses_f64
+from axisfold.backends.metal.library import Metal
 from axisfold.backends.metal.strict import check_strictly
 from axisfold.verification.cases import Case, cases_for
 from axisfold.verification.subjects import prepare
@@ -74,7 +74,7 @@ def test_another_target(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_metal(name, monkeypatch):
     op = getattr(af.ops, name)
-    program = one_of([each for each in op.select() if not uses_f64(each)], name)
+    program = one_of([each for each in op.select() if Metal().supports(each)], name)
     assert list(failures([program], "metal-emulator", every=2)) == []
     monkeypatch.setenv("CLANG", clang())
     check_strictly(op.source("metal"))

@@ -7,7 +7,7 @@ import pytest
 
 import axisfold as af
 from axisfold.backends.cpu import jit
-from axisfold.backends.gpu import plan
+from axisfold.backends.metal.library import Metal
 from axisfold.language.graph import Level, rewrite, with_args
 from axisfold.lowering import rules
 from axisfold.lowering.nodes import make
@@ -127,9 +127,9 @@ def test_a_rewrite_that_changes_a_result(rule, body, monkeypatch):
 
 
 def test_a_product_that_metal_may_fuse(monkeypatch):
-    source = plan.metal_source
-    bare = r"af::mul\((element\.\w+), ([\w.>-]+)\)", r"\1 * \2"
-    monkeypatch.setattr(plan, "metal_source", lambda *given: re.sub(*bare, source(*given)))
+    source = Metal.listing
+    bare = r"af::mul\((in_\w+), ([\w.>-]+)\)", r"\1 * \2"
+    monkeypatch.setattr(Metal, "listing", lambda *given: re.sub(*bare, source(*given)))
     shifted = named("fusable", lambda x, s=0.3: x * s - af.max(x * s))
     with pytest.raises(af.VerificationError, match="as declared gives"):
         af.verify(shifted, backends=["metal-emulator"])

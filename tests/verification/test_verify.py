@@ -7,7 +7,7 @@ import pytest
 
 import axisfold as af
 from axisfold.backends.cpu import jit
-from axisfold.backends.gpu import plan
+from axisfold.backends.metal.library import Metal
 from axisfold.verification import subjects
 from axisfold.verification.cases import cases_for
 from axisfold.verification.verify import check_program
@@ -59,9 +59,9 @@ def test_a_small_error_is_caught(monkeypatch):
 
 
 def test_a_barrier_removed_from_the_metal_is_caught(monkeypatch):
-    source = plan.metal_source
-    barrier = "threadgroup_barrier(mem_flags::mem_threadgroup);"
-    monkeypatch.setattr(plan, "metal_source", lambda *given: source(*given).replace(barrier, "", 1))
+    source = Metal.listing
+    barrier = "    AF_BARRIER;"
+    monkeypatch.setattr(Metal, "listing", lambda *given: source(*given).replace(barrier, "", 1))
     with pytest.raises(af.VerificationError, match="missing barrier"):
         af.verify(op_named("racy", lambda x: af.sum(x)), backends=["metal-emulator"])
 

@@ -1,5 +1,6 @@
 """The table of backends. Each is imported when it is first wanted."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,8 +20,10 @@ BACKENDS = {
     "numpy": "numpy:NumPy",
     "metal": "metal.device:Gpu",
     "metal-emulator": "metal.emulator:MetalEmulator",
+    "cuda": "cuda.device:Gpu",
+    "cuda-emulator": "cuda.emulator:CudaEmulator",
 }
-LANGUAGES = {"c": "cpu.library:C", "metal": "metal.library:Metal"}
+LANGUAGES = {"c": "cpu.library:C", "metal": "metal.library:Metal", "cuda": "cuda.library:Cuda"}
 
 
 class Language(ABC):
@@ -46,6 +49,7 @@ class Backend(ABC):
     """Runs calls. Making one raises a BuildError or a DeviceError if this machine cannot."""
 
     flushes_subnormals = False
+    takes_device_arrays = False
 
     @abstractmethod
     def runner(self, program: Program) -> Run:
@@ -54,6 +58,12 @@ class Backend(ABC):
     def require_tools(self) -> None:
         """Raises if a compiler that `runner` needs is missing."""
         return
+
+    def seconds(self, call: Call) -> float:
+        """How long the call takes, once its arrays are where this backend wants them."""
+        run, start = self.runner(call.program), time.perf_counter()
+        run(call)
+        return time.perf_counter() - start
 
     def subjects(self, name: str) -> dict[str, "Backend"]:
         """What the verifier checks in this backend's name."""

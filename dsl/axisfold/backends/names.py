@@ -18,7 +18,7 @@ _KEYWORDS = """
 _MACROS = "assert complex errno i386 imaginary linux math_errhandling nil stderr stdin stdout unix"
 _ENTRY_POINT_NAMES = """
     axes axis count described entry inside limits order outside params plan r rank scratch shape
-    stream threads width
+    stream strides tensors threads width
 """
 # NAME.h is on the include path, where it would hide one of these from every file.
 _SYSTEM_HEADERS = """
@@ -29,9 +29,10 @@ _SYSTEM_HEADERS = """
 _RESERVED = {*_KEYWORDS.split(), *_MACROS.split(), *_ENTRY_POINT_NAMES.split()}
 # What the kernels' own functions use, and what Metal, CUDA and Windows reserve.
 _KERNEL_WORDS = """
-    a af advanced b c constant device element far fabs floor fma fragment half i index kept kernel
-    line metal n near params precise rint s shared slab small states thread threadgroup tile uchar
-    uint ulong ushort vertex words local global generic matrix vec atomic bfloat quad
+    a advanced af atomic b bfloat c constant device element fabs far first floor fma fragment
+    generic global half i index j kept kernel line local matrix metal n near packs params precise
+    quad rint s shared slab small states thread threadgroup tile uchar uint ulong
+    ushort v vec vertex w words
 """
 _IN_KERNELS = {*_KEYWORDS.split(), *_MACROS.split(), *_KERNEL_WORDS.split()}
 _LIKE_OURS = re.compile(

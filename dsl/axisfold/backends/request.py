@@ -6,8 +6,13 @@ from typing import Any
 from axisfold.backends.building.native import declared
 from axisfold.calling.call import Call
 from axisfold.calling.packed import ORDERS
+from axisfold.language.primitives import Array
 
 REQUEST = "calling/request.h.j2"
+
+
+def strides_of(array: Array) -> list[int]:
+    return [s // array.itemsize * (n > 1) for n, s in zip(array.shape, array.strides, strict=True)]
 
 
 def request_for(call: Call, tensors: Sequence[tuple[int, list[int]]] | None = None) -> Any:
@@ -18,13 +23,7 @@ def request_for(call: Call, tensors: Sequence[tuple[int, list[int]]] | None = No
     if call.packed_order:
         request.axis, request.order = geometry.axes[0], ORDERS.index(call.packed_order)
         request.width = 4
-    own = (
-        (
-            a.ctypes.data,
-            [s // a.itemsize * (n > 1) for n, s in zip(a.shape, a.strides, strict=True)],
-        )
-        for a in call.inputs + call.outputs
-    )
+    own = ((array.ctypes.data, strides_of(array)) for array in call.inputs + call.outputs)
     for at, (address, strides) in enumerate(tensors or own):
         request.tensors[at], request.strides[at] = (
             ffi.cast("void *", address),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from axisfold.calling.geometry import Geometry
 from axisfold.errors import ArgumentError
 from axisfold.interpreter import unmet_requirement
+from axisfold.language.limits import MAX_DIMENSIONS
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program
 
@@ -30,6 +31,14 @@ class Call:
     scalars: dict[str, float]
     packed_order: str | None = None
     threads: int | None = None
+
+    def in_few_loops(self) -> AbstractContextManager["Call"]:
+        """A call that every entry point takes."""
+        return (
+            nullcontext(self)
+            if len(self.geometry.shape) <= MAX_DIMENSIONS // 2
+            else self.in_three_loops()
+        )
 
     @contextmanager
     def in_three_loops(self) -> Iterator["Call"]:

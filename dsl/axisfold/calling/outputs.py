@@ -28,14 +28,18 @@ class Output(NamedTuple):
             self.target[...] = self.written.reshape(self.target.shape)
 
 
+def dense_strides(shape: Sequence[int], step: int, like: Sequence[int] | None) -> list[int]:
+    """In the memory order of the strides `like`, as NumPy's results are."""
+    strides, order = [0] * len(shape), range(len(shape) - 1, -1, -1)
+    for d in sorted(order, key=lambda d: abs(like[d]) or math.inf) if like else order:
+        strides[d], step = step, step * shape[d]
+    return strides
+
+
 def allocate(
     shape: tuple[int, ...], dtype: np.dtype[Any], like: Sequence[int] | None = None
 ) -> Array:
-    """A dense array, in the memory order of the strides `like`, as NumPy's results are."""
-    strides, size = [0] * len(shape), dtype.itemsize
-    order = range(len(shape) - 1, -1, -1)
-    for d in sorted(order, key=lambda d: abs(like[d]) or math.inf) if like else order:
-        strides[d], size = size, size * shape[d]
+    strides, size = dense_strides(shape, dtype.itemsize, like), math.prod(shape) * dtype.itemsize
     if size < WORTH_ALIGNING:
         return np.ndarray(shape, dtype, strides=strides if size else None)
     memory = np.empty(size + _CACHE_LINE, np.uint8)  # so that no vector store straddles two lines

@@ -4,20 +4,22 @@ import ctypes
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from axisfold.calling.arguments import mistaken_for_axis
 from axisfold.calling.arrays import addressable, as_array, converted
+from axisfold.calling.libraries import library_of
 from axisfold.calling.outputs import allocate
+from axisfold.errors import DeviceError
 from axisfold.language.composition import forms_of
 from axisfold.language.dtypes import BF16, DTYPES, DType, find_dtype
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program
 
 WORTH_THREADS = 1 << 13  # elements; below this no op is worth even asking for the processors
+CPU, CUDA = 1, 2  # DLPack's device types
 _WIDTHS = 3  # as declared, with f32 weights, and with full f32 tensors too
 
 
@@ -26,6 +28,13 @@ class Compiled:
     form: int  # the address of a program's af_form
     common: Callable[[str], int]  # finds a function that all forms share, and may have to build it
 
+    def load(self, device: int) -> None:
+        """Gets ready to run on this GPU."""
+
+    def failure(self) -> Exception:
+        """Why the native caller has declined a checked call."""
+        return DeviceError("the kernel could not be run")
+
 
 def _adapt(value: Any, dtype: np.dtype[Any] | None) -> Array:
     array = as_array(value, "")
@@ -33,25 +42,26 @@ def _adapt(value: Any, dtype: np.dtype[Any] | None) -> Array:
     return addressable(converted(array, wanted, "") if wanted else array)
 
 
-@cache
-def shared_objects() -> dict[str, Any]:
-    """What the caller knows by name."""
-    names = {f"{name}_name": name for name in ("dtype", "requires_grad", "is_neg")}
-    return names | {
-        "exchange_name": "__dlpack_c_exchange_api__",
-        "dtypes": [None] * len(DTYPES),
-        "types": {},
-        **{name: getattr(np, name) for name in ("ndarray", "integer", "floating", "empty")},
-        "adapt": _adapt,
-        "allocate": allocate,
-    }
+# What the caller knows by name. A dtype is filled in when an op is first compiled.
+SHARED: dict[str, Any] = {
+    **{
+        f"{name}_name": name
+        for name in ("dtype", "requires_grad", "is_neg", "export", "allocate", "stream")
+    },
+    "exchange_name": "__dlpack_c_exchange_api__",
+    "dtypes": [None] * len(DTYPES),
+    "types": {},
+    **{name: getattr(np, name) for name in ("ndarray", "integer", "floating", "empty")},
+    "adapt": _adapt,
+    "allocate": allocate,
+}
 
 
 class Quick:
     """One op's compiled forms. `call` returns None for what needs the checked path."""
 
-    def __init__(self, programs: Mapping[DType, Program]) -> None:
-        self._programs = programs
+    def __init__(self, programs: Mapping[DType, Program], device_type: int) -> None:
+        self._programs, self._device_type = programs, device_type
         self._forms = [0] * (_WIDTHS * len(DTYPES))
         self.call: Callable[..., Any] = lambda *_: None
 
@@ -61,15 +71,16 @@ class Quick:
         self._forms[width * len(DTYPES) + [*DTYPES.values()].index(program.dtype)] = compiled.form
         names = tuple(spec.name for spec in program.arguments)
         defaults = tuple(getattr(spec, "default", None) for spec in program.arguments)
-        op = (self._forms, names, defaults, 1 if mistaken_for_axis(declared) else len(names))
-        shared = shared_objects()
+        by_position = 1 if mistaken_for_axis(declared) else len(names)
+        library = None if self._device_type == CPU else library_of
+        op = (self._forms, names, defaults, by_position, self._device_type, library)
         for at, dtype in enumerate(DTYPES.values()):
             if dtype is not BF16 or "ml_dtypes" in sys.modules:  # importing it can take a second
-                shared["dtypes"][at], shared["types"][dtype.numpy] = dtype.numpy, at
+                SHARED["dtypes"][at], SHARED["types"][dtype.numpy] = dtype.numpy, at
 
         def start(*arguments: Any) -> Any:
             make = ctypes.PYFUNCTYPE(*[ctypes.py_object] * 3)(compiled.common("caller"))
-            self.call = make(op, tuple(shared.values()))
+            self.call = make(op, tuple(SHARED.values()))
             return self.call(*arguments)
 
         self.call = start  # an op that is called only once has no use for a caller

@@ -15,8 +15,11 @@ import typer
 from rich.table import Table
 
 from axisfold import ops as built_in
+from axisfold.backends import find_backend
 from axisfold.backends.cpu.jit import default_target
-from axisfold.callable_op import Op
+from axisfold.callable_op import Op, op
+from axisfold.calling.arguments import bind
+from axisfold.calling.outputs import prepare_outputs
 from axisfold.cli import options
 from axisfold.cli.plot import check_plot_file, plot_results
 from axisfold.cli.workloads import Shape, Shapes, arguments_for, parse_shapes
@@ -34,6 +37,7 @@ def bench(
     dtypes: options.Dtypes = None,
     scalar: options.Scalars = None,
     threads: Annotated[int, typer.Option(min=1)] = 1,
+    backend: Annotated[str, typer.Option("--backend", "--backends")] = "c",
     unroll: Annotated[
         list[str] | None, typer.Option(metavar="LIST", help="Widths to compare, as in 1,2,4,8.")
     ] = None,
@@ -44,7 +48,7 @@ def bench(
         Path | None, typer.Option(metavar="FILE", help="Draw a chart; needs the plot extra.")
     ] = None,
 ) -> None:
-    """Time ops in C, beside this machine's bandwidth at the same size."""
+    """Time ops, beside the backend's bandwidth at the same size."""
     widths, sizes = _widths(unroll), parse_shapes(shapes)
     if plot:
         check_plot_file(plot)
@@ -56,20 +60,21 @@ def bench(
         for program in programs
         for shape in sizes
         for result in _measure(
-            program, shape, arguments_for(program, shape, scalars), widths, threads
+            program, shape, arguments_for(program, shape, scalars), widths, threads, backend
         )
     ]
+    target = default_target() if backend == "c" else backend
     best = _best_widths(results) if widths else []
     if as_json:
         report = {
-            "target": default_target(),
+            "target": target,
             "threads": threads,
             "results": results,
             "best_unroll": best,
         }
         print(json.dumps(report, indent=2))
     else:
-        options.console().print(_table(results, f"target {default_target()}, {threads} thread(s)"))
+        options.console().print(_table(results, f"target {target}, {threads} thread(s)"))
         for each in best:
             print(f"best for {each['op']} {each['dtype']}: unroll={each['unroll']}")
     if plot:
@@ -98,11 +103,25 @@ def best_seconds(
     return best
 
 
+def _seconds_on(backend: str, program: Program, arguments: dict[str, Any], axis: int) -> float:
+    call = bind({program.dtype: program}, (), arguments, axis)
+    prepare_outputs(call, False, None)
+    return min(find_backend(backend).seconds(call) for _ in range(3))
+
+
 def _measure(
-    program: Program, shape: Shape, arguments: dict[str, Any], widths: list[int], threads: int
+    program: Program,
+    shape: Shape,
+    arguments: dict[str, Any],
+    widths: list[int],
+    threads: int,
+    backend: str,
 ) -> list[Result]:
     variants = [replace(program, unroll=width) for width in widths] or [program]
-    calls = [partial(Op([variant]), **arguments, axis=1, threads=threads) for variant in variants]
+    calls = [
+        partial(Op([variant]), **arguments, axis=1, threads=threads, backend=backend)
+        for variant in variants
+    ]
     out = calls[0]()
     arrays = [*arguments.values(), *(out if isinstance(out, tuple) else [out])]
     moved = sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
@@ -111,9 +130,14 @@ def _measure(
     half = len(words) // 2
     read = partial(built_in.sum, words, threads=threads)
     copy = partial(np.copyto, words[:half], words[half : 2 * half])
-    *times, reading, copying = best_seconds(
-        [*(partial(call, out=out) for call in calls), read, copy]
-    )
+    if backend == "c":
+        *times, reading, copying = best_seconds(
+            [*(partial(call, out=out) for call in calls), read, copy]
+        )
+    else:
+        times = [_seconds_on(backend, variant, arguments, 1) for variant in variants]
+        reading = _seconds_on(backend, built_in.sum.select(["i32"])[0], {"x": words}, 0)
+        copying = _seconds_on(backend, op(["i32"])(lambda x: x).select()[0], {"x": words[:half]}, 0)
     return [
         {
             "op": program.name,

@@ -9,7 +9,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from axisfold.backends.metal.library import for_metal, metal_source
+from axisfold.backends.metal.library import Metal
 from axisfold.backends.metal.strict import check_strictly
 from axisfold.cli import options
 from axisfold.verification.cases import Case
@@ -27,7 +27,7 @@ def check(
             "--backends",
             "--backend",
             metavar="LIST",
-            help="c, a target, metal-emulator or metal; by default all that run here.",
+            help="Backends or C targets; by default all that run here.",
         ),
     ] = None,
     scalar: options.Scalars = None,
@@ -45,8 +45,8 @@ def check(
         chosen_subjects(options.listed(backends)), scalars, Case.parse(case) if case else None
     )
     for op, _, programs in chosen if strict_metal else ():
-        if supported := for_metal(op.declaration(program.dtype for program in programs)):
-            check_strictly(metal_source("af", supported))
+        if supported := [program.dtype for program in programs if Metal().supports(program)]:
+            check_strictly(Metal().listing(op.declaration(supported)))
 
     rows, errors = [], options.console(stderr=True)
     total = sum(len(programs) for *_, programs in chosen)
@@ -74,7 +74,7 @@ def check(
         if not (case or outcome.failure) and (doubt := outcome.doubt()):
             out.print(f"warning: {outcome.title}: {doubt}", soft_wrap=True)
     if not backends and "metal-emulator" not in settings.subjects:
-        out.print("Metal was not checked: the emulator needs a C++ compiler.")
+        out.print("The GPU kernels were not checked: the emulator needs a C++ compiler.")
     out.print(f"\n{len(outcomes) - len(failures)} passed, {len(failures)} failed")
     if failures or not outcomes:
         raise typer.Exit(1)

@@ -24,7 +24,8 @@ from axisfold.version import __version__
 def generate(
     sources: options.Sources,
     out: Annotated[
-        Path, typer.Option(metavar="DIR", file_okay=False, help="Where c/ and metal/ go.")
+        Path,
+        typer.Option(metavar="DIR", file_okay=False, help="Where each language's folder goes."),
     ],
     name: Annotated[
         str, typer.Option(help="The start of every file, symbol and kernel name.")
@@ -39,7 +40,12 @@ def generate(
     ] = None,
     languages: Annotated[
         list[str] | None,
-        typer.Option("--languages", "--language", metavar="LIST", help="From c,metal."),
+        typer.Option(
+            "--languages",
+            "--language",
+            metavar="LIST",
+            help="From c,metal,cuda; c,metal by default.",
+        ),
     ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing; fail if DIR is stale.")
@@ -59,7 +65,7 @@ def generate(
         bool, typer.Option("--self-test", help="Add a C test program, in test/.")
     ] = False,
 ) -> None:
-    """Write ops as C and Metal. Only files that changed are rewritten."""
+    """Write ops as C, Metal and CUDA. Only files that changed are rewritten."""
     check_library_name(name)
     wanted = {each: find_language(each) for each in options.listed(languages) or ["c", "metal"]}
     if self_test and "c" not in wanted:

@@ -20,7 +20,7 @@ def show(
         str | None, typer.Argument(metavar="OP", help="Alone, it is a built-in op.")
     ] = None,
     language: Annotated[
-        str, typer.Option("--language", "--as", help="passes, c or metal.")
+        str, typer.Option("--language", "--as", help="passes, c, metal or cuda.")
     ] = "passes",
     dtypes: options.Dtypes = None,
     shapes: Shapes = None,

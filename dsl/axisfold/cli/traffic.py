@@ -1,15 +1,18 @@
 """axisfold traffic"""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Annotated, NamedTuple
 
+import typer
 from rich.table import Table
 
-from axisfold.backends.gpu.kernel import uses_f64
-from axisfold.backends.metal.emulator import MetalEmulator, Traffic
+from axisfold.backends import find_backend, find_language
+from axisfold.backends.gpu.emulator import Emulator, Traffic
 from axisfold.callable_op import Op
 from axisfold.cli import options
 from axisfold.cli.workloads import Shape, Shapes, arguments_for, parse_shapes
+from axisfold.errors import ArgumentError
 from axisfold.language.program import Program
 
 HEADINGS = (
@@ -37,10 +40,14 @@ class Counts(NamedTuple):
         return [str(self.dispatches), *ratios, str(self.threadgroups)]
 
 
-def count_traffic(program: Program, shape: Shape, scalars: Mapping[str, float]) -> Counts:
+def count_traffic(
+    program: Program, shape: Shape, scalars: Mapping[str, float], language: str = "metal"
+) -> Counts:
+    emulator = find_backend(f"{language}-emulator")
+    assert isinstance(emulator, Emulator)
     log: list[Traffic] = []
     arguments = arguments_for(program, shape, scalars)
-    Op([program])(**arguments, axis=1, backend=MetalEmulator(order="forward", traffic=log))
+    Op([program])(**arguments, axis=1, backend=replace(emulator, order="forward", traffic=log))
     sizes = [arguments[spec.name].nbytes for spec in program.inputs]
     reads = [sum(each.bytes_read[at] for each in log) for at in range(len(sizes))]
     scratch = sum(each.bytes_read[-1] for each in log)
@@ -65,15 +72,22 @@ def traffic(
     ops: options.Ops = None,
     dtypes: options.Dtypes = None,
     scalar: options.Scalars = None,
+    backend: Annotated[
+        str, typer.Option("--backend", "--backends", help="metal or cuda.")
+    ] = "metal",
 ) -> None:
-    """Count, in the emulator, what the Metal kernels read and how many threadgroups run."""
+    """Count, in the emulator, what the GPU kernels read and how many threadgroups run."""
+    language = backend.removesuffix("-emulator")
+    if language not in ("metal", "cuda"):
+        raise ArgumentError(f"traffic is counted for metal or cuda, not {backend!r}")
+    supports = find_language(language).supports
     chosen = options.chosen_ops(sources, ops, dtypes)
-    programs = [program for *_, programs in chosen for program in programs if not uses_f64(program)]
+    programs = [program for *_, programs in chosen for program in programs if supports(program)]
     scalars = options.scalar_values(scalar, {s.name for p in programs for s in p.scalars})
     table = Table("op", "dtype", "shape", *HEADINGS, box=None)
     for program in programs:
         for shape in parse_shapes(shapes):
-            counts = count_traffic(program, shape, scalars)
+            counts = count_traffic(program, shape, scalars, language)
             table.add_row(
                 program.name, program.dtype.name, "x".join(map(str, shape)), *counts.cells()
             )

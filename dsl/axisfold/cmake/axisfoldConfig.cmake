@@ -1,8 +1,9 @@
 # axisfold_add_library(<target> SOURCE <file.py or module>...
-#                      [NAME <prefix>] [OPS <op>...] [DTYPES <dtype>...] [METAL] [NO_POOL])
+#                      [NAME <prefix>] [OPS <op>...] [DTYPES <dtype>...] [METAL] [CUDA] [NO_POOL])
 #
 # Adds a static library of generated kernels, with the header <prefix>.h. The prefix defaults to
 # the target's name. METAL adds <prefix>_metal.h, with the launch plans and the Metal source.
+# CUDA adds <prefix>_cuda.h; the project must have enabled that language.
 
 cmake_policy(VERSION 3.20)
 enable_language(C)
@@ -15,10 +16,10 @@ find_program(AXISFOLD_EXECUTABLE axisfold REQUIRED NO_CMAKE_FIND_ROOT_PATH
                    "${CMAKE_CURRENT_LIST_DIR}/../../../.venv/bin")
 
 function(axisfold_add_library target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "METAL;NO_POOL" "NAME" "SOURCE;OPS;DTYPES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "METAL;CUDA;NO_POOL" "NAME" "SOURCE;OPS;DTYPES")
   if(NOT arg_SOURCE OR arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "usage: axisfold_add_library(<target> SOURCE <file.py>... "
-                        "[NAME <prefix>] [OPS <op>...] [DTYPES <dtype>...] [METAL] [NO_POOL])")
+                        "[NAME <prefix>] [OPS <op>...] [DTYPES <dtype>...] [METAL] [CUDA] [NO_POOL])")
   endif()
   string(MAKE_C_IDENTIFIER "${target}" name)
   if(arg_NAME)
@@ -42,6 +43,19 @@ function(axisfold_add_library target)
     list(APPEND headers "${out}/metal/${name}_metal.h")
     list(APPEND folders "${out}/metal")
     set(languages c,metal)
+  endif()
+  set(c_sources ${sources})
+  if(arg_CUDA)
+    if(NOT CMAKE_CUDA_COMPILER_LOADED)
+      message(FATAL_ERROR "axisfold_add_library(${target} CUDA) needs enable_language(CUDA) before it")
+    endif()
+    foreach(file _cuda.cu _cuda_shape.cu _cuda_planner.cu)
+      list(APPEND sources "${out}/cuda/${name}${file}")
+      set_source_files_properties("${out}/cuda/${name}${file}" PROPERTIES COMPILE_OPTIONS --ftz=false)
+    endforeach()
+    list(APPEND headers "${out}/cuda/${name}_cuda.h")
+    list(APPEND folders "${out}/cuda")
+    string(APPEND languages ,cuda)
   endif()
   list(TRANSFORM arg_OPS PREPEND --ops=)
   list(TRANSFORM arg_DTYPES PREPEND --dtypes=)
@@ -78,7 +92,7 @@ function(axisfold_add_library target)
   endif()
 
   # A source file's options come last, after any -ffast-math or -Ofast of the parent project.
-  set_source_files_properties(${sources} PROPERTIES
+  set_source_files_properties(${c_sources} PROPERTIES
     COMPILE_OPTIONS "-O2;-fno-fast-math;-ffp-contract=off")
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
   target_compile_features(${target} PRIVATE c_std_11)

@@ -30,7 +30,7 @@ _FAST = {"maximum": "max_fast", "minimum": "min_fast"}
 
 def optimise(roots: Sequence[Node], own_rules: Sequence[Rule]) -> list[Node]:
     optimised = _cheapen_exp(roots)
-    for rule in (_extreme_with_literal, _sticky_nan, _divide_by_power_of_two, *own_rules):
+    for rule in (_divide_by_power_of_two, *own_rules):
         optimised = rewrite(optimised, rule)
     return optimised
 
@@ -76,7 +76,7 @@ def _is_upper_bound(bound: Node, of: Node) -> bool:
     return fold.operator(at) == "maximum" and fold.inputs[at] is of
 
 
-def _extreme_with_literal(old: Node, args: list[Node]) -> Node:
+def extreme_with_literal(old: Node, args: list[Node]) -> Node:
     if old.op in _FAST and old.dtype.is_float and Level.LINE <= old.level < Level.STATE:
         for literal, other in (args, args[::-1]):
             if literal.op == "const" and not math.isnan(literal.attr):
@@ -84,7 +84,7 @@ def _extreme_with_literal(old: Node, args: list[Node]) -> Node:
     return with_args(old, args)
 
 
-def _sticky_nan(old: Node, args: list[Node]) -> Node:
+def sticky_nan(old: Node, args: list[Node]) -> Node:
     """A kind made only of maximum and minimum tracks NaN in a flag, not through every operation."""
     if old.op != "pick":
         return with_args(old, args)

@@ -14,6 +14,8 @@ enum af_shuffle_kind { af_from_lane, af_from_xor, af_from_above, af_from_below }
 // A kernel's only ways out. `site` is the source line of the call.
 struct af_services {
     void (*access)(const void *address, unsigned long size, bool is_write);
+    void (*vector_access)(const void *address, unsigned long size, bool is_write);
+    const af_thread_ids *(*ids)();
     void (*barrier)(bool orders_threadgroup_memory, int site);
     unsigned (*shuffle)(unsigned value, af_shuffle_kind kind, unsigned operand, int site);
 };

@@ -1,7 +1,7 @@
 /* One dispatch, as Python describes it. cffi reads this file too. */
 typedef struct {
     unsigned long threadgroups, threads, simd_width, reverse, buffer_count;
-    void *buffers[31];
+    void *buffers[31], *starts[31]; /* as bound; the lowest byte */
     unsigned long sizes[31], writable[31];
     /* Results */
     unsigned long bytes_read[31];

@@ -53,7 +53,7 @@ class SharedMemory {
 // The bound buffer that may be accessed like this, or -1.
 inline int find_buffer(const af_launch &launch, const char *address, unsigned long size, bool is_write) {
     for (unsigned long b = 0; b < launch.buffer_count; b++) {
-        const char *start = static_cast<const char *>(launch.buffers[b]);
+        const char *start = static_cast<const char *>(launch.starts[b]);
         const bool inside = address >= start && address + size <= start + launch.sizes[b];
         if (inside && (launch.writable[b] || !is_write)) return static_cast<int>(b);
     }

@@ -67,6 +67,15 @@ void on_access(const void *pointer, unsigned long size, bool is_write) {
     suspend(Status::finished, 0);
 }
 
+void on_vector_access(const void *pointer, unsigned long size, bool is_write) {
+    const bool is_buffer = find_buffer(current->launch, static_cast<const char *>(pointer), size, is_write) >= 0;
+    if (!is_buffer || reinterpret_cast<std::uintptr_t>(pointer) % size == 0) return on_access(pointer, size, is_write);
+    current->fault(*current->running, "misaligned vector access");
+    suspend(Status::finished, 0);
+}
+
+const af_thread_ids *ids() { return &current->running->ids; }
+
 void on_barrier(bool orders_memory, int site) {
     current->running->orders_memory = orders_memory;
     suspend(Status::at_barrier, site);
@@ -82,7 +91,7 @@ unsigned on_shuffle(unsigned value, af_shuffle_kind kind, unsigned operand, int 
     return self.received;
 }
 
-const af_services services = {on_access, on_barrier, on_shuffle};
+const af_services services = {on_access, on_vector_access, ids, on_barrier, on_shuffle};
 
 void thread_main() {
     current->kernel.run_thread(current->launch.buffers, &current->running->ids);

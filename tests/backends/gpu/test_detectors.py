@@ -112,7 +112,8 @@ int main() {
     static af_launch launch;
     for (int i = 0; i < 64; i++) x[i] = i;
     launch.threadgroups = 1, launch.threads = 64, launch.simd_width = 32, launch.buffer_count = 2;
-    launch.buffers[0] = x, launch.buffers[1] = y, launch.writable[1] = 1;
+    launch.buffers[0] = launch.starts[0] = x, launch.buffers[1] = launch.starts[1] = y;
+    launch.writable[1] = 1;
     launch.sizes[0] = launch.sizes[1] = sizeof x;
     af_emulate(af_kernel(), &launch);
     std::printf("%g %g %s", y[0], y[63], launch.fault);
@@ -125,7 +126,7 @@ def test_the_emulator_on_an_arm_host(tmp_path):
     write_files(tmp_path, runtime_files() | {"main.cpp": ARM_MAIN})
     run(compiler, *RUNTIME_FLAGS, "-c", "runtime.cpp", "main.cpp", cwd=tmp_path)
     for source, printed in ((RIGHT, "62 1 "), (planted(BARRIER, ""), "missing barrier")):
-        write_files(tmp_path, kernel_files(source, "mirror"))
+        write_files(tmp_path, kernel_files(af.MetalEmulator.harness, source, "mirror"))
         run(compiler, *KERNEL_FLAGS, "-c", "harness.cpp", cwd=tmp_path)
         run(compiler, "runtime.o", "main.o", "harness.o", "-o", "a", cwd=tmp_path)
         assert printed in run(*on_arm(tmp_path / "a"))

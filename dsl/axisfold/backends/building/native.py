@@ -2,8 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +17,17 @@ from axisfold.errors import BuildError
 _LINKING = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
 
 
-@cache
-def declared(*templates: str) -> Any:
-    """cffi's view of the types in some templates. C includes the same text."""
-    ffi = cffi.FFI()
-    ffi.cdef("".join(map(render, templates)))
-    return ffi
+_declared: dict[object, Any] = {}
+
+
+def declared(template: str, **context: object) -> Any:
+    """cffi's view of the types in a template, which C includes too. Racing threads get the same."""
+    key = (template, *context.items())
+    if key not in _declared:
+        ffi = cffi.FFI()
+        ffi.cdef(render(template, **context))
+        _declared.setdefault(key, ffi)
+    return _declared[key]
 
 
 class Library:
@@ -39,7 +43,9 @@ class Library:
         return ctypes.cast(self._handle[symbol], ctypes.c_void_p).value or 0
 
 
-def c_library(label: str, key: object, sources: Callable[[], dict[str, str]]) -> Library:
+def c_library(
+    label: str, key: object, sources: Callable[[], dict[str, str]], objects: Sequence[Path] = ()
+) -> Library:
     """Builds the .c files among `sources` into a library, unless it is in the cache."""
     compiler = c_compiler()
 
@@ -48,7 +54,18 @@ def c_library(label: str, key: object, sources: Callable[[], dict[str, str]]) ->
         write_files(folder, files)
         units = [name for name in files if name.endswith(".c")]
         return compiler.make(
-            "built.so", ["-O1", "-shared", *_LINKING, *units, "-lm", "-pthread"], folder
+            "built.so", ["-O1", "-shared", *_LINKING, *units, *objects, "-lm", "-pthread"], folder
         )
 
     return Library(cached(label, (key, compiler), ".so", build))
+
+
+def c_object(unit: str, sources: Callable[[], dict[str, str]]) -> Path:
+    """Compiles one file among `sources`, which must be the same for every op."""
+    compiler = c_compiler()
+
+    def build(folder: Path) -> Path:
+        write_files(folder, sources())
+        return compiler.make("built.o", ["-O1", "-c", unit], folder)
+
+    return cached(unit, compiler, ".o", build)

@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from axisfold.backends.request import strides_of
 from axisfold.calling.call import Call
 from axisfold.calling.packed import ORDERS
 from axisfold.language.program import Program
@@ -48,8 +49,7 @@ def run(program: Program, call_plain: int, call_c4: int, pool_create: int, call:
         outside, axis, inside = plain.geometry.shape
         strides = np.zeros((2, _RANK, _TENSORS), np.intp)
         for t, a in enumerate(plain.inputs + plain.outputs):
-            steps = [s // a.itemsize * (n > 1) for n, s in zip(a.shape, a.strides, strict=True)]
-            strides[0, 0, t], strides[1, 1, t], strides[0, 1, t] = steps
+            strides[0, 0, t], strides[1, 1, t], strides[0, 1, t] = strides_of(a)
         lines, along = [2, outside, inside, 0, 0, 0, 0], [2, 1, axis, 0, 0, 0, 0]
         words = np.array(
             [*lines, *strides[0].flat, *along, *strides[1].flat, axis, *[0] * _TENSORS], np.intp

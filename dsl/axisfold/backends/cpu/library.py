@@ -14,7 +14,7 @@ from axisfold.backends.printing.host import Door, Host, host_headers
 from axisfold.backends.printing.render import render
 from axisfold.backends.request import REQUEST
 from axisfold.calling.outputs import WORTH_ALIGNING
-from axisfold.calling.quick import WORTH_THREADS, shared_objects
+from axisfold.calling.quick import SHARED, WORTH_THREADS
 
 # Each source file of the driver, and the headers that only it includes.
 _DRIVER = {
@@ -106,7 +106,7 @@ def op_files(
 def python_files(name: str) -> Files:
     """The native caller and its workers, which are never vendored."""
     sizes = {"worth_threads": WORTH_THREADS, "worth_aligning": WORTH_ALIGNING}
-    context = {"name": name, "shared": shared_objects(), **sizes}
+    context = {"name": name, "shared": SHARED, **sizes}
     templates = ("caller.c.j2", "arrays.h.j2", "request.h.j2", "dlpack.h", "python.h")
     files = {each.removesuffix(".j2"): render(f"calling/{each}", **context) for each in templates}
     return files | {"threads.c": render("cpu/python/threads.c.j2", name=name)}

@@ -1,17 +1,16 @@
 """Trades arithmetic against memory and registers, and so finishes a schedule for a CPU."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from axisfold.language.dtypes import BOOL, F64, I64
+from axisfold.language.dtypes import F64, I64
 from axisfold.language.graph import Level, Node, node, walk, with_args
-from axisfold.language.primitives import primitive
 from axisfold.language.program import Program, TensorSpec
 from axisfold.language.promotion import convert
+from axisfold.lowering import rules
 from axisfold.lowering.nodes import make
+from axisfold.lowering.reuse import cost, worth_keeping
 from axisfold.lowering.schedule import Schedule, Sweep, schedule, words
 
-_WORTH_KEEPING = 10
 _LIGHT = 10  # a sweep that costs less waits mostly for memory
 _WORTH_TABULATING = 16
 _INLINE_LIMIT = 400  # copies of more would cost more compile time than they save run time
@@ -61,13 +60,12 @@ class Tuned(NamedTuple):
 
 
 def tune(program: Program) -> Tuned:
-    plan = schedule(program, _divide_through_f64)
+    plan = schedule(program, rules.extreme_with_literal, rules.sticky_nan, _divide_through_f64)
     tabulates = _tabulates(plan)
     kept = None if tabulates else _kept_value(plan)
     loops = [_loop(plan, sweep, kept) for sweep in plan.sweeps]
     costs = (
-        _cost(plan.work(each.sweep.roots, each.given)) + 1 + len(each.sweep.stores)
-        for each in loops
+        cost(plan.work(each.sweep.roots, each.given)) + 1 + len(each.sweep.stores) for each in loops
     )
     blocks = (each.block_steps * each.steps for each in loops if each.sweep.rounds)
     chunk = min((_BLOCKS_IN_A_CHUNK * block for block in blocks), default=_EXACT_CHUNK_VECTORS)
@@ -84,15 +82,10 @@ def _divide_through_f64(old: Node, args: list[Node]) -> Node:
     return with_args(old, args)
 
 
-def _cost(nodes: Iterable[Node]) -> int:
-    """Of the work for each element, among the nodes of a sweep."""
-    return sum(primitive(n.op).cost * words([n]) for n in nodes if n.level > Level.LINE and n.args)
-
-
 def _loop(plan: Schedule, sweep: Sweep, kept: Kept | None) -> Loop:
     keeps = kept.value if kept and sweep is plan.passes[-1] else None
     given = kept.value if kept and sweep.stores else None
-    work, state = _cost(plan.work(sweep.roots, given)), words(sweep.picks)
+    work, state = cost(plan.work(sweep.roots, given)), words(sweep.picks)
     steps = plan.program.unroll or _DEFAULT_UNROLL
     while (
         not plan.program.unroll and steps > 1 and (steps * state > _REGISTERS or steps * work > 96)
@@ -117,7 +110,7 @@ def _loop(plan: Schedule, sweep: Sweep, kept: Kept | None) -> Loop:
         # One light pass along a row is what a processor's own prefetcher does best, left alone.
         prefetches_rows=len(plan.sweeps) > 1 or bool(sweep.stores) or work >= _LIGHT,
         is_inlined=work <= _INLINE_LIMIT,
-        inlines_merge=_cost(merging) <= _INLINE_LIMIT,
+        inlines_merge=cost(merging) <= _INLINE_LIMIT,
     )
 
 
@@ -126,21 +119,14 @@ def _tabulates(plan: Schedule) -> bool:
         return False
     nodes, reads = plan.work(plan.store.roots), plan.reads(plan.store.roots)
     is_simple = len(reads) == 1 and reads[0].dtype.size == 1 and all(n.op != "index" for n in nodes)
-    return is_simple and _cost(nodes) >= _WORTH_TABULATING
+    return is_simple and cost(nodes) >= _WORTH_TABULATING
 
 
 def _kept_value(plan: Schedule) -> Kept | None:
-    if not plan.passes or not plan.store:
-        return None
-    computed = {n for n in plan.work(plan.passes[-1].roots) if n.level == Level.ELEMENT}
-    stored = plan.store.roots
-    store = plan.work(stored)
-    handed_over = {arg for n in store if n not in computed for arg in n.args} | {*stored}
-    candidates = [n for n in store if n in computed and n in handed_over and n.dtype is not BOOL]
-    value = min(candidates[-8:], key=lambda n: _cost(plan.work(stored, n)), default=None)
-    if value is None or _cost(store) - _cost(plan.work(stored, value)) < _WORTH_KEEPING:
+    value = worth_keeping(plan)
+    if not value or not plan.store:
         return None
     # An output may be an input, so it can hold the value only once no input of its dtype is read.
-    still_read = {spec.dtype for spec in plan.reads(stored, value)}
+    still_read = {spec.dtype for spec in plan.reads(plan.store.roots, value)}
     holders = [spec for spec, _ in plan.store.stores if spec.dtype is value.dtype]
     return Kept(value, holders[0] if holders and value.dtype not in still_read else None)

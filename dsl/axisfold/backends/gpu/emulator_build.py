@@ -1,35 +1,49 @@
-"""Compiles the emulator's runtime, and .metal text against the stand-in metal_stdlib."""
+"""Compiles the emulator's runtime, and a kernel's text against its language's stand-ins."""
 
+from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
-
-import cffi
+from typing import Any, NamedTuple
 
 from axisfold.backends.building.cache import cached
 from axisfold.backends.building.compiler import Compiler, write_files
-from axisfold.backends.building.native import Library
+from axisfold.backends.building.native import Library, declared
 from axisfold.backends.cpu.jit import runnable_targets
-from axisfold.backends.metal.signatures import kernel_signatures
-from axisfold.backends.printing.render import render, verbatim
+from axisfold.backends.printing.render import render
 from axisfold.errors import BuildError
 
 # Metal's char is signed, and its default language is C++14.
-KERNEL_FLAGS = ["-std=gnu++14", "-O1", "-nostdinc", "-I.", "-w", "-fsigned-char", "-fno-exceptions"]
+KERNEL_FLAGS = [
+    "-std=gnu++14",
+    "-O1",
+    "-nostdinc",
+    "-I.",
+    "-w",
+    "-fsigned-char",
+    "-fno-strict-aliasing",
+    "-fno-exceptions",
+]
 # By default clang fuses a * b + c just where Metal does, and gcc, given this flag, wherever it can.
 KERNEL_FLAGS += ["-fexpensive-optimizations", "-fno-stack-protector", "-fsanitize=thread"]
 RUNTIME_FLAGS = ["-std=gnu++17", "-O2"]
 
 
 def _text(name: str) -> str:
-    return verbatim(f"gpu/emulator/{name}")
+    return render(f"gpu/emulator/{name}")
 
 
-@cache
+class Parameter(NamedTuple):
+    type: str
+    is_reference: bool
+    attribute: str
+    buffer: int | None
+
+
+Harness = Callable[[str], tuple[dict[str, str], dict[str, list[Parameter]]]]
+
+
 def emulator_ffi() -> Any:
-    ffi = cffi.FFI()
-    ffi.cdef(_text("launch.h"))
-    return ffi
+    return declared("gpu/emulator/launch.h")
 
 
 def runtime_files() -> dict[str, str]:
@@ -39,16 +53,13 @@ def runtime_files() -> dict[str, str]:
     }
 
 
-def kernel_files(source: str, kernel: str) -> dict[str, str]:
-    parameters = kernel_signatures(source).get(kernel)
-    if parameters is None:
+def kernel_files(harness: Harness, source: str, kernel: str) -> dict[str, str]:
+    stand_ins, signatures = harness(source)
+    if kernel not in signatures:
         raise BuildError(f"the source has no kernel named {kernel}")
-    return {
-        "kernels.metal": source,
-        "interface.h": _text("interface.h"),
-        "metal_stdlib": render("gpu/emulator/metal_stdlib.j2", strict=False),
-        "harness.cpp": render("gpu/emulator/harness.cpp.j2", kernel=kernel, parameters=parameters),
-    }
+    main = render("gpu/emulator/harness.cpp.j2", kernel=kernel, parameters=signatures[kernel])
+    shared = {name: _text(name) for name in ("interface.h", "hooks.h")}
+    return stand_ins | shared | {"kernels.inc": source, "harness.cpp": main}
 
 
 @cache
@@ -64,12 +75,12 @@ def runtime(compiler: Compiler) -> Any:
 
 
 @lru_cache(maxsize=512)
-def compiled_kernel(compiler: Compiler, source: str, kernel: str) -> Any:
+def compiled_kernel(compiler: Compiler, harness: Harness, source: str, kernel: str) -> Any:
     """One library for each kernel, so that its threadgroup memory can be measured by itself."""
     fusing = ["-mfma"] if "avx2" in runnable_targets() else []
 
     def build(folder: Path) -> Path:
-        write_files(folder, kernel_files(source, kernel))
+        write_files(folder, kernel_files(harness, source, kernel))
         # Linked in a second step, which leaves the sanitizer's own runtime out.
         unit = compiler.make("harness.o", [*KERNEL_FLAGS, *fusing, "-c", "harness.cpp"], folder)
         return compiler.make("kernel.so", ["-shared", unit, "-lm"], folder)

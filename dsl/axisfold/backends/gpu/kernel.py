@@ -1,240 +1,218 @@
-"""Prints a schedule as the small Metal functions that the prelude's loops call."""
+"""Prints a schedule as the small functions that the GPU loops call."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from axisfold.backends.printing.dialect import METAL, METAL_STORAGE
+from axisfold.backends.gpu.dialect import BITS, GPU, Spelling, decoded, encoded
+from axisfold.backends.gpu.tuning import Tuned
 from axisfold.backends.printing.fields import Fields, title
 from axisfold.backends.printing.host import Host
 from axisfold.backends.printing.printer import Code, print_code, returning
-from axisfold.language.dtypes import BOOL, F64, I64, DType, register_type
-from axisfold.language.graph import Level, Node, walk
-from axisfold.language.program import Program, TensorSpec
-from axisfold.lowering.schedule import Schedule, Sweep, schedule, words
-
-_THREADGROUP_WORDS = 8192  # 32 KB
-_MAX_THREADS = 256
-_HELD_WORDS = 16  # of registers in each thread, for a line's elements
-_RUN = 8  # elements that a thread folds one after another, where the order rounds
-
-_LOADS = {
-    "f16": "float({})",
-    "bf16": "af::from_bf16({})",
-    "u8": "int({})",
-    "i8": "int({})",
-    "bool": "{} != 0",
-}
-_STORES = {
-    "f16": "half({})",
-    "bf16": "af::to_bf16({})",
-    "u8": "uchar({})",
-    "i8": "char({})",
-    "bool": "uchar({})",
-}
-_TO_WORDS = {"f32": ["as_type<uint>({})"], "i64": ["uint({})", "uint({} >> 32)"]}
-_FROM_WORDS = {"f32": "as_type<float>({})", "i64": "af::from_words({}, {})", "bool": "{} != 0"}
+from axisfold.language.dtypes import BOOL, I32, DType
+from axisfold.language.graph import Fold, Node, state, walk
+from axisfold.language.program import TensorSpec
+from axisfold.lowering.online import BLOCK_LENGTH
+from axisfold.lowering.schedule import Sweep, words
 
 
-def uses_f64(program: Program) -> bool:
-    """Metal has no f64. Scalars alone may use it, as the host computes with those."""
-    on_device = walk(program.results, stop=lambda n: n.level <= Level.UNIFORM)
-    return any(n.dtype is F64 for n in on_device) or any(t.dtype is F64 for t in program.tensors)
+class Tensor(NamedTuple):
+    name: str
+    stored: str
+    bits: str
+    has_axis: bool
+    is_written: bool
 
 
-class MetalPass(NamedTuple):
-    number: int
+class Table(NamedTuple):
+    name: str
+    type: str
+    outer_type: str  # outside the namespace
+    size: int
+
+
+class GpuSweep(NamedTuple):
+    name: str
     title: str
-    words: int
-    run: int
-    fields: list[str]
-    functions: list[tuple[str, list[str]]]
+    constants: dict[str, int]
+    step: list[str]
+    fields: Sequence[str] = ()
+    init: Sequence[str] = ("return State{};",)
+    merge: Sequence[str] = ("return a;",)
+    finish: Sequence[str] = ()
+    pack: Sequence[str] = ()
+    unpack: Sequence[str] = ()
+    finish_locally: Sequence[str] = ()
+    shift: Sequence[str] = ("return a;",)
 
 
-def _saving_last_folds(plan: Schedule) -> Schedule:
-    """One thread writes the reduced outputs after the last stage, which saves what they need."""
-    if not plan.passes:
-        return plan
-    last = plan.stages[-1]
-    needed = set(plan.work(value for _, value in last.outputs)) - set(last.saves)
-    saves = (*last.saves, *(pick for pick in plan.passes[-1].picks if pick in needed))
-    return replace(
-        plan, passes=(*plan.passes[:-1], replace(plan.passes[-1], after=replace(last, saves=saves)))
-    )
+def _in_params(dtype: DType) -> DType:
+    return I32 if dtype is BOOL else dtype
 
 
-def _register(dtype: DType) -> str:
-    return METAL.types[register_type(dtype).name]
-
-
-def _parameter(dtype: DType) -> str:
-    return "int" if dtype is BOOL else _register(dtype)
-
-
-class MetalKernel:
+class GpuKernel:
     """One op at one dtype."""
 
-    def __init__(self, program: Program) -> None:
-        plan = self._schedule = _saving_last_folds(schedule(program))
+    def __init__(self, tuned: Tuned, spelling: Spelling) -> None:
+        plan = self._schedule = tuned.schedule
         fields = self._fields = Fields(plan)
+        program, self._tuned = plan.program, tuned
         self.stem, self.host = fields.stem, Host(plan, fields)
+        self.kernels, self.words, self.is_online = tuned.kernels, tuned.words, bool(tuned.online)
         names = [*fields.tensors.values(), *(spec.name for spec in program.outputs)]
-        self.tensors = [f"{name}_at" for name in names]
-        self._known = fields.spelled(plan.tables + plan.line_values, "line.{name}")
-        for uniform in plan.uniforms:
-            read = f"line.params->{fields[uniform]}"
-            self._known[uniform] = f"bool({read})" if uniform.dtype is BOOL else read
-        self.uniforms = [f"{_parameter(n.dtype)} {fields[n]}" for n in plan.uniforms]
-
-        self._sweeps = [each.step for each in plan.passes]
-        self._stores = plan.store.stores if plan.store else ()
-        if plan.store:
-            self._sweeps.append(plan.store.roots)
-        self._read = plan.reads(root for sweep in self._sweeps for root in sweep)
-        self.element_fields = [f"{_register(s.dtype)} {fields.tensors[s.name]}" for s in self._read]
-        self.state_words = max((words(each.picks) for each in plan.passes), default=0)
-        self.max_threads = min(
-            _MAX_THREADS, 1 << (_THREADGROUP_WORDS // (self.state_words or 1)).bit_length() - 1
+        self.tensors = [
+            Tensor(
+                name,
+                spelling.stored[s.dtype.name],
+                BITS[s.dtype.size],
+                s.has_axis,
+                at >= len(program.inputs),
+            )
+            for at, (name, s) in enumerate(zip(names, program.tensors, strict=True))
+        ]
+        types = {n: _in_params(n.dtype).name for n in plan.tables + plan.uniforms}
+        self.tables = [
+            Table(f"{fields[n]}_at", GPU.types[types[n]], spelling.stored[types[n]], n.attr)
+            for n in plan.tables
+        ]
+        self.uniforms = [f"{GPU.types[types[n]]} {fields[n]}" for n in plan.uniforms]
+        self.line_fields = self._declared(plan.line_values)
+        self._known = fields.spelled(plan.tables, "c.{name}_at") | fields.spelled(
+            plan.line_values, "line.{name}"
         )
-        self.passes = [self._pass(each) for each in plan.passes]
+        for n in plan.uniforms:
+            self._known[n] = ("bool({})" if n.dtype is BOOL else "{}").format(
+                f"c.params->{fields[n]}"
+            )
+
+        self.kept = tuned.kept and GPU.types[tuned.kept.dtype.name]
+        self.held_reads = self._mask((root for each in plan.sweeps for root in each.roots), True)
         self.start = self._stage(0, {})
-        self.held_load = self._load(self._read)
-        self.store_load = self._load(plan.reads(plan.store.roots if plan.store else ()))
-        self.store = self._write(self._stores, "offset(line, {}, i)")
-        self.emit = self._write(plan.stages[-1].outputs, "0")
+        self.passes = [self._pass(each) for each in plan.passes]
+        self.stores = [self._sweep(plan.store, "Store", "The store")] if plan.store else []
+        if plan.store and tuned.kept:
+            self.stores.append(
+                self._sweep(plan.store, "KeptStore", "The store of a held line", tuned.kept)
+            )
+        self.sweeps = self.passes + self.stores
+        code = self._print([value for _, value in plan.stages[-1].outputs])
+        self.emit = code.statements + [
+            f"{self._at_line(program.tensors.index(spec, len(program.inputs)))} = "
+            f"{encoded(spec.dtype, text)};"
+            for (spec, _), text in zip(plan.stages[-1].outputs, code.results, strict=True)
+        ]
 
-    @property
-    def held_elements(self) -> int:
-        """How many elements a thread keeps between sweeps; 0 if none is read twice."""
-        reads = [spec for sweep in self._sweeps for spec in self._schedule.reads(sweep)]
-        if len(reads) == len(self._read):
-            return 0
-        element = sum(2 if spec.dtype is I64 else 1 for spec in self._read)
-        return min(_HELD_WORDS, max(4 * _HELD_WORDS // element, 1))
+    def _declared(self, values: Iterable[Node]) -> list[str]:
+        return [f"{GPU.types[field.dtype]} {field.name}" for field in self._fields.of(values)]
 
-    @property
-    def kinds(self) -> list[str]:
-        pads = self._schedule.program.packed and self._stores
-        return ["streamed"] + ["held"] * bool(self.held_elements) + ["padding"] * bool(pads)
+    def _mask(self, roots: Iterable[Node], full: bool, given: Node | None = None) -> int:
+        reads = [spec for spec in self._schedule.reads(roots, given) if spec.is_full == full]
+        return sum(1 << self._schedule.program.inputs.index(spec) for spec in reads)
 
-    @property
-    def uniform_bytes(self) -> int:
-        end = 0
-        for uniform in self._schedule.uniforms:
-            size = max(uniform.dtype.size, 4)
-            end = -(-end // size) * size + size
-        return end
+    def _at_line(self, tensor: int) -> str:
+        return f"c.{self.tensors[tensor].name}[j * c.params->steps[{tensor}].line[0]]"
 
-    @property
-    def _pointers(self) -> list[str]:
-        program, fields = self._schedule.program, self._fields
-        inputs = len(program.inputs)
-        return [
-            f"device {'const ' * (at < inputs)}{METAL_STORAGE[spec.dtype.name]} *{name}"
-            for at, (spec, name) in enumerate(zip(program.tensors, self.tensors, strict=True))
-        ] + [f"device const {_parameter(n.dtype)} *{fields[n]}" for n in self._schedule.tables]
-
-    @property
-    def buffers(self) -> list[str]:
-        """In binding order. @ stands for the op's namespace."""
-        pointers, split = self._pointers, len(self.tensors)
-        scratch = ["device uint *scratch"] * bool(self.passes)
-        return [*pointers[:split], "constant @::Params &params", *pointers[split:], *scratch]
-
-    @property
-    def line_fields(self) -> list[str]:
-        values = self._schedule.line_values
-        return self._pointers + [f"{_register(n.dtype)} {self._fields[n]}" for n in values]
-
-    @property
-    def line_pointers(self) -> list[str]:
-        return ["&params", *self.tensors, *(self._fields[n] for n in self._schedule.tables)]
-
-    @property
-    def zero_padding(self) -> list[str]:
-        stores = self._stores
-        return [f"line.{s.name}_at[i] = {METAL_STORAGE[s.dtype.name]}(0.0f);" for s, _ in stores]
-
-    def _loaded(self, spec: TensorSpec, offset: str) -> str:
-        index = self._schedule.program.inputs.index(spec)
-        return _LOADS.get(spec.dtype.name, "{}").format(
-            f"line.{self.tensors[index]}[{offset.format(index)}]"
+    def _read(self, spec: TensorSpec) -> str:
+        at = self._schedule.program.inputs.index(spec)
+        name = self.tensors[at].name
+        return decoded(
+            spec.dtype, f"af::get(packs.{name}, v)" if spec.has_axis else self._at_line(at)
         )
-
-    def _load(self, wanted: Sequence[TensorSpec]) -> str:
-        values = (
-            self._loaded(spec, "offset(line, {}, i)")
-            if spec in wanted
-            else f"{_register(spec.dtype)}(0)"
-            for spec in self._read
-        )
-        return f"Element{{{', '.join(values)}}}"
 
     def _print(
-        self, roots: Sequence[Node], extra: Mapping[Node, str], fresh: Iterable[Node] = ()
+        self, roots: Sequence[Node], extra: Mapping[Node, str] = {}, fresh: Sequence[Node] = ()
     ) -> Code:
         """`fresh` are line values that this very code computes."""
-        known = dict(self._known)
-        for value in fresh:
-            del known[value]
-        known |= extra
+        known = {n: text for n, text in self._known.items() if n not in fresh} | dict(extra)
+        reads = []
         for n in walk(roots, stop=known.__contains__):
             if n.op == "index":
-                known[n] = "int(i)"
-            elif n.op == "input" and n.attr.has_axis:
-                known[n] = f"element.{self._fields.tensors[n.attr.name]}"
+                known[n] = "index"
             elif n.op == "input" and n not in known:
-                loaded = self._loaded(n.attr, "0")
-                known[n] = f"({loaded})" if n.dtype is BOOL else loaded
-        return print_code(roots, known, METAL, names=self._fields.names)
+                known[n] = self._fields.tensors[n.attr.name]
+                reads.append(f"const {GPU.types[n.dtype.name]} {known[n]} = {self._read(n.attr)};")
+        code = print_code(roots, known, GPU, names=self._fields.names)
+        return Code(reads + code.statements, code.results)
+
+    def _assigning(self, targets: Iterable[Node], code: Code) -> list[str]:
+        assigned = zip(targets, code.results, strict=True)
+        return code.statements + [f"line.{self._fields[n]} = {text};" for n, text in assigned]
 
     def _stage(self, number: int, picks: Mapping[Node, str]) -> list[str]:
         saves = self._schedule.stages[number].saves
-        code = self._print(saves, picks, fresh=saves)
-        assigned = zip(saves, code.results, strict=True)
-        return code.statements + [f"line.{self._fields[n]} = {text};" for n, text in assigned]
+        return self._assigning(saves, self._print(saves, picks, fresh=saves))
 
-    def _write(self, outputs: Sequence[tuple[TensorSpec, Node]], offset: str) -> list[str]:
-        program = self._schedule.program
-        code = self._print([value for _, value in outputs], {})
-        lines = list(code.statements)
-        for (spec, _), text in zip(outputs, code.results, strict=True):
-            index = len(program.inputs) + program.outputs.index(spec)
-            stored = _STORES.get(spec.dtype.name, "{}").format(text)
-            lines.append(f"line.{spec.name}_at[{offset.format(index)}] = {stored};")
-        return lines
+    def _state(self, roots: Sequence[Node], known: Mapping[Node, str]) -> list[str]:
+        code = self._print(roots, known)
+        return [*code.statements, *returning("State", code.results)]
 
-    def _pass(self, of: Sweep) -> MetalPass:
-        fields, count = self._fields.of(of.picks), words(of.picks)
-
-        def state(roots: Sequence[Node]) -> list[str]:
-            code = self._print(roots, self._fields.states(of))
-            return [*code.statements, *returning("State", code.results)]
-
-        packed = [
-            form.format(f"s.{f.name}")
-            for f in fields
-            for form in _TO_WORDS.get(f.dtype, ["uint({})"])
+    def _sweep(self, of: Sweep, name: str, heading: str, given: Node | None = None) -> GpuSweep:
+        kept = [self._tuned.kept] if self._tuned.kept and of is self._schedule.passes[-1] else []
+        known = self._fields.states(of) | ({given: "packs.kept[v]"} if given else {})
+        code = self._print([*of.roots, *kept], known)
+        body, (folded, rest) = (
+            code.statements,
+            (code.results[: len(of.step)], code.results[len(of.step) :]),
+        )
+        body += [f"packs.kept[v] = {rest[-1]};"] if kept else []
+        body += [
+            f"af::set(packs.{s.name}, v, {encoded(s.dtype, text)});"
+            for (s, _), text in zip(of.stores, rest, strict=False)
         ]
-        remaining = (f"w.at[{k}]" for k in range(count))
-        unpacked = [
-            _FROM_WORDS.get(f.dtype, f"{METAL.types[f.dtype]}({{}})").format(
-                *(next(remaining) for _ in range(words([pick])))
+        body += [
+            line.replace("return", "a =", 1) for line in returning("State", folded)[:1] if folded
+        ]
+        body += returning("State", folded)[1:]
+        folds = [Fold.of(fold) for fold in of.folds]
+        constants = {
+            "number": of.number,
+            "words": words(of.picks),
+            "reads": self._mask(of.roots, True, given),
+            "shared_reads": self._mask(of.roots, False, given),
+            "rounds": of.rounds,
+            "is_symmetric": all(fold.is_plain for fold in folds),
+            "shifts": self.is_online and of.number == 2,
+            "stores": bool(of.stores),
+        }
+        return GpuSweep(name, heading, constants, body)
+
+    def _pass(self, of: Sweep) -> GpuSweep:
+        fields, online = self._fields, self._tuned.online
+        packed: list[str] = []
+        unpacked: list[str] = []
+        for pick in of.picks:
+            at, value = len(packed), f"s.{fields[pick]}"
+            bits = f"uint({value})" if pick.dtype is BOOL else encoded(pick.dtype, value)
+            packed += [f"uint({bits})", f"uint({bits} >> 32)"] if words([pick]) == 2 else [bits]
+            word = (
+                f"af::joined(w.at[{at}], w.at[{at + 1}])" if words([pick]) == 2 else f"w.at[{at}]"
             )
-            for f, pick in zip(fields, of.picks, strict=True)
-        ]
-        line, load = "thread const Line &line", self._load(self._schedule.reads(of.step))
-        finish = self._stage(of.number, self._fields.spelled(of.picks, "s.{name}"))
-        functions = [
-            (f"State init({line})", state(of.identity)),
-            (f"Element load({line}, ulong i)", [f"return {load};"]),
-            (f"State step({line}, State a, Element element, ulong i)", state(of.step)),
-            (f"State merge({line}, State a, State b)", state(of.merge)),
-            ("void finish(thread Line &line, State s)", finish),
-            ("af::Words<words> pack(State s)", [f"return {{{{{', '.join(packed)}}}}};"]),
-            ("State unpack(af::Words<words> w)", returning("State", unpacked)),
-        ]
-        declared = [f"{METAL.types[field.dtype]} {field.name}" for field in fields]
-        return MetalPass(
-            of.number, title(of), count, _RUN if of.rounds else 4096, declared, functions
+            unpacked.append(decoded(pick.dtype, word))
+        sweep = self._sweep(of, f"Pass{of.number}", title(of))._replace(
+            fields=self._declared(of.picks),
+            init=self._state(of.identity, {}),
+            merge=self._state(of.merge, fields.states(of)),
+            finish=self._stage(of.number, fields.spelled(of.picks, "s.{name}")),
+            pack=[f"return {{{{{', '.join(packed)}}}}};"],
+            unpack=returning("State", unpacked),
+        )
+        if not online or of.number > 2:
+            return sweep
+        first = self._schedule.passes[0].picks
+        name = "s" if of.number == 1 else "b"
+        block = {
+            n: f"{name}.{fields[p]}"
+            for n, p in zip(state("b", [p.dtype for p in first]), first, strict=True)
+        }
+        known = fields.states(of) | block | {BLOCK_LENGTH: "n"}
+        if of.number == 1:
+            return sweep._replace(
+                finish_locally=self._assigning(
+                    online.local, self._print([*online.local.values()], known)
+                )
+            )
+        return sweep._replace(
+            shift=[
+                "const Pass1::State b = saved<Pass1>(first);",
+                *self._state(online.shifted, known),
+            ]
         )

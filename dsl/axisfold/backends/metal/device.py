@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from axisfold.backends.gpu.backend import Device
-from axisfold.backends.gpu.plan import Limits, Plan
+from axisfold.backends.gpu.plan import Plan
+from axisfold.backends.metal.plan import Limits, MetalDevice
 from axisfold.errors import BuildError, DeviceError
 from axisfold.language.primitives import Array
 
@@ -15,7 +15,7 @@ _SHARED_STORAGE, _MATH_MODE_SAFE, _PRECISE_FUNCTIONS, _COMPLETED = 0, 0, 1, 4
 _USE_THE_EMULATOR = 'To run the same kernels without a GPU, use backend="metal-emulator".'
 
 
-class Gpu(Device):
+class Gpu(MetalDevice):
     def __init__(self) -> None:
         try:
             import Metal  # type: ignore

@@ -1,8 +1,8 @@
 """Reads kernels' signatures, and checks the attributes that a C++ compiler would skip."""
 
 import re
-from typing import NamedTuple
 
+from axisfold.backends.gpu.emulator_build import Parameter
 from axisfold.errors import BuildError
 
 _THREAD_ATTRIBUTES = {
@@ -18,13 +18,6 @@ _KERNEL = re.compile(r"\bkernel\s+void\s+(\w+)\s*\((.*?)\)\s*\{", re.DOTALL)
 _PARAMETER = re.compile(
     r"\s*(.*?)\s*([*&]?)\s*\b\w+\s*\[\[\s*(\w+)\s*(?:\((\d+)\))?\s*\]\]\s*", re.DOTALL
 )
-
-
-class Parameter(NamedTuple):
-    type: str
-    is_reference: bool
-    attribute: str
-    buffer: int | None
 
 
 def kernel_signatures(source: str) -> dict[str, list[Parameter]]:

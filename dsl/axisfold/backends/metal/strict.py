@@ -30,7 +30,7 @@ def check_strictly(source: str) -> None:
     kernel_signatures(source)
     clang = Compiler.find("CLANG", "clang", "clang 16 or later")
     with tempfile.TemporaryDirectory() as folder:
-        stdlib = render("gpu/emulator/metal_stdlib.j2", strict=True)
+        stdlib = render("metal/metal_stdlib.j2", strict=True)
         write_files(Path(folder), {"kernels.metal": source, "metal_stdlib": stdlib})
         tree = clang.run([*_FLAGS, "kernels.metal"], Path(folder))
     for line in _explicit_lines(tree):

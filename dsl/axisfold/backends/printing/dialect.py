@@ -10,20 +10,20 @@ from axisfold.language.dtypes import BOOL, F32, I64, U32, DType
 from axisfold.language.graph import Node
 from axisfold.language.primitives import primitive
 
-_STORAGE = (
-    ("f32", "float", "float"),
-    ("f16", "uint16_t", "half"),
-    ("bf16", "uint16_t", "ushort"),
-    ("f64", "double", None),
-    ("i32", "int32_t", "int"),
-    ("i64", "int64_t", "long"),
-    ("u32", "uint32_t", "uint"),
-    ("u8", "uint8_t", "uchar"),
-    ("i8", "int8_t", "char"),
-    ("bool", "uint8_t", "uchar"),
-)
-C_STORAGE = {name: c for name, c, _ in _STORAGE}
-METAL_STORAGE = {name: metal for name, _, metal in _STORAGE if metal}
+C_STORAGE = {
+    "f32": "float",
+    "f64": "double",
+    "f16": "uint16_t",
+    "bf16": "uint16_t",
+    "bool": "uint8_t",
+}
+C_STORAGE |= {
+    "i32": "int32_t",
+    "i64": "int64_t",
+    "u32": "uint32_t",
+    "u8": "uint8_t",
+    "i8": "int8_t",
+}
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Dialect:
 
 
 # Signed integers wrap, which C and Metal leave undefined, so their arithmetic stays a call.
-_SCALAR_OPERATORS = {
+SCALAR_OPERATORS = {
     "add.float": "{} + {}",
     "sub.float": "{} - {}",
     "mul.float": "{} * {}",
@@ -91,32 +91,8 @@ VECTOR_C = Dialect(
 HOST_C = Dialect(
     types=C_STORAGE | {"bool": "bool"},
     # Comparisons stay calls: compilers warn about `n < 0` on an unsigned n, and about `n == n`.
-    operators={k: v for k, v in _SCALAR_OPERATORS.items() if not primitive(k).compares}
+    operators={k: v for k, v in SCALAR_OPERATORS.items() if not primitive(k).compares}
     | {"cast": "(<type>){}"},
     functions={},
     call="<op>_<t>",
-)
-METAL = Dialect(
-    types=METAL_STORAGE | {"bool": "bool"},
-    # A product stays a call, which the compiler cannot fuse into a sum.
-    operators={k: v for k, v in _SCALAR_OPERATORS.items() if k != "mul.float"}
-    | {"eq": "{} == {}", "ne": "{} != {}", "xor.bool": "{} != {}", "shr": "{} >> {}"}
-    | {"and": "{} & {}", "or": "{} | {}", "xor": "{} ^ {}", "not": "~{}"},
-    functions={
-        "cast": "<type>({})",
-        "lookup": "<type>({}[{}])",
-        "abs.float": "fabs({})",
-        "floor": "floor({})",
-        "round": "rint({})",
-        "fma": "fma({}, {}, {})",
-        "exp": "precise::exp({})",
-        "exp_nonpositive": "precise::exp({})",
-        "log": "precise::log({})",
-        "sqrt": "precise::sqrt({})",
-        "tanh": "precise::tanh({})",
-        "pow": "precise::pow({}, {})",
-        "fmod": "precise::fmod({}, {})",
-    },
-    call="af::<op>",
-    long_literal="{value}L",
 )

@@ -7,7 +7,7 @@ from axisfold.backends.names import unique_names
 from axisfold.backends.printing.dialect import C_STORAGE, HOST_C
 from axisfold.backends.printing.fields import Fields
 from axisfold.backends.printing.printer import Code, print_code
-from axisfold.backends.printing.render import render
+from axisfold.backends.printing.render import call, render
 from axisfold.language.composition import weights_of
 from axisfold.language.dtypes import F32
 from axisfold.language.graph import Node, walk
@@ -162,16 +162,14 @@ class Host:
             own += [scalar.declaration for scalar in self.scalars]
         return [*form.shape, *own, *door.parameters]
 
-    def describing(self, form: Form) -> list[str]:
-        """The arguments of the form's describer."""
+    def describing(self, form: Form, sizes_only: bool = False) -> list[str]:
+        """Statements that fill in `described`. @ stands for the prefix of the describers."""
         strides = ", ".join("".join(_names(a.stride(form))) or "0" for a in self.tensors)
-        last = {
-            PLAIN.suffix: "NULL",
-            STRIDED.suffix: f"(const size_t[]){{{strides}}}",
-            GENERAL.suffix: f"(const ptrdiff_t *const[]){{{strides}}}",
-            C4.suffix: "4",
-        }
-        return [*_names(form.shape), last[form.suffix]]
+        listed = {STRIDED.suffix: "size_t", GENERAL.suffix: "ptrdiff_t *const"}.get(form.suffix)
+        last = "4" if form is C4 else "strides" if listed and not sizes_only else "NULL"
+        arguments = ["&described", f"&{self.stem}_op.signature", *_names(form.shape), last]
+        declared = [f"const {listed} strides[] = {{{strides}}};"] * (last == "strides")
+        return [*declared, *f"{call(f'@_{form.describer}', arguments)};".splitlines()]
 
     def from_request(self, form: Form, door: Door) -> list[str]:
         """Each parameter's value in an af_request `r`."""
@@ -186,7 +184,7 @@ class Host:
 
     @property
     def pointers(self) -> str:
-        return f"(const void *[]){{{', '.join(tensor.name for tensor in self.tensors)}}}"
+        return ", ".join(tensor.name for tensor in self.tensors)
 
 
 def _c_type(spec: TensorSpec | ScalarSpec, qualifier: str) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -75,7 +74,3 @@ def _environment() -> jinja2.Environment:
 
 def render(template: str, /, **context: Any) -> str:
     return _environment().get_template(template).render(context)
-
-
-def verbatim(template: str) -> str:
-    return (files("axisfold.templates") / template).read_text(encoding="utf-8")

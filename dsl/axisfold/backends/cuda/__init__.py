@@ -1,0 +1,1 @@
+"""CUDA: a dialect of the GPU loops, and NVIDIA's devices."""

@@ -1,0 +1,73 @@
+"""What the files of a Metal library and of a CUDA one share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from axisfold.backends import Files, Language
+from axisfold.backends.declaration import Declaration
+from axisfold.backends.gpu.dialect import Spelling
+from axisfold.backends.gpu.kernel import GpuKernel
+from axisfold.backends.gpu.tuning import KINDS, SHARED_SLOTS, tune
+from axisfold.backends.printing.host import Door, host_headers
+from axisfold.backends.printing.render import render
+
+# A released af_metal_plan has room for this much.
+PLAN_SIZES = {"max_dispatches": 11, "max_parameter_bytes": 4096}
+
+
+class GpuLanguage(Language):
+    spelling: Spelling
+    door: Door
+
+    def context(
+        self, name: str, declarations: Sequence[Declaration] = (), for_python: bool = False
+    ) -> dict[str, Any]:
+        """For any of the templates. Each op's `body` is the text of its kernels."""
+        context: dict[str, Any] = {
+            "name": name,
+            "prefix": f"{name}_{self.spelling.name}",
+            "d": self.spelling,
+            "door": self.door,
+        }
+        context |= {
+            "kinds": KINDS,
+            "shared_slots": SHARED_SLOTS,
+            "for_python": for_python,
+            **PLAN_SIZES,
+        }
+        ops = []
+        for declaration in declarations:
+            kernels = [GpuKernel(tune(program), self.spelling) for program in declaration.programs]
+            op = {
+                "name": declaration.name,
+                "summary": declaration.summary,
+                "declaration": declaration.source or declaration.summary,
+                "kernels": kernels,
+                "hosts": [kernel.host for kernel in kernels],
+            }
+            ops.append(op | {"body": render("gpu/kernels.j2", op=op, **context)})
+        return context | {"ops": ops}
+
+    def prelude(self) -> str:
+        return render(f"{self.spelling.name}/prelude.h.j2", **self.context(""))
+
+    def listing(self, declaration: Declaration) -> str:
+        """One op's kernels, complete in one string."""
+        return f"{self.prelude()}\n{self.context('af', [declaration])['ops'][0]['body']}"
+
+    def planner_files(self, context: dict[str, Any], suffix: str) -> Files:
+        """The public header, and the host code that does not depend on the ops."""
+        name, prefix = context["name"], context["prefix"]
+        return {
+            f"{prefix}.h": render(f"{self.spelling.name}/api.h.j2", **context),
+            f"{prefix}_shape{suffix}": render("host/shape.c.j2", **context),
+            f"{prefix}_planner.h": render("gpu/planner.h.j2", **context),
+            f"{prefix}_planner{suffix}": render("gpu/planner.c.j2", **context),
+        } | host_headers(name, prefix, f"{prefix}.h")
+
+    def kernel_files(self, context: dict[str, Any], suffix: str) -> Files:
+        prelude = f"{context['name']}_prelude.h"
+        bodies = {f"{context['name']}_op_{op['name']}{suffix}": op["body"] for op in context["ops"]}
+        return {prelude: self.prelude()} | {
+            file: f'#include "{prelude}"\n\n{body}' for file, body in bodies.items()
+        }

@@ -1,0 +1,92 @@
+"""Chooses an op's kernels, and so finishes a schedule for a GPU."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from axisfold.language.graph import Node
+from axisfold.language.program import Program
+from axisfold.lowering.online import Online, online_form
+from axisfold.lowering.reuse import worth_keeping
+from axisfold.lowering.schedule import Schedule, schedule, words
+
+# In the planner's order: each kind, and the end of its kernel's name.
+KINDS = {
+    kind: kind for kind in ("streamed", "held", "held_long", "columns", "held_columns", "strided")
+} | {"pad": "padding"}
+SHARED_SLOTS = 256  # states that a threadgroup exchanges at once
+_VECTOR_BYTES = 16
+_HELD_BYTES = 160  # of registers in each thread of the longest held kernel
+_COLUMN_WORDS = 16  # of states in a thread that has several columns
+_TURN_BYTES = 64  # that a streaming thread has in flight
+_MOST_THREADS = 1024
+
+
+class Kernel(NamedTuple):
+    kind: str
+    along: int  # elements of one line in a pack
+    across: int  # lines in a pack
+    turn: int  # packs that a thread has at a time
+
+    @property
+    def name(self) -> str:
+        return KINDS[self.kind]
+
+    @property
+    def holds(self) -> bool:
+        return self.kind.startswith("held")
+
+    @property
+    def max_threads(self) -> int:
+        """Along rows only one thread of each SIMD group needs a slot."""
+        return _MOST_THREADS if self.kind in ("held", "held_long") else SHARED_SLOTS
+
+
+class Tuned(NamedTuple):
+    schedule: Schedule
+    kernels: list[Kernel]
+    words: int  # of the widest state
+    kept: Node | None  # in registers, by held kernels
+    online: Online | None
+
+
+def tune(program: Program) -> Tuned:
+    plan = _saving_last_folds(schedule(program))
+    state = max((words(each.picks) for each in plan.passes), default=0)
+    reads = [[s for s in plan.reads(each.roots) if s.is_full] for each in plan.sweeps]
+    element = sum(spec.dtype.size for spec in {spec for each in reads for spec in each})
+    widest = max(spec.dtype.size for spec in program.tensors if spec.is_full)
+    # A much wider tensor takes several vectors for each of the first one's.
+    along = min(_VECTOR_BYTES // program.dtype.size, 4 * _VECTOR_BYTES // widest)
+    across = min(along, _power_below(_COLUMN_WORDS // max(state, 1)))
+    turn = min(max(_power_below(2 * _TURN_BYTES // (along * max(element, 1))), 1), 4)
+    kernels = [Kernel("streamed", along, 1, turn), Kernel("strided", 1, 1, 2 * turn)]
+    kernels += [Kernel("columns", 1, across, turn)] * (across > 1)
+    kept = worth_keeping(plan)
+    is_reread = sum(map(len, reads)) > len({spec for each in reads for spec in each})
+    if is_reread:
+        held = min(_power_below(_HELD_BYTES // max(element, kept.dtype.size if kept else 1)), 32)
+        kernels += [
+            Kernel(kind, along, 1, max(n // along, 1))
+            for kind, n in (("held", held // 2), ("held_long", held))
+        ]
+        kernels += [Kernel("held_columns", 1, across, min(max(held // across, 1), 8))] * (
+            across > 1
+        )
+    kernels += [Kernel("pad", 1, 1, 1)] * bool(program.packed and plan.store)
+    return Tuned(
+        plan, kernels, state, kept if is_reread else None, online_form(plan) if is_reread else None
+    )
+
+
+def _power_below(n: int) -> int:
+    return 1 << max(n, 1).bit_length() - 1
+
+
+def _saving_last_folds(plan: Schedule) -> Schedule:
+    """One thread writes the reduced outputs after the last stage, which saves what they need."""
+    if not plan.passes:
+        return plan
+    *earlier, last = plan.passes
+    needed = set(plan.work(value for _, value in last.after.outputs)) - set(last.after.saves)
+    saves = (*last.after.saves, *(pick for pick in last.picks if pick in needed))
+    return replace(plan, passes=(*earlier, replace(last, after=replace(last.after, saves=saves))))

@@ -1,0 +1,97 @@
+"""Runs a call from its Metal launch plan, on a device that is real or emulated."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from axisfold.backends import Backend, Files, Run
+from axisfold.backends.building.native import declared
+from axisfold.backends.declaration import Declaration, stem
+from axisfold.backends.gpu.library import PLAN_SIZES
+from axisfold.backends.gpu.plan import Dispatch, Plan, planner_library
+from axisfold.backends.gpu.tuning import tune
+from axisfold.backends.metal.library import Metal
+from axisfold.backends.printing.render import render
+from axisfold.backends.request import request_for
+from axisfold.calling.call import Call
+from axisfold.language.primitives import Array
+from axisfold.language.program import Program
+
+
+class Limits(NamedTuple):
+    max_threads: int
+    simd_width: int
+
+
+def _entry_points(context: dict[str, Any]) -> Files:
+    glue = render("metal/python.c.j2", host=context["ops"][0]["hosts"][0], **context)
+    return {"af_metal.c": render("metal/plans.c.j2", **context) + glue}
+
+
+class MetalProgram:
+    """An op's Metal text at one dtype, and its compiled plan function."""
+
+    def __init__(self, program: Program) -> None:
+        self.source = Metal().listing(Declaration([program]))
+        self.kernel_names = [f"af_{stem(program)}_{each.name}" for each in tune(program).kernels]
+        self._address = planner_library(Metal(), program, _entry_points).address(
+            f"af_{stem(program)}_request"
+        )
+
+    def plan(self, call: Call, limits: Limits) -> Plan:
+        ffi = declared("metal/plan_types.h.j2", **PLAN_SIZES)
+        function = ffi.cast("int (*)(void *, af_metal_limits, af_metal_plan *)", self._address)
+        plan = ffi.new("af_metal_plan *")
+        call.check_status(function(request_for(call), tuple(limits), plan))
+        dispatches = [
+            Dispatch(
+                ffi.string(d.kernel).decode(), d.threadgroups, d.threads_per_threadgroup,
+                ffi.buffer(d.parameters)[: d.parameter_size],
+            )
+            for d in plan.dispatches[0 : plan.dispatch_count]
+        ]  # fmt: skip
+        table_bytes = ffi.buffer(plan.table_bytes)
+        tables = [
+            table_bytes[t.offset : t.offset + t.size] for t in plan.tables[0 : plan.table_count]
+        ]
+        return Plan(dispatches, tables, plan.scratch_size)
+
+
+_compiled = lru_cache(maxsize=256)(MetalProgram)
+
+
+class MetalDevice(Backend):
+    flushes_subnormals = True
+    works_in_place = False
+
+    @abstractmethod
+    def limits(self, source: str, kernels: Sequence[str]) -> Limits: ...
+
+    @abstractmethod
+    def execute(
+        self, source: str, plan: Plan, inputs: Sequence[Array], outputs: Sequence[Array]
+    ) -> None: ...
+
+    def runner(self, program: Program) -> Run:
+        return partial(self._run, _compiled(program))
+
+    def watched_runners(self, programs: Sequence[Program]) -> dict[Program, Run]:
+        return super().watched_runners([*filter(Metal().supports, programs)])
+
+    def _run(self, compiled: MetalProgram, call: Call) -> None:
+        with call.in_few_loops() as plain:
+            tensors = [
+                t if self.works_in_place else np.array(t, order="C")
+                for t in plain.inputs + plain.outputs
+            ]
+            inputs, outputs = tensors[: len(call.inputs)], tensors[len(call.inputs) :]
+            limits = self.limits(compiled.source, compiled.kernel_names)
+            plan = compiled.plan(replace(plain, inputs=inputs, outputs=outputs), limits)
+            if plan.dispatches:
+                self.execute(compiled.source, plan, inputs, outputs)
+            for target, result in zip(plain.outputs, outputs, strict=True):
+                target[...] = result
