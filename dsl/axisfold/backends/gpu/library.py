@@ -11,6 +11,7 @@ from axisfold.backends.gpu.tuning import KINDS, SHARED_SLOTS, tune
 from axisfold.backends.printing.host import Door, host_headers
 from axisfold.backends.printing.render import render
 
+_QUICK_RANK = 3  # loops over lines that any kernel but the general one can count in 32 bits
 # A released af_metal_plan has room for this much.
 PLAN_SIZES = {"max_dispatches": 11, "max_parameter_bytes": 4096}
 
@@ -32,6 +33,7 @@ class GpuLanguage(Language):
         context |= {
             "kinds": KINDS,
             "shared_slots": SHARED_SLOTS,
+            "quick_rank": _QUICK_RANK,
             "for_python": for_python,
             **PLAN_SIZES,
         }

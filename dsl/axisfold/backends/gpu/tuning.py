@@ -9,15 +9,19 @@ from axisfold.lowering.online import Online, online_form
 from axisfold.lowering.reuse import worth_keeping
 from axisfold.lowering.schedule import Schedule, schedule, words
 
-# In the planner's order: each kind, and the end of its kernel's name.
+# In the planner's order, each with the form of its packs.
 KINDS = {
-    kind: kind for kind in ("streamed", "held", "held_long", "columns", "held_columns", "strided")
-} | {"pad": "padding"}
+    **dict.fromkeys(
+        ("streamed", "held", "held_long", "columns", "held_columns", "strided"), "even"
+    ),
+    **dict.fromkeys(("ragged", "held_ragged"), "ragged"),
+    **dict.fromkeys(("general", "pad"), "general"),
+}
 SHARED_SLOTS = 256  # states that a threadgroup exchanges at once
 _VECTOR_BYTES = 16
 _HELD_BYTES = 160  # of registers in each thread of the longest held kernel
 _COLUMN_WORDS = 16  # of states in a thread that has several columns
-_TURN_BYTES = 64  # that a streaming thread has in flight
+_TURN_BYTES = 128  # that a streaming thread has in flight
 _MOST_THREADS = 1024
 
 
@@ -29,6 +33,10 @@ class Kernel(NamedTuple):
 
     @property
     def name(self) -> str:
+        return "padding" if self.kind == "pad" else self.kind
+
+    @property
+    def form(self) -> str:
         return KINDS[self.kind]
 
     @property
@@ -38,7 +46,7 @@ class Kernel(NamedTuple):
     @property
     def max_threads(self) -> int:
         """Along rows only one thread of each SIMD group needs a slot."""
-        return _MOST_THREADS if self.kind in ("held", "held_long") else SHARED_SLOTS
+        return _MOST_THREADS if self.holds and self.along > 1 else SHARED_SLOTS
 
 
 class Tuned(NamedTuple):
@@ -58,16 +66,21 @@ def tune(program: Program) -> Tuned:
     # A much wider tensor takes several vectors for each of the first one's.
     along = min(_VECTOR_BYTES // program.dtype.size, 4 * _VECTOR_BYTES // widest)
     across = min(along, _power_below(_COLUMN_WORDS // max(state, 1)))
-    turn = min(max(_power_below(2 * _TURN_BYTES // (along * max(element, 1))), 1), 4)
-    kernels = [Kernel("streamed", along, 1, turn), Kernel("strided", 1, 1, 2 * turn)]
-    kernels += [Kernel("columns", 1, across, turn)] * (across > 1)
+    turn = min(_power_below(_TURN_BYTES // (along * max(element, 1))), 8)
+    short = max(turn // 2, 1)
+    kernels = [
+        Kernel("streamed", along, 1, short if plan.store else turn),
+        Kernel("ragged", along, 1, short),
+    ]
+    kernels += [Kernel("strided", 1, 1, 2 * turn), Kernel("general", 1, 1, min(turn, 2))]
+    kernels += [Kernel("columns", 1, across, short if plan.store else turn)] * (across > 1)
     kept = worth_keeping(plan)
     is_reread = sum(map(len, reads)) > len({spec for each in reads for spec in each})
     if is_reread:
         held = min(_power_below(_HELD_BYTES // max(element, kept.dtype.size if kept else 1)), 32)
         kernels += [
             Kernel(kind, along, 1, max(n // along, 1))
-            for kind, n in (("held", held // 2), ("held_long", held))
+            for kind, n in (("held", held // 2), ("held_long", held), ("held_ragged", held))
         ]
         kernels += [Kernel("held_columns", 1, across, min(max(held // across, 1), 8))] * (
             across > 1
