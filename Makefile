@@ -3,7 +3,7 @@ BIN := .venv/bin
 CORE := axisfold.ops --out generated --dtypes f32,f16,i32 \
 	--ops sum,mean,min,max,prod,any,all,softmax,spatial_product
 
-.PHONY: demo test lint generated
+.PHONY: demo test test-gpu lint generated
 
 demo: .venv/installed
 	$(BIN)/axisfold generate examples/demo/margin.py --out build/demo --name demo
@@ -14,6 +14,15 @@ demo: .venv/installed
 test: .venv/dev-installed
 	$(BIN)/axisfold generate $(CORE) --check
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+# Needs an NVIDIA GPU, compute-sanitizer, and a $(PYTHON) that has axisfold[cuda], PyTorch and pytest.
+SAMPLE := $(PYTHON) -m axisfold check axisfold.ops --backends cuda --dtypes f32 --ops softmax,argmax
+test-gpu:
+	$(PYTHON) -m axisfold check axisfold.ops --backends cuda
+	$(PYTHON) -m pytest tests/backends/cuda/test_on_a_gpu.py
+	compute-sanitizer --tool memcheck --error-exitcode 1 $(SAMPLE)
+	compute-sanitizer --tool racecheck --error-exitcode 1 $(SAMPLE)
+	$(PYTHON) benchmarks/gpu.py
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ import pytest
 from axisfold.cli.main import app
 
 ROOT = Path(__file__).parents[1]
-BACKENDS = ("c", "numpy", "metal-emulator")
+BACKENDS = ("c", "numpy", "metal-emulator", "cuda-emulator")
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 IS_X86 = platform.machine() == "x86_64"
 AXISFOLD = Path(sys.executable).with_name("axisfold")

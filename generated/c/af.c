@@ -13,7 +13,8 @@ static const af_op all_f32_op = {
 
 static af_status all_f32_run(const af_shape *described, const float *x, uint8_t *out,
                              const af_threads *threads) {
-    return af_run(&all_f32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&all_f32_op, described, tensors, NULL, threads);
 }
 
 af_status af_all_f32(size_t outside, size_t axis, size_t inside, const float *x, uint8_t *out,
@@ -26,8 +27,8 @@ af_status af_all_f32(size_t outside, size_t axis, size_t inside, const float *x,
 af_status af_all_f32_strided(size_t outside, size_t axis, size_t inside, const float *x,
                              size_t x_stride, uint8_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &all_f32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &all_f32_op.signature, outside, axis, inside, strides);
     return all_f32_run(&described, x, out, threads);
 }
 
@@ -35,8 +36,8 @@ af_status af_all_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const f
                         const ptrdiff_t *x_strides, uint8_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &all_f32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &all_f32_op.signature, shape, rank, axes, strides);
     return all_f32_run(&described, x, out, threads);
 }
 
@@ -57,7 +58,8 @@ static const af_op all_f16_op = {
 
 static af_status all_f16_run(const af_shape *described, const uint16_t *x, uint8_t *out,
                              const af_threads *threads) {
-    return af_run(&all_f16_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&all_f16_op, described, tensors, NULL, threads);
 }
 
 af_status af_all_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x, uint8_t *out,
@@ -70,8 +72,8 @@ af_status af_all_f16(size_t outside, size_t axis, size_t inside, const uint16_t 
 af_status af_all_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
                              size_t x_stride, uint8_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &all_f16_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &all_f16_op.signature, outside, axis, inside, strides);
     return all_f16_run(&described, x, out, threads);
 }
 
@@ -79,8 +81,8 @@ af_status af_all_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const u
                         const ptrdiff_t *x_strides, uint8_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &all_f16_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &all_f16_op.signature, shape, rank, axes, strides);
     return all_f16_run(&described, x, out, threads);
 }
 
@@ -101,7 +103,8 @@ static const af_op all_i32_op = {
 
 static af_status all_i32_run(const af_shape *described, const int32_t *x, uint8_t *out,
                              const af_threads *threads) {
-    return af_run(&all_i32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&all_i32_op, described, tensors, NULL, threads);
 }
 
 af_status af_all_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, uint8_t *out,
@@ -114,8 +117,8 @@ af_status af_all_i32(size_t outside, size_t axis, size_t inside, const int32_t *
 af_status af_all_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
                              size_t x_stride, uint8_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &all_i32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &all_i32_op.signature, outside, axis, inside, strides);
     return all_i32_run(&described, x, out, threads);
 }
 
@@ -123,8 +126,8 @@ af_status af_all_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const i
                         const ptrdiff_t *x_strides, uint8_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &all_i32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &all_i32_op.signature, shape, rank, axes, strides);
     return all_i32_run(&described, x, out, threads);
 }
 
@@ -145,7 +148,8 @@ static const af_op any_f32_op = {
 
 static af_status any_f32_run(const af_shape *described, const float *x, uint8_t *out,
                              const af_threads *threads) {
-    return af_run(&any_f32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&any_f32_op, described, tensors, NULL, threads);
 }
 
 af_status af_any_f32(size_t outside, size_t axis, size_t inside, const float *x, uint8_t *out,
@@ -158,8 +162,8 @@ af_status af_any_f32(size_t outside, size_t axis, size_t inside, const float *x,
 af_status af_any_f32_strided(size_t outside, size_t axis, size_t inside, const float *x,
                              size_t x_stride, uint8_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &any_f32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &any_f32_op.signature, outside, axis, inside, strides);
     return any_f32_run(&described, x, out, threads);
 }
 
@@ -167,8 +171,8 @@ af_status af_any_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const f
                         const ptrdiff_t *x_strides, uint8_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &any_f32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &any_f32_op.signature, shape, rank, axes, strides);
     return any_f32_run(&described, x, out, threads);
 }
 
@@ -189,7 +193,8 @@ static const af_op any_f16_op = {
 
 static af_status any_f16_run(const af_shape *described, const uint16_t *x, uint8_t *out,
                              const af_threads *threads) {
-    return af_run(&any_f16_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&any_f16_op, described, tensors, NULL, threads);
 }
 
 af_status af_any_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x, uint8_t *out,
@@ -202,8 +207,8 @@ af_status af_any_f16(size_t outside, size_t axis, size_t inside, const uint16_t 
 af_status af_any_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
                              size_t x_stride, uint8_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &any_f16_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &any_f16_op.signature, outside, axis, inside, strides);
     return any_f16_run(&described, x, out, threads);
 }
 
@@ -211,8 +216,8 @@ af_status af_any_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const u
                         const ptrdiff_t *x_strides, uint8_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &any_f16_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &any_f16_op.signature, shape, rank, axes, strides);
     return any_f16_run(&described, x, out, threads);
 }
 
@@ -233,7 +238,8 @@ static const af_op any_i32_op = {
 
 static af_status any_i32_run(const af_shape *described, const int32_t *x, uint8_t *out,
                              const af_threads *threads) {
-    return af_run(&any_i32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&any_i32_op, described, tensors, NULL, threads);
 }
 
 af_status af_any_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, uint8_t *out,
@@ -246,8 +252,8 @@ af_status af_any_i32(size_t outside, size_t axis, size_t inside, const int32_t *
 af_status af_any_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
                              size_t x_stride, uint8_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &any_i32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &any_i32_op.signature, outside, axis, inside, strides);
     return any_i32_run(&described, x, out, threads);
 }
 
@@ -255,8 +261,8 @@ af_status af_any_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const i
                         const ptrdiff_t *x_strides, uint8_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &any_i32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &any_i32_op.signature, shape, rank, axes, strides);
     return any_i32_run(&described, x, out, threads);
 }
 
@@ -280,7 +286,8 @@ static af_status max_f32_run(const af_shape *described, const float *x, float *o
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return af_run(&max_f32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&max_f32_op, described, tensors, NULL, threads);
 }
 
 af_status af_max_f32(size_t outside, size_t axis, size_t inside, const float *x, float *out,
@@ -293,8 +300,8 @@ af_status af_max_f32(size_t outside, size_t axis, size_t inside, const float *x,
 af_status af_max_f32_strided(size_t outside, size_t axis, size_t inside, const float *x,
                              size_t x_stride, float *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &max_f32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &max_f32_op.signature, outside, axis, inside, strides);
     return max_f32_run(&described, x, out, threads);
 }
 
@@ -302,8 +309,8 @@ af_status af_max_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const f
                         const ptrdiff_t *x_strides, float *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &max_f32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &max_f32_op.signature, shape, rank, axes, strides);
     return max_f32_run(&described, x, out, threads);
 }
 
@@ -327,7 +334,8 @@ static af_status max_f16_run(const af_shape *described, const uint16_t *x, uint1
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return af_run(&max_f16_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&max_f16_op, described, tensors, NULL, threads);
 }
 
 af_status af_max_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x, uint16_t *out,
@@ -340,8 +348,8 @@ af_status af_max_f16(size_t outside, size_t axis, size_t inside, const uint16_t 
 af_status af_max_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
                              size_t x_stride, uint16_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &max_f16_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &max_f16_op.signature, outside, axis, inside, strides);
     return max_f16_run(&described, x, out, threads);
 }
 
@@ -349,8 +357,8 @@ af_status af_max_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const u
                         const ptrdiff_t *x_strides, uint16_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &max_f16_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &max_f16_op.signature, shape, rank, axes, strides);
     return max_f16_run(&described, x, out, threads);
 }
 
@@ -374,7 +382,8 @@ static af_status max_i32_run(const af_shape *described, const int32_t *x, int32_
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return af_run(&max_i32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&max_i32_op, described, tensors, NULL, threads);
 }
 
 af_status af_max_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, int32_t *out,
@@ -387,8 +396,8 @@ af_status af_max_i32(size_t outside, size_t axis, size_t inside, const int32_t *
 af_status af_max_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
                              size_t x_stride, int32_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &max_i32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &max_i32_op.signature, outside, axis, inside, strides);
     return max_i32_run(&described, x, out, threads);
 }
 
@@ -396,8 +405,8 @@ af_status af_max_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const i
                         const ptrdiff_t *x_strides, int32_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &max_i32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &max_i32_op.signature, shape, rank, axes, strides);
     return max_i32_run(&described, x, out, threads);
 }
 
@@ -421,7 +430,8 @@ static af_status mean_f32_run(const af_shape *described, const float *x, float *
     const int64_t count = (int64_t)described->count;
     mean_f32_params params;
     params.count = (float)count;
-    return af_run(&mean_f32_op, described, (const void *[]){x, out}, &params, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&mean_f32_op, described, tensors, &params, threads);
 }
 
 af_status af_mean_f32(size_t outside, size_t axis, size_t inside, const float *x, float *out,
@@ -434,8 +444,8 @@ af_status af_mean_f32(size_t outside, size_t axis, size_t inside, const float *x
 af_status af_mean_f32_strided(size_t outside, size_t axis, size_t inside, const float *x,
                               size_t x_stride, float *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &mean_f32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &mean_f32_op.signature, outside, axis, inside, strides);
     return mean_f32_run(&described, x, out, threads);
 }
 
@@ -443,8 +453,8 @@ af_status af_mean_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const ptrdiff_t *x_strides, float *out, const ptrdiff_t *out_strides,
                          const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &mean_f32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &mean_f32_op.signature, shape, rank, axes, strides);
     return mean_f32_run(&described, x, out, threads);
 }
 
@@ -468,7 +478,8 @@ static af_status mean_f16_run(const af_shape *described, const uint16_t *x, uint
     const int64_t count = (int64_t)described->count;
     mean_f16_params params;
     params.count = (float)count;
-    return af_run(&mean_f16_op, described, (const void *[]){x, out}, &params, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&mean_f16_op, described, tensors, &params, threads);
 }
 
 af_status af_mean_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -481,8 +492,8 @@ af_status af_mean_f16(size_t outside, size_t axis, size_t inside, const uint16_t
 af_status af_mean_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
                               size_t x_stride, uint16_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &mean_f16_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &mean_f16_op.signature, outside, axis, inside, strides);
     return mean_f16_run(&described, x, out, threads);
 }
 
@@ -490,8 +501,8 @@ af_status af_mean_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const ptrdiff_t *x_strides, uint16_t *out, const ptrdiff_t *out_strides,
                          const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &mean_f16_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &mean_f16_op.signature, shape, rank, axes, strides);
     return mean_f16_run(&described, x, out, threads);
 }
 
@@ -526,7 +537,8 @@ static af_status mean_i32_run(const af_shape *described, const int32_t *x, int32
     params.eq_count_2 = t1;
     params.count_value_value = t3;
     params.count = count;
-    return af_run(&mean_i32_op, described, (const void *[]){x, out}, &params, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&mean_i32_op, described, tensors, &params, threads);
 }
 
 af_status af_mean_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, int32_t *out,
@@ -539,8 +551,8 @@ af_status af_mean_i32(size_t outside, size_t axis, size_t inside, const int32_t 
 af_status af_mean_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
                               size_t x_stride, int32_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &mean_i32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &mean_i32_op.signature, outside, axis, inside, strides);
     return mean_i32_run(&described, x, out, threads);
 }
 
@@ -548,8 +560,8 @@ af_status af_mean_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const ptrdiff_t *x_strides, int32_t *out, const ptrdiff_t *out_strides,
                          const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &mean_i32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &mean_i32_op.signature, shape, rank, axes, strides);
     return mean_i32_run(&described, x, out, threads);
 }
 
@@ -573,7 +585,8 @@ static af_status min_f32_run(const af_shape *described, const float *x, float *o
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return af_run(&min_f32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&min_f32_op, described, tensors, NULL, threads);
 }
 
 af_status af_min_f32(size_t outside, size_t axis, size_t inside, const float *x, float *out,
@@ -586,8 +599,8 @@ af_status af_min_f32(size_t outside, size_t axis, size_t inside, const float *x,
 af_status af_min_f32_strided(size_t outside, size_t axis, size_t inside, const float *x,
                              size_t x_stride, float *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &min_f32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &min_f32_op.signature, outside, axis, inside, strides);
     return min_f32_run(&described, x, out, threads);
 }
 
@@ -595,8 +608,8 @@ af_status af_min_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const f
                         const ptrdiff_t *x_strides, float *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &min_f32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &min_f32_op.signature, shape, rank, axes, strides);
     return min_f32_run(&described, x, out, threads);
 }
 
@@ -620,7 +633,8 @@ static af_status min_f16_run(const af_shape *described, const uint16_t *x, uint1
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return af_run(&min_f16_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&min_f16_op, described, tensors, NULL, threads);
 }
 
 af_status af_min_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x, uint16_t *out,
@@ -633,8 +647,8 @@ af_status af_min_f16(size_t outside, size_t axis, size_t inside, const uint16_t 
 af_status af_min_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
                              size_t x_stride, uint16_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &min_f16_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &min_f16_op.signature, outside, axis, inside, strides);
     return min_f16_run(&described, x, out, threads);
 }
 
@@ -642,8 +656,8 @@ af_status af_min_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const u
                         const ptrdiff_t *x_strides, uint16_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &min_f16_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &min_f16_op.signature, shape, rank, axes, strides);
     return min_f16_run(&described, x, out, threads);
 }
 
@@ -667,7 +681,8 @@ static af_status min_i32_run(const af_shape *described, const int32_t *x, int32_
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
-    return af_run(&min_i32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&min_i32_op, described, tensors, NULL, threads);
 }
 
 af_status af_min_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, int32_t *out,
@@ -680,8 +695,8 @@ af_status af_min_i32(size_t outside, size_t axis, size_t inside, const int32_t *
 af_status af_min_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
                              size_t x_stride, int32_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &min_i32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &min_i32_op.signature, outside, axis, inside, strides);
     return min_i32_run(&described, x, out, threads);
 }
 
@@ -689,8 +704,8 @@ af_status af_min_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const i
                         const ptrdiff_t *x_strides, int32_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &min_i32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &min_i32_op.signature, shape, rank, axes, strides);
     return min_i32_run(&described, x, out, threads);
 }
 
@@ -711,7 +726,8 @@ static const af_op prod_f32_op = {
 
 static af_status prod_f32_run(const af_shape *described, const float *x, float *out,
                               const af_threads *threads) {
-    return af_run(&prod_f32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&prod_f32_op, described, tensors, NULL, threads);
 }
 
 af_status af_prod_f32(size_t outside, size_t axis, size_t inside, const float *x, float *out,
@@ -724,8 +740,8 @@ af_status af_prod_f32(size_t outside, size_t axis, size_t inside, const float *x
 af_status af_prod_f32_strided(size_t outside, size_t axis, size_t inside, const float *x,
                               size_t x_stride, float *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &prod_f32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &prod_f32_op.signature, outside, axis, inside, strides);
     return prod_f32_run(&described, x, out, threads);
 }
 
@@ -733,8 +749,8 @@ af_status af_prod_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const ptrdiff_t *x_strides, float *out, const ptrdiff_t *out_strides,
                          const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &prod_f32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &prod_f32_op.signature, shape, rank, axes, strides);
     return prod_f32_run(&described, x, out, threads);
 }
 
@@ -755,7 +771,8 @@ static const af_op prod_f16_op = {
 
 static af_status prod_f16_run(const af_shape *described, const uint16_t *x, uint16_t *out,
                               const af_threads *threads) {
-    return af_run(&prod_f16_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&prod_f16_op, described, tensors, NULL, threads);
 }
 
 af_status af_prod_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -768,8 +785,8 @@ af_status af_prod_f16(size_t outside, size_t axis, size_t inside, const uint16_t
 af_status af_prod_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
                               size_t x_stride, uint16_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &prod_f16_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &prod_f16_op.signature, outside, axis, inside, strides);
     return prod_f16_run(&described, x, out, threads);
 }
 
@@ -777,8 +794,8 @@ af_status af_prod_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const ptrdiff_t *x_strides, uint16_t *out, const ptrdiff_t *out_strides,
                          const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &prod_f16_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &prod_f16_op.signature, shape, rank, axes, strides);
     return prod_f16_run(&described, x, out, threads);
 }
 
@@ -799,7 +816,8 @@ static const af_op prod_i32_op = {
 
 static af_status prod_i32_run(const af_shape *described, const int32_t *x, int32_t *out,
                               const af_threads *threads) {
-    return af_run(&prod_i32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&prod_i32_op, described, tensors, NULL, threads);
 }
 
 af_status af_prod_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, int32_t *out,
@@ -812,8 +830,8 @@ af_status af_prod_i32(size_t outside, size_t axis, size_t inside, const int32_t 
 af_status af_prod_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
                               size_t x_stride, int32_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &prod_i32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &prod_i32_op.signature, outside, axis, inside, strides);
     return prod_i32_run(&described, x, out, threads);
 }
 
@@ -821,8 +839,8 @@ af_status af_prod_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const ptrdiff_t *x_strides, int32_t *out, const ptrdiff_t *out_strides,
                          const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &prod_i32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &prod_i32_op.signature, shape, rank, axes, strides);
     return prod_i32_run(&described, x, out, threads);
 }
 
@@ -843,7 +861,8 @@ static const af_op softmax_f32_op = {
 
 static af_status softmax_f32_run(const af_shape *described, const float *x, float *out,
                                  const af_threads *threads) {
-    return af_run(&softmax_f32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&softmax_f32_op, described, tensors, NULL, threads);
 }
 
 af_status af_softmax_f32(size_t outside, size_t axis, size_t inside, const float *x, float *out,
@@ -857,8 +876,8 @@ af_status af_softmax_f32_strided(size_t outside, size_t axis, size_t inside, con
                                  size_t x_stride, float *out, size_t out_stride,
                                  const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &softmax_f32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, out_stride});
+    const size_t strides[] = {x_stride, out_stride};
+    af_three_loops(&described, &softmax_f32_op.signature, outside, axis, inside, strides);
     return softmax_f32_run(&described, x, out, threads);
 }
 
@@ -866,8 +885,8 @@ af_status af_softmax_f32_nd(const size_t *shape, size_t rank, uint32_t axes, con
                             const ptrdiff_t *x_strides, float *out, const ptrdiff_t *out_strides,
                             const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &softmax_f32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &softmax_f32_op.signature, shape, rank, axes, strides);
     return softmax_f32_run(&described, x, out, threads);
 }
 
@@ -888,7 +907,8 @@ static const af_op softmax_f16_op = {
 
 static af_status softmax_f16_run(const af_shape *described, const uint16_t *x, uint16_t *out,
                                  const af_threads *threads) {
-    return af_run(&softmax_f16_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&softmax_f16_op, described, tensors, NULL, threads);
 }
 
 af_status af_softmax_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -902,8 +922,8 @@ af_status af_softmax_f16_strided(size_t outside, size_t axis, size_t inside, con
                                  size_t x_stride, uint16_t *out, size_t out_stride,
                                  const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &softmax_f16_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, out_stride});
+    const size_t strides[] = {x_stride, out_stride};
+    af_three_loops(&described, &softmax_f16_op.signature, outside, axis, inside, strides);
     return softmax_f16_run(&described, x, out, threads);
 }
 
@@ -911,8 +931,8 @@ af_status af_softmax_f16_nd(const size_t *shape, size_t rank, uint32_t axes, con
                             const ptrdiff_t *x_strides, uint16_t *out,
                             const ptrdiff_t *out_strides, const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &softmax_f16_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &softmax_f16_op.signature, shape, rank, axes, strides);
     return softmax_f16_run(&described, x, out, threads);
 }
 
@@ -933,8 +953,8 @@ static const af_op spatial_product_f32_op = {
 
 static af_status spatial_product_f32_run(const af_shape *described, const float *x,
                                          const float *mask, float *out, const af_threads *threads) {
-    return af_run(&spatial_product_f32_op, described, (const void *[]){x, mask, out}, NULL,
-                  threads);
+    const void *const tensors[] = {x, mask, out};
+    return af_run(&spatial_product_f32_op, described, tensors, NULL, threads);
 }
 
 af_status af_spatial_product_f32(size_t outside, size_t axis, size_t inside, const float *x,
@@ -948,8 +968,8 @@ af_status af_spatial_product_f32_strided(size_t outside, size_t axis, size_t ins
                                          const float *x, size_t x_stride, const float *mask,
                                          float *out, size_t out_stride, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &spatial_product_f32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0, out_stride});
+    const size_t strides[] = {x_stride, 0, out_stride};
+    af_three_loops(&described, &spatial_product_f32_op.signature, outside, axis, inside, strides);
     return spatial_product_f32_run(&described, x, mask, out, threads);
 }
 
@@ -958,8 +978,8 @@ af_status af_spatial_product_f32_nd(const size_t *shape, size_t rank, uint32_t a
                                     const ptrdiff_t *mask_strides, float *out,
                                     const ptrdiff_t *out_strides, const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &spatial_product_f32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, mask_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, mask_strides, out_strides};
+    af_any_loops(&described, &spatial_product_f32_op.signature, shape, rank, axes, strides);
     return spatial_product_f32_run(&described, x, mask, out, threads);
 }
 
@@ -974,8 +994,8 @@ static const af_op spatial_product_f16_op = {
 static af_status spatial_product_f16_run(const af_shape *described, const uint16_t *x,
                                          const uint16_t *mask, uint16_t *out,
                                          const af_threads *threads) {
-    return af_run(&spatial_product_f16_op, described, (const void *[]){x, mask, out}, NULL,
-                  threads);
+    const void *const tensors[] = {x, mask, out};
+    return af_run(&spatial_product_f16_op, described, tensors, NULL, threads);
 }
 
 af_status af_spatial_product_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -990,8 +1010,8 @@ af_status af_spatial_product_f16_strided(size_t outside, size_t axis, size_t ins
                                          uint16_t *out, size_t out_stride,
                                          const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &spatial_product_f16_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0, out_stride});
+    const size_t strides[] = {x_stride, 0, out_stride};
+    af_three_loops(&described, &spatial_product_f16_op.signature, outside, axis, inside, strides);
     return spatial_product_f16_run(&described, x, mask, out, threads);
 }
 
@@ -1001,8 +1021,8 @@ af_status af_spatial_product_f16_nd(const size_t *shape, size_t rank, uint32_t a
                                     uint16_t *out, const ptrdiff_t *out_strides,
                                     const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &spatial_product_f16_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, mask_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, mask_strides, out_strides};
+    af_any_loops(&described, &spatial_product_f16_op.signature, shape, rank, axes, strides);
     return spatial_product_f16_run(&described, x, mask, out, threads);
 }
 
@@ -1017,8 +1037,8 @@ static const af_op spatial_product_i32_op = {
 static af_status spatial_product_i32_run(const af_shape *described, const int32_t *x,
                                          const int32_t *mask, int32_t *out,
                                          const af_threads *threads) {
-    return af_run(&spatial_product_i32_op, described, (const void *[]){x, mask, out}, NULL,
-                  threads);
+    const void *const tensors[] = {x, mask, out};
+    return af_run(&spatial_product_i32_op, described, tensors, NULL, threads);
 }
 
 af_status af_spatial_product_i32(size_t outside, size_t axis, size_t inside, const int32_t *x,
@@ -1033,8 +1053,8 @@ af_status af_spatial_product_i32_strided(size_t outside, size_t axis, size_t ins
                                          int32_t *out, size_t out_stride,
                                          const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &spatial_product_i32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0, out_stride});
+    const size_t strides[] = {x_stride, 0, out_stride};
+    af_three_loops(&described, &spatial_product_i32_op.signature, outside, axis, inside, strides);
     return spatial_product_i32_run(&described, x, mask, out, threads);
 }
 
@@ -1044,8 +1064,8 @@ af_status af_spatial_product_i32_nd(const size_t *shape, size_t rank, uint32_t a
                                     int32_t *out, const ptrdiff_t *out_strides,
                                     const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &spatial_product_i32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, mask_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, mask_strides, out_strides};
+    af_any_loops(&described, &spatial_product_i32_op.signature, shape, rank, axes, strides);
     return spatial_product_i32_run(&described, x, mask, out, threads);
 }
 
@@ -1059,7 +1079,8 @@ static const af_op sum_f32_op = {
 
 static af_status sum_f32_run(const af_shape *described, const float *x, float *out,
                              const af_threads *threads) {
-    return af_run(&sum_f32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&sum_f32_op, described, tensors, NULL, threads);
 }
 
 af_status af_sum_f32(size_t outside, size_t axis, size_t inside, const float *x, float *out,
@@ -1072,8 +1093,8 @@ af_status af_sum_f32(size_t outside, size_t axis, size_t inside, const float *x,
 af_status af_sum_f32_strided(size_t outside, size_t axis, size_t inside, const float *x,
                              size_t x_stride, float *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &sum_f32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &sum_f32_op.signature, outside, axis, inside, strides);
     return sum_f32_run(&described, x, out, threads);
 }
 
@@ -1081,8 +1102,8 @@ af_status af_sum_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const f
                         const ptrdiff_t *x_strides, float *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &sum_f32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &sum_f32_op.signature, shape, rank, axes, strides);
     return sum_f32_run(&described, x, out, threads);
 }
 
@@ -1103,7 +1124,8 @@ static const af_op sum_f16_op = {
 
 static af_status sum_f16_run(const af_shape *described, const uint16_t *x, uint16_t *out,
                              const af_threads *threads) {
-    return af_run(&sum_f16_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&sum_f16_op, described, tensors, NULL, threads);
 }
 
 af_status af_sum_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x, uint16_t *out,
@@ -1116,8 +1138,8 @@ af_status af_sum_f16(size_t outside, size_t axis, size_t inside, const uint16_t 
 af_status af_sum_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
                              size_t x_stride, uint16_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &sum_f16_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &sum_f16_op.signature, outside, axis, inside, strides);
     return sum_f16_run(&described, x, out, threads);
 }
 
@@ -1125,8 +1147,8 @@ af_status af_sum_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const u
                         const ptrdiff_t *x_strides, uint16_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &sum_f16_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &sum_f16_op.signature, shape, rank, axes, strides);
     return sum_f16_run(&described, x, out, threads);
 }
 
@@ -1147,7 +1169,8 @@ static const af_op sum_i32_op = {
 
 static af_status sum_i32_run(const af_shape *described, const int32_t *x, int32_t *out,
                              const af_threads *threads) {
-    return af_run(&sum_i32_op, described, (const void *[]){x, out}, NULL, threads);
+    const void *const tensors[] = {x, out};
+    return af_run(&sum_i32_op, described, tensors, NULL, threads);
 }
 
 af_status af_sum_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, int32_t *out,
@@ -1160,8 +1183,8 @@ af_status af_sum_i32(size_t outside, size_t axis, size_t inside, const int32_t *
 af_status af_sum_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
                              size_t x_stride, int32_t *out, const af_threads *threads) {
     af_shape described;
-    af_three_loops(&described, &sum_i32_op.signature, outside, axis, inside,
-                   (const size_t[]){x_stride, 0});
+    const size_t strides[] = {x_stride, 0};
+    af_three_loops(&described, &sum_i32_op.signature, outside, axis, inside, strides);
     return sum_i32_run(&described, x, out, threads);
 }
 
@@ -1169,8 +1192,8 @@ af_status af_sum_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const i
                         const ptrdiff_t *x_strides, int32_t *out, const ptrdiff_t *out_strides,
                         const af_threads *threads) {
     af_shape described;
-    af_any_loops(&described, &sum_i32_op.signature, shape, rank, axes,
-                 (const ptrdiff_t *const[]){x_strides, out_strides});
+    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    af_any_loops(&described, &sum_i32_op.signature, shape, rank, axes, strides);
     return sum_i32_run(&described, x, out, threads);
 }
 

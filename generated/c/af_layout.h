@@ -51,7 +51,7 @@ typedef struct {
  */
 typedef enum { AF_WHOLE, AF_REST, AF_PADDING } af_part;
 
-/* `steps` is NULL for dense tensors. Otherwise each full one has its step along outside there. */
+/* `steps` and `strides` are NULL for dense tensors. `steps` has each full one's step along outside. */
 void af_three_loops(af_shape *shape, const af_signature *signature, size_t outside,
         size_t axis, size_t inside, const size_t *steps);
 void af_any_loops(af_shape *shape, const af_signature *signature, const size_t *extents,

@@ -28,7 +28,8 @@ extern "C" {
 typedef enum af_status {
     AF_OK = 0,
     AF_INVALID = 1,    /* a null pointer, a short stride, sizes that overflow, a bad scalar */
-    AF_UNSUPPORTED = 2 /* a meaningful call that this kernel does not handle */
+    AF_UNSUPPORTED = 2, /* a meaningful call that this kernel does not handle */
+    AF_DEVICE_FAILED = 3 /* a GPU kernel could not be launched */
 } af_status;
 
 /* A parallel-for. It calls task(argument, i) once for each i below count, on any threads and in

@@ -61,8 +61,8 @@ void af_metal_three_loops(af_shape *shape, const af_signature *signature, size_t
 void af_metal_any_loops(af_shape *shape, const af_signature *signature, const size_t *extents,
         size_t rank, uint32_t axes, const ptrdiff_t *const *strides) {
     begin(shape, 1);
-    bool is_valid = rank == 32 || (rank < 32 && axes >> rank == 0 && (extents || rank == 0));
-    for (size_t t = 0; rank && t < signature->count; t++) is_valid &= strides[t] && extents;
+    bool is_valid = (rank == 32 || (rank < 32 && axes >> rank == 0)) && (extents || rank == 0);
+    for (size_t t = 0; rank && strides && t < signature->count; t++) is_valid &= strides[t] != NULL;
     if (!is_valid) shape->status = AF_INVALID;
     for (size_t d = 0; is_valid && d < rank; d++) {
         const unsigned loop = axes >> d & 1 ? AF_AXIS : axes >> d || !axes ? AF_OUTSIDE : AF_INSIDE;
@@ -72,10 +72,13 @@ void af_metal_any_loops(af_shape *shape, const af_signature *signature, const si
             shape->status = AF_UNSUPPORTED;
             continue;
         }
-        for (size_t t = 0; t < signature->count; t++) {
+        for (size_t t = 0; strides && t < signature->count; t++) {
             shape->dimensions[shape->rank].stride[t] = strides[t][d];
         }
         add_dimension(shape, extents[d], loop);
+    }
+    for (size_t t = 0; !strides && t < signature->count; t++) {
+        make_dense(shape, t, signature->tensors[t].loops, shape->rank, 1);
     }
     check_spans(shape, signature);
 }
@@ -134,9 +137,10 @@ static void insert(loop *loops, size_t *count, loop new_loop, bool by_distance) 
 
 /* Appends loops, joining those that continue each other; none at all make one of a single step. */
 static bool append(af_nest *nest, const loop *loops, size_t count, size_t tensors) {
-    static const ptrdiff_t none[AF_MAX_TENSORS];
+    static const ptrdiff_t none[AF_MAX_TENSORS] = {0};
+    const loop single = {1, 0, none};
     for (size_t k = 0; k < af_most(count, 1); k++) {
-        const loop next = count ? loops[k] : (loop){1, 0, none};
+        const loop next = count ? loops[k] : single;
         bool continues = k > 0;
         for (size_t t = 0; continues && t < tensors; t++) {
             continues = (size_t)nest->stride[nest->rank - 1][t] == (size_t)next.stride[t] * next.extent;

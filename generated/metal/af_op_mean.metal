@@ -9,238 +9,645 @@
  *     return af.mean(x)
  */
 
-namespace af_mean_f32 {
+namespace af {
 
-struct Params {
-    af::Launch launch;
-    af::Steps steps[2];
-    float count;
-};
+struct af_mean_f32 {
+    enum : uint { passes = 1, words = 1, held_reads = 1, is_online = 0 };
 
-// Where one line is in each tensor, and the values that are constant on it.
-struct Line {
-    enum : uint { words = 1 };
-    constant Params *params;
-    device const float *in_x_at;
-    device float *out_at;
-    float sum;
-};
+    struct Params {
+        Launch launch;
+        Steps steps[2];
+        float count;
+    };
 
-struct Element {
-    float in_x;
-};
+    struct Context {
+        constant Params *params;
+        device const uint *in_x;
+        device uint *out;
+        device uint *scratch;
+    };
 
-inline void seek(thread Line &line, af::Place at) {
-    line.in_x_at += af::line_offset(line.params->launch, line.params->steps[0], at.line);
-    line.out_at += af::line_offset(line.params->launch, line.params->steps[1], at.line);
-}
+    // The values that are constant on a line.
+    struct Line {
+        float sum;
+    };
 
-inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
-    return af::element_offset(line.params->launch, line.params->steps[tensor_index], i);
-}
+    template <uint N> struct Packs {
+        Pack<uint, N> in_x;
+    };
 
-// sum
-struct Pass1 {
-    enum : uint { number = 1, words = 1, run = 8 };
-    struct State { float sum; };
-    static State init(thread const Line &line) { return State{0.0f}; }
-    static Element load(thread const Line &line, ulong i) {
-        return Element{line.in_x_at[offset(line, 0, i)]};
+    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
     }
-    static State step(thread const Line &line, State a, Element element, ulong i) {
-        return State{a.sum + element.in_x};
+
+    template <typename S, uint which>
+    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
+        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
     }
-    static State merge(thread const Line &line, State a, State b) { return State{a.sum + b.sum}; }
-    static void finish(thread Line &line, State s) { line.sum = s.sum; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum)}}; }
-    static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
+
+    template <typename S>
+    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
+    }
+
+    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
+    }
+
+    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
+    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {
+        c.out[j * c.params->steps[1].line[0]] = af::bits_of(af::div(line.sum, c.params->count));
+    }
+
+    // sum
+    struct Pass1 {
+        enum : uint { number = 1, words = 1, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 1, is_symmetric = 1, shifts = 0, stores = 0 };
+        struct State { float sum; };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const float in_x = af::as_f32(af::get(packs.in_x, v));
+            a = State{a.sum + in_x};
+        }
+        static AF_FUNCTION State init(thread const Context &c) { return State{0.0f}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
+            return State{a.sum + b.sum};
+        }
+        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
+            line.sum = s.sum;
+        }
+        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.sum)}}; }
+        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
+        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
+                                               State s, int n) {
+        }
+        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
+                                       device const uint *first, int n) {
+            return a;
+        }
+    };
 };
 
-inline void emit(thread const Line &line) {
-    line.out_at[0] = line.sum / line.params->count;
-}
-
-}  // namespace af_mean_f32
+}  // namespace af
 
 kernel void af_mean_f32_streamed(
-        device const float *in_x_at [[buffer(0)]],
-        device float *out_at [[buffer(1)]],
-        constant af_mean_f32::Params &params [[buffer(2)]],
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_mean_f32::Params &params [[buffer(2)]],
         device uint *scratch [[buffer(3)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_mean_f32;
-    threadgroup uint shared[256];
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, out_at};
-        seek(line, at);
-        if (!af::stream<Pass1>(line, params.launch, self, at, &shared[0], scratch)) {
-            continue;
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_f32 Op;
+typedef af::Shape<4, 1, 8, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_f32_ragged(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_mean_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_f32 Op;
+typedef af::Shape<4, 1, 4, af::ragged> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_f32_strided(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_mean_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_f32 Op;
+typedef af::Shape<1, 1, 16, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_f32_general(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_mean_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_f32 Op;
+typedef af::Shape<1, 1, 2, af::general> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_f32_columns(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_mean_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_f32 Op;
+typedef af::Shape<1, 4, 8, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+namespace af {
+
+struct af_mean_f16 {
+    enum : uint { passes = 1, words = 1, held_reads = 1, is_online = 0 };
+
+    struct Params {
+        Launch launch;
+        Steps steps[2];
+        float count;
+    };
+
+    struct Context {
+        constant Params *params;
+        device const ushort *in_x;
+        device ushort *out;
+        device uint *scratch;
+    };
+
+    // The values that are constant on a line.
+    struct Line {
+        float sum;
+    };
+
+    template <uint N> struct Packs {
+        Pack<ushort, N> in_x;
+    };
+
+    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+    }
+
+    template <typename S, uint which>
+    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
+        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    }
+
+    template <typename S>
+    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
+    }
+
+    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
+    }
+
+    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
+    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {
+        c.out[j * c.params->steps[1].line[0]] = ushort(af::to_f16(af::div(line.sum, c.params->count)));
+    }
+
+    // sum
+    struct Pass1 {
+        enum : uint { number = 1, words = 1, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 1, is_symmetric = 1, shifts = 0, stores = 0 };
+        struct State { float sum; };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const float in_x = af::from_f16(af::get(packs.in_x, v));
+            a = State{a.sum + in_x};
         }
-        if (at.leads) emit(line);
-    }
-}
-
-namespace af_mean_f16 {
-
-struct Params {
-    af::Launch launch;
-    af::Steps steps[2];
-    float count;
+        static AF_FUNCTION State init(thread const Context &c) { return State{0.0f}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
+            return State{a.sum + b.sum};
+        }
+        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
+            line.sum = s.sum;
+        }
+        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.sum)}}; }
+        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
+        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
+                                               State s, int n) {
+        }
+        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
+                                       device const uint *first, int n) {
+            return a;
+        }
+    };
 };
 
-// Where one line is in each tensor, and the values that are constant on it.
-struct Line {
-    enum : uint { words = 1 };
-    constant Params *params;
-    device const half *in_x_at;
-    device half *out_at;
-    float sum;
-};
-
-struct Element {
-    float in_x;
-};
-
-inline void seek(thread Line &line, af::Place at) {
-    line.in_x_at += af::line_offset(line.params->launch, line.params->steps[0], at.line);
-    line.out_at += af::line_offset(line.params->launch, line.params->steps[1], at.line);
-}
-
-inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
-    return af::element_offset(line.params->launch, line.params->steps[tensor_index], i);
-}
-
-// sum
-struct Pass1 {
-    enum : uint { number = 1, words = 1, run = 8 };
-    struct State { float sum; };
-    static State init(thread const Line &line) { return State{0.0f}; }
-    static Element load(thread const Line &line, ulong i) {
-        return Element{float(line.in_x_at[offset(line, 0, i)])};
-    }
-    static State step(thread const Line &line, State a, Element element, ulong i) {
-        return State{a.sum + element.in_x};
-    }
-    static State merge(thread const Line &line, State a, State b) { return State{a.sum + b.sum}; }
-    static void finish(thread Line &line, State s) { line.sum = s.sum; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum)}}; }
-    static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
-};
-
-inline void emit(thread const Line &line) {
-    line.out_at[0] = half(line.sum / line.params->count);
-}
-
-}  // namespace af_mean_f16
+}  // namespace af
 
 kernel void af_mean_f16_streamed(
-        device const half *in_x_at [[buffer(0)]],
-        device half *out_at [[buffer(1)]],
-        constant af_mean_f16::Params &params [[buffer(2)]],
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_mean_f16::Params &params [[buffer(2)]],
         device uint *scratch [[buffer(3)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_mean_f16;
-    threadgroup uint shared[256];
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, out_at};
-        seek(line, at);
-        if (!af::stream<Pass1>(line, params.launch, self, at, &shared[0], scratch)) {
-            continue;
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_f16 Op;
+typedef af::Shape<8, 1, 8, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_f16_ragged(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_mean_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_f16 Op;
+typedef af::Shape<8, 1, 4, af::ragged> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_f16_strided(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_mean_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_f16 Op;
+typedef af::Shape<1, 1, 16, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_f16_general(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_mean_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_f16 Op;
+typedef af::Shape<1, 1, 2, af::general> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_f16_columns(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_mean_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_f16 Op;
+typedef af::Shape<1, 8, 8, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+namespace af {
+
+struct af_mean_i32 {
+    enum : uint { passes = 1, words = 2, held_reads = 1, is_online = 0 };
+
+    struct Params {
+        Launch launch;
+        Steps steps[2];
+        int eq_count;
+        int eq_count_2;
+        i64 count_value_value;
+        i64 count;
+    };
+
+    struct Context {
+        constant Params *params;
+        device const uint *in_x;
+        device uint *out;
+        device uint *scratch;
+    };
+
+    // The values that are constant on a line.
+    struct Line {
+        i64 sum;
+    };
+
+    template <uint N> struct Packs {
+        Pack<uint, N> in_x;
+    };
+
+    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+    }
+
+    template <typename S, uint which>
+    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
+        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    }
+
+    template <typename S>
+    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
+    }
+
+    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
+    }
+
+    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
+    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {
+        const i64 t0 = af::floordiv(line.sum, c.params->count_value_value);
+        const i64 t1 = bool(c.params->eq_count) ? af::neg(line.sum) : (bool(c.params->eq_count_2) ? i64(0) : t0);
+        const bool t2 = (t1 < i64(0)) && (line.sum != af::mul(t1, c.params->count));
+        c.out[j * c.params->steps[1].line[0]] = uint(int(t2 ? af::add(t1, i64(1)) : t1));
+    }
+
+    // sum
+    struct Pass1 {
+        enum : uint { number = 1, words = 2, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 0 };
+        struct State { i64 sum; };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const int in_x = int(af::get(packs.in_x, v));
+            a = State{af::add(a.sum, i64(in_x))};
         }
-        if (at.leads) emit(line);
-    }
-}
-
-namespace af_mean_i32 {
-
-struct Params {
-    af::Launch launch;
-    af::Steps steps[2];
-    int eq_count;
-    int eq_count_2;
-    long count_value_value;
-    long count;
+        static AF_FUNCTION State init(thread const Context &c) { return State{i64(0)}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
+            return State{af::add(a.sum, b.sum)};
+        }
+        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
+            line.sum = s.sum;
+        }
+        static AF_FUNCTION Words<words> pack(State s) {
+            return {{uint(u64(s.sum)), uint(u64(s.sum) >> 32)}};
+        }
+        static AF_FUNCTION State unpack(Words<words> w) {
+            return State{i64(af::joined(w.at[0], w.at[1]))};
+        }
+        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
+                                               State s, int n) {
+        }
+        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
+                                       device const uint *first, int n) {
+            return a;
+        }
+    };
 };
 
-// Where one line is in each tensor, and the values that are constant on it.
-struct Line {
-    enum : uint { words = 2 };
-    constant Params *params;
-    device const int *in_x_at;
-    device int *out_at;
-    long sum;
-};
-
-struct Element {
-    int in_x;
-};
-
-inline void seek(thread Line &line, af::Place at) {
-    line.in_x_at += af::line_offset(line.params->launch, line.params->steps[0], at.line);
-    line.out_at += af::line_offset(line.params->launch, line.params->steps[1], at.line);
-}
-
-inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
-    return af::element_offset(line.params->launch, line.params->steps[tensor_index], i);
-}
-
-// sum
-struct Pass1 {
-    enum : uint { number = 1, words = 2, run = 4096 };
-    struct State { long sum; };
-    static State init(thread const Line &line) { return State{0L}; }
-    static Element load(thread const Line &line, ulong i) {
-        return Element{line.in_x_at[offset(line, 0, i)]};
-    }
-    static State step(thread const Line &line, State a, Element element, ulong i) {
-        return State{af::add(a.sum, long(element.in_x))};
-    }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{af::add(a.sum, b.sum)};
-    }
-    static void finish(thread Line &line, State s) { line.sum = s.sum; }
-    static af::Words<words> pack(State s) { return {{uint(s.sum), uint(s.sum >> 32)}}; }
-    static State unpack(af::Words<words> w) { return State{af::from_words(w.at[0], w.at[1])}; }
-};
-
-inline void emit(thread const Line &line) {
-    const long t0 = af::floordiv(line.sum, line.params->count_value_value);
-    const long t1 = bool(line.params->eq_count) ? af::neg(line.sum) : (bool(line.params->eq_count_2) ? 0L : t0);
-    const bool t2 = (t1 < 0L) && (line.sum != af::mul(t1, line.params->count));
-    line.out_at[0] = int(t2 ? af::add(t1, 1L) : t1);
-}
-
-}  // namespace af_mean_i32
+}  // namespace af
 
 kernel void af_mean_i32_streamed(
-        device const int *in_x_at [[buffer(0)]],
-        device int *out_at [[buffer(1)]],
-        constant af_mean_i32::Params &params [[buffer(2)]],
+        device const int *in_x [[buffer(0)]],
+        device int *out [[buffer(1)]],
+        constant af::af_mean_i32::Params &params [[buffer(2)]],
         device uint *scratch [[buffer(3)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_mean_i32;
-    threadgroup uint shared[512];
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, out_at};
-        seek(line, at);
-        if (!af::stream<Pass1>(line, params.launch, self, at, &shared[0], scratch)) {
-            continue;
-        }
-        if (at.leads) emit(line);
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_i32 Op;
+typedef af::Shape<4, 1, 8, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_i32_ragged(
+        device const int *in_x [[buffer(0)]],
+        device int *out [[buffer(1)]],
+        constant af::af_mean_i32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_i32 Op;
+typedef af::Shape<4, 1, 4, af::ragged> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_i32_strided(
+        device const int *in_x [[buffer(0)]],
+        device int *out [[buffer(1)]],
+        constant af::af_mean_i32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_i32 Op;
+typedef af::Shape<1, 1, 16, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_i32_general(
+        device const int *in_x [[buffer(0)]],
+        device int *out [[buffer(1)]],
+        constant af::af_mean_i32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_i32 Op;
+typedef af::Shape<1, 1, 2, af::general> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
+    }
+}
+
+kernel void af_mean_i32_columns(
+        device const int *in_x [[buffer(0)]],
+        device int *out [[buffer(1)]],
+        constant af::af_mean_i32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_mean_i32 Op;
+typedef af::Shape<1, 4, 8, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        af::end(work);
     }
 }

@@ -8,330 +8,860 @@
  *     return e * (1 / af.sum(e))  # one division a line is safe, as the sum is at least 1
  */
 
-namespace af_softmax_f32 {
+namespace af {
 
-struct Params {
-    af::Launch launch;
-    af::Steps steps[2];
+struct af_softmax_f32 {
+    enum : uint { passes = 2, words = 1, held_reads = 1, is_online = 1 };
+
+    struct Params {
+        Launch launch;
+        Steps steps[2];
+    };
+
+    struct Context {
+        constant Params *params;
+        device const uint *in_x;
+        device uint *out;
+        device uint *scratch;
+    };
+
+    // The values that are constant on a line.
+    struct Line {
+        float max;
+        float inverse_sum;
+    };
+
+    template <uint N> struct Packs {
+        Pack<uint, N> in_x;
+        Pack<uint, N> out;
+        float kept[N];
+    };
+
+    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+    }
+
+    template <typename S, uint which>
+    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
+        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    }
+
+    template <typename S>
+    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
+        store<S>(packs.out, c.out, c.params->launch, c.params->steps[1], origin, span);
+    }
+
+    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
+        packs.out = Pack<uint, N>{};
+    }
+
+    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
+    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {}
+
+    // max
+    struct Pass1 {
+        enum : uint { number = 1, words = 1, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 0 };
+        struct State { float max; };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const float in_x = af::as_f32(af::get(packs.in_x, v));
+            a = State{af::maximum(a.max, in_x)};
+        }
+        static AF_FUNCTION State init(thread const Context &c) { return State{-INFINITY}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
+            return State{af::maximum(a.max, b.max)};
+        }
+        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
+            line.max = s.max;
+        }
+        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.max)}}; }
+        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
+        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
+                                               State s, int n) {
+            /* Finite, so that a block of -inf sums to 0. */
+            const float t0 = af::maximum(s.max, -3.4028235e+38f);
+            line.max = t0;
+        }
+        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
+                                       device const uint *first, int n) {
+            return a;
+        }
+    };
+
+    // sum
+    struct Pass2 {
+        enum : uint { number = 2, words = 1, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 1, is_symmetric = 1, shifts = 1, stores = 0 };
+        struct State { float sum; };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const float in_x = af::as_f32(af::get(packs.in_x, v));
+            const float e = af::exp(in_x - line.max);
+            packs.kept[v] = e;
+            a = State{a.sum + e};
+        }
+        static AF_FUNCTION State init(thread const Context &c) { return State{0.0f}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
+            return State{a.sum + b.sum};
+        }
+        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
+            line.inverse_sum = af::div(1.0f, s.sum);
+        }
+        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.sum)}}; }
+        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
+        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
+                                               State s, int n) {
+        }
+        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
+                                       device const uint *first, int n) {
+            const Pass1::State b = saved<Pass1>(first);
+            /* Finite, so that a block of -inf sums to 0. */
+            const float t0 = af::maximum(b.max, -3.4028235e+38f);
+            return State{af::mul(a.sum, af::exp(t0 - line.max))};
+        }
+    };
+
+    // The store
+    struct Store {
+        enum : uint { number = 3, words = 0, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
+        struct State { };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const float in_x = af::as_f32(af::get(packs.in_x, v));
+            const float e = af::exp(in_x - line.max);
+            af::set(packs.out, v, af::bits_of(af::mul(e, line.inverse_sum)));
+        }
+        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
+    };
+
+    // The store of a held line
+    struct KeptStore {
+        enum : uint { number = 3, words = 0, reads = 0, shared_reads = 0 };
+        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
+        struct State { };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            af::set(packs.out, v, af::bits_of(af::mul(packs.kept[v], line.inverse_sum)));
+        }
+        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
+    };
 };
 
-// Where one line is in each tensor, and the values that are constant on it.
-struct Line {
-    enum : uint { words = 2 };
-    constant Params *params;
-    device const float *in_x_at;
-    device float *out_at;
-    float max_value;
-    float inverse_sum;
-};
-
-struct Element {
-    float in_x;
-};
-
-inline void seek(thread Line &line, af::Place at) {
-    line.in_x_at += af::line_offset(line.params->launch, line.params->steps[0], at.line);
-    line.out_at += af::line_offset(line.params->launch, line.params->steps[1], at.line);
-}
-
-inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
-    return af::element_offset(line.params->launch, line.params->steps[tensor_index], i);
-}
-
-// max
-struct Pass1 {
-    enum : uint { number = 1, words = 2, run = 4096 };
-    struct State { float max; bool no_nan; };
-    static State init(thread const Line &line) { return State{-INFINITY, true}; }
-    static Element load(thread const Line &line, ulong i) {
-        return Element{line.in_x_at[offset(line, 0, i)]};
-    }
-    static State step(thread const Line &line, State a, Element element, ulong i) {
-        return State{af::max_fast(a.max, element.in_x), a.no_nan && (element.in_x == element.in_x)};
-    }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{af::max_fast(a.max, b.max), a.no_nan && b.no_nan};
-    }
-    static void finish(thread Line &line, State s) {
-        /* NaN if the line had one. */
-        const float max_value = s.no_nan ? s.max : NAN;
-        line.max_value = max_value;
-    }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.max), uint(s.no_nan)}}; }
-    static State unpack(af::Words<words> w) {
-        return State{as_type<float>(w.at[0]), w.at[1] != 0};
-    }
-};
-
-// sum
-struct Pass2 {
-    enum : uint { number = 2, words = 1, run = 8 };
-    struct State { float sum; };
-    static State init(thread const Line &line) { return State{0.0f}; }
-    static Element load(thread const Line &line, ulong i) {
-        return Element{line.in_x_at[offset(line, 0, i)]};
-    }
-    static State step(thread const Line &line, State a, Element element, ulong i) {
-        const float e = precise::exp(element.in_x - line.max_value);
-        return State{a.sum + e};
-    }
-    static State merge(thread const Line &line, State a, State b) { return State{a.sum + b.sum}; }
-    static void finish(thread Line &line, State s) { line.inverse_sum = 1.0f / s.sum; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum)}}; }
-    static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
-};
-
-inline void store(thread const Line &line, Element element, ulong i) {
-    const float e = precise::exp(element.in_x - line.max_value);
-    line.out_at[offset(line, 1, i)] = af::mul(e, line.inverse_sum);
-}
-
-struct Held {
-    enum : uint { size = 16 };
-    Element at[size];
-};
-
-}  // namespace af_softmax_f32
+}  // namespace af
 
 kernel void af_softmax_f32_streamed(
-        device const float *in_x_at [[buffer(0)]],
-        device float *out_at [[buffer(1)]],
-        constant af_softmax_f32::Params &params [[buffer(2)]],
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_softmax_f32::Params &params [[buffer(2)]],
         device uint *scratch [[buffer(3)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_softmax_f32;
-    threadgroup uint shared[512];
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, out_at};
-        seek(line, at);
-        if (!af::stream<Pass1>(line, params.launch, self, at, &shared[0], scratch)) {
-            continue;
-        }
-        if (!af::stream<Pass2>(line, params.launch, self, at, &shared[0], scratch)) {
-            continue;
-        }
-        for (ulong i = at.first; i < at.end; i += at.team) {
-            store(line, Element{line.in_x_at[offset(line, 0, i)]}, i);
-        }
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f32 Op;
+typedef af::Shape<4, 1, 4, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f32_ragged(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_softmax_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f32 Op;
+typedef af::Shape<4, 1, 4, af::ragged> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f32_strided(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_softmax_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f32 Op;
+typedef af::Shape<1, 1, 16, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f32_general(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_softmax_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f32 Op;
+typedef af::Shape<1, 1, 2, af::general> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f32_columns(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_softmax_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f32 Op;
+typedef af::Shape<1, 4, 4, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
     }
 }
 
 kernel void af_softmax_f32_held(
-        device const float *in_x_at [[buffer(0)]],
-        device float *out_at [[buffer(1)]],
-        constant af_softmax_f32::Params &params [[buffer(2)]],
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_softmax_f32::Params &params [[buffer(2)]],
         device uint *scratch [[buffer(3)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_softmax_f32;
-    threadgroup uint shared[512];
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, out_at};
-        seek(line, at);
-        Held held;
-        for (uint k = 0; k < Held::size; k++) {
-            const ulong i = at.first + k * at.team;
-            if (i < at.end) held.at[k] = Element{line.in_x_at[offset(line, 0, i)]};
-        }
-        af::fold_held<Pass1>(line, params.launch, self, at, &shared[0], held);
-        af::fold_held<Pass2>(line, params.launch, self, at, &shared[0], held);
-        for (uint k = 0; k < Held::size; k++) {
-            const ulong i = at.first + k * at.team;
-            if (i < at.end) store(line, held.at[k], i);
-        }
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f32 Op;
+typedef af::Shape<4, 1, 4, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::Held<Op, Shape> held = af::hold(work);
+        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
+        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
+        af::store_held<Op::KeptStore>(work, held);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f32_held_long(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_softmax_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f32 Op;
+typedef af::Shape<4, 1, 8, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::Held<Op, Shape> held = af::hold(work);
+        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
+        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
+        af::store_held<Op::KeptStore>(work, held);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f32_held_ragged(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_softmax_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f32 Op;
+typedef af::Shape<4, 1, 8, af::ragged> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::Held<Op, Shape> held = af::hold(work);
+        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
+        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
+        af::store_held<Op::KeptStore>(work, held);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f32_held_columns(
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_softmax_f32::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f32 Op;
+typedef af::Shape<1, 4, 8, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::Held<Op, Shape> held = af::hold(work);
+        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
+        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
+        af::store_held<Op::KeptStore>(work, held);
+        af::end(work);
     }
 }
 
 kernel void af_softmax_f32_padding(
-        device const float *in_x_at [[buffer(0)]],
-        device float *out_at [[buffer(1)]],
-        constant af_softmax_f32::Params &params [[buffer(2)]],
+        device const float *in_x [[buffer(0)]],
+        device float *out [[buffer(1)]],
+        constant af::af_softmax_f32::Params &params [[buffer(2)]],
         device uint *scratch [[buffer(3)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_softmax_f32;
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, out_at};
-        seek(line, at);
-        for (uint i = params.launch.used_lanes; at.active && i < 4; i++) {
-            line.out_at[i] = float(0.0f);
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f32 Op;
+typedef af::Shape<1, 1, 1, af::general> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::pad<Op, Shape>(context, self, item);
+    }
+}
+
+namespace af {
+
+struct af_softmax_f16 {
+    enum : uint { passes = 2, words = 1, held_reads = 1, is_online = 1 };
+
+    struct Params {
+        Launch launch;
+        Steps steps[2];
+    };
+
+    struct Context {
+        constant Params *params;
+        device const ushort *in_x;
+        device ushort *out;
+        device uint *scratch;
+    };
+
+    // The values that are constant on a line.
+    struct Line {
+        float max;
+        float inverse_sum;
+    };
+
+    template <uint N> struct Packs {
+        Pack<ushort, N> in_x;
+        Pack<ushort, N> out;
+        float kept[N];
+    };
+
+    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+    }
+
+    template <typename S, uint which>
+    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
+        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    }
+
+    template <typename S>
+    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
+        store<S>(packs.out, c.out, c.params->launch, c.params->steps[1], origin, span);
+    }
+
+    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
+        packs.out = Pack<ushort, N>{};
+    }
+
+    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
+    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {}
+
+    // max
+    struct Pass1 {
+        enum : uint { number = 1, words = 1, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 0 };
+        struct State { float max; };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const float in_x = af::from_f16(af::get(packs.in_x, v));
+            a = State{af::maximum(a.max, in_x)};
         }
-    }
-}
+        static AF_FUNCTION State init(thread const Context &c) { return State{-INFINITY}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
+            return State{af::maximum(a.max, b.max)};
+        }
+        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
+            line.max = s.max;
+        }
+        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.max)}}; }
+        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
+        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
+                                               State s, int n) {
+            /* Finite, so that a block of -inf sums to 0. */
+            const float t0 = af::maximum(s.max, -3.4028235e+38f);
+            line.max = t0;
+        }
+        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
+                                       device const uint *first, int n) {
+            return a;
+        }
+    };
 
-namespace af_softmax_f16 {
+    // sum
+    struct Pass2 {
+        enum : uint { number = 2, words = 1, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 1, is_symmetric = 1, shifts = 1, stores = 0 };
+        struct State { float sum; };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const float in_x = af::from_f16(af::get(packs.in_x, v));
+            const float e = af::exp(in_x - line.max);
+            packs.kept[v] = e;
+            a = State{a.sum + e};
+        }
+        static AF_FUNCTION State init(thread const Context &c) { return State{0.0f}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
+            return State{a.sum + b.sum};
+        }
+        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
+            line.inverse_sum = af::div(1.0f, s.sum);
+        }
+        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.sum)}}; }
+        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
+        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
+                                               State s, int n) {
+        }
+        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
+                                       device const uint *first, int n) {
+            const Pass1::State b = saved<Pass1>(first);
+            /* Finite, so that a block of -inf sums to 0. */
+            const float t0 = af::maximum(b.max, -3.4028235e+38f);
+            return State{af::mul(a.sum, af::exp(t0 - line.max))};
+        }
+    };
 
-struct Params {
-    af::Launch launch;
-    af::Steps steps[2];
+    // The store
+    struct Store {
+        enum : uint { number = 3, words = 0, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
+        struct State { };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const float in_x = af::from_f16(af::get(packs.in_x, v));
+            const float e = af::exp(in_x - line.max);
+            af::set(packs.out, v, ushort(af::to_f16(af::mul(e, line.inverse_sum))));
+        }
+        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
+    };
+
+    // The store of a held line
+    struct KeptStore {
+        enum : uint { number = 3, words = 0, reads = 0, shared_reads = 0 };
+        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
+        struct State { };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            af::set(packs.out, v, ushort(af::to_f16(af::mul(packs.kept[v], line.inverse_sum))));
+        }
+        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
+    };
 };
 
-// Where one line is in each tensor, and the values that are constant on it.
-struct Line {
-    enum : uint { words = 2 };
-    constant Params *params;
-    device const half *in_x_at;
-    device half *out_at;
-    float max_value;
-    float inverse_sum;
-};
-
-struct Element {
-    float in_x;
-};
-
-inline void seek(thread Line &line, af::Place at) {
-    line.in_x_at += af::line_offset(line.params->launch, line.params->steps[0], at.line);
-    line.out_at += af::line_offset(line.params->launch, line.params->steps[1], at.line);
-}
-
-inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
-    return af::element_offset(line.params->launch, line.params->steps[tensor_index], i);
-}
-
-// max
-struct Pass1 {
-    enum : uint { number = 1, words = 2, run = 4096 };
-    struct State { float max; bool no_nan; };
-    static State init(thread const Line &line) { return State{-INFINITY, true}; }
-    static Element load(thread const Line &line, ulong i) {
-        return Element{float(line.in_x_at[offset(line, 0, i)])};
-    }
-    static State step(thread const Line &line, State a, Element element, ulong i) {
-        return State{af::max_fast(a.max, element.in_x), a.no_nan && (element.in_x == element.in_x)};
-    }
-    static State merge(thread const Line &line, State a, State b) {
-        return State{af::max_fast(a.max, b.max), a.no_nan && b.no_nan};
-    }
-    static void finish(thread Line &line, State s) {
-        /* NaN if the line had one. */
-        const float max_value = s.no_nan ? s.max : NAN;
-        line.max_value = max_value;
-    }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.max), uint(s.no_nan)}}; }
-    static State unpack(af::Words<words> w) {
-        return State{as_type<float>(w.at[0]), w.at[1] != 0};
-    }
-};
-
-// sum
-struct Pass2 {
-    enum : uint { number = 2, words = 1, run = 8 };
-    struct State { float sum; };
-    static State init(thread const Line &line) { return State{0.0f}; }
-    static Element load(thread const Line &line, ulong i) {
-        return Element{float(line.in_x_at[offset(line, 0, i)])};
-    }
-    static State step(thread const Line &line, State a, Element element, ulong i) {
-        const float e = precise::exp(element.in_x - line.max_value);
-        return State{a.sum + e};
-    }
-    static State merge(thread const Line &line, State a, State b) { return State{a.sum + b.sum}; }
-    static void finish(thread Line &line, State s) { line.inverse_sum = 1.0f / s.sum; }
-    static af::Words<words> pack(State s) { return {{as_type<uint>(s.sum)}}; }
-    static State unpack(af::Words<words> w) { return State{as_type<float>(w.at[0])}; }
-};
-
-inline void store(thread const Line &line, Element element, ulong i) {
-    const float e = precise::exp(element.in_x - line.max_value);
-    line.out_at[offset(line, 1, i)] = half(af::mul(e, line.inverse_sum));
-}
-
-struct Held {
-    enum : uint { size = 16 };
-    Element at[size];
-};
-
-}  // namespace af_softmax_f16
+}  // namespace af
 
 kernel void af_softmax_f16_streamed(
-        device const half *in_x_at [[buffer(0)]],
-        device half *out_at [[buffer(1)]],
-        constant af_softmax_f16::Params &params [[buffer(2)]],
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_softmax_f16::Params &params [[buffer(2)]],
         device uint *scratch [[buffer(3)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_softmax_f16;
-    threadgroup uint shared[512];
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, out_at};
-        seek(line, at);
-        if (!af::stream<Pass1>(line, params.launch, self, at, &shared[0], scratch)) {
-            continue;
-        }
-        if (!af::stream<Pass2>(line, params.launch, self, at, &shared[0], scratch)) {
-            continue;
-        }
-        for (ulong i = at.first; i < at.end; i += at.team) {
-            store(line, Element{float(line.in_x_at[offset(line, 0, i)])}, i);
-        }
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f16 Op;
+typedef af::Shape<8, 1, 4, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f16_ragged(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_softmax_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f16 Op;
+typedef af::Shape<8, 1, 4, af::ragged> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f16_strided(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_softmax_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f16 Op;
+typedef af::Shape<1, 1, 16, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f16_general(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_softmax_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f16 Op;
+typedef af::Shape<1, 1, 2, af::general> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f16_columns(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_softmax_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f16 Op;
+typedef af::Shape<1, 8, 4, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
+        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
     }
 }
 
 kernel void af_softmax_f16_held(
-        device const half *in_x_at [[buffer(0)]],
-        device half *out_at [[buffer(1)]],
-        constant af_softmax_f16::Params &params [[buffer(2)]],
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_softmax_f16::Params &params [[buffer(2)]],
         device uint *scratch [[buffer(3)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_softmax_f16;
-    threadgroup uint shared[512];
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, out_at};
-        seek(line, at);
-        Held held;
-        for (uint k = 0; k < Held::size; k++) {
-            const ulong i = at.first + k * at.team;
-            if (i < at.end) held.at[k] = Element{float(line.in_x_at[offset(line, 0, i)])};
-        }
-        af::fold_held<Pass1>(line, params.launch, self, at, &shared[0], held);
-        af::fold_held<Pass2>(line, params.launch, self, at, &shared[0], held);
-        for (uint k = 0; k < Held::size; k++) {
-            const ulong i = at.first + k * at.team;
-            if (i < at.end) store(line, held.at[k], i);
-        }
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f16 Op;
+typedef af::Shape<8, 1, 2, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::Held<Op, Shape> held = af::hold(work);
+        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
+        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
+        af::store_held<Op::KeptStore>(work, held);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f16_held_long(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_softmax_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f16 Op;
+typedef af::Shape<8, 1, 4, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::Held<Op, Shape> held = af::hold(work);
+        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
+        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
+        af::store_held<Op::KeptStore>(work, held);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f16_held_ragged(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_softmax_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f16 Op;
+typedef af::Shape<8, 1, 4, af::ragged> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::Held<Op, Shape> held = af::hold(work);
+        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
+        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
+        af::store_held<Op::KeptStore>(work, held);
+        af::end(work);
+    }
+}
+
+kernel void af_softmax_f16_held_columns(
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_softmax_f16::Params &params [[buffer(2)]],
+        device uint *scratch [[buffer(3)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f16 Op;
+typedef af::Shape<1, 8, 4, af::even> Shape;
+    threadgroup af::uint shared[af::shared_slots * Op::words];
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::Held<Op, Shape> held = af::hold(work);
+        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
+        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
+        af::store_held<Op::KeptStore>(work, held);
+        af::end(work);
     }
 }
 
 kernel void af_softmax_f16_padding(
-        device const half *in_x_at [[buffer(0)]],
-        device half *out_at [[buffer(1)]],
-        constant af_softmax_f16::Params &params [[buffer(2)]],
+        device const half *in_x [[buffer(0)]],
+        device half *out [[buffer(1)]],
+        constant af::af_softmax_f16::Params &params [[buffer(2)]],
         device uint *scratch [[buffer(3)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_softmax_f16;
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, out_at};
-        seek(line, at);
-        for (uint i = params.launch.used_lanes; at.active && i < 4; i++) {
-            line.out_at[i] = half(0.0f);
-        }
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_softmax_f16 Op;
+typedef af::Shape<1, 1, 1, af::general> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::pad<Op, Shape>(context, self, item);
     }
 }

@@ -7,191 +7,623 @@
  *     return x * mask
  */
 
-namespace af_spatial_product_f32 {
+namespace af {
 
-struct Params {
-    af::Launch launch;
-    af::Steps steps[3];
+struct af_spatial_product_f32 {
+    enum : uint { passes = 0, words = 0, held_reads = 1, is_online = 0 };
+
+    struct Params {
+        Launch launch;
+        Steps steps[3];
+    };
+
+    struct Context {
+        constant Params *params;
+        device const uint *in_x;
+        device const uint *in_mask;
+        device uint *out;
+        device uint *scratch;
+    };
+
+    // The values that are constant on a line.
+    struct Line {
+        float in_mask;
+    };
+
+    template <uint N> struct Packs {
+        Pack<uint, N> in_x;
+        Pack<uint, N> out;
+    };
+
+    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.in_mask += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
+    }
+
+    template <typename S, uint which>
+    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
+        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    }
+
+    template <typename S>
+    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
+        store<S>(packs.out, c.out, c.params->launch, c.params->steps[2], origin, span);
+    }
+
+    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
+        packs.out = Pack<uint, N>{};
+    }
+
+    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {
+        const float in_mask = af::as_f32(c.in_mask[j * c.params->steps[1].line[0]]);
+        line.in_mask = in_mask;
+    }
+    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {}
+
+    // The store
+    struct Store {
+        enum : uint { number = 1, words = 0, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
+        struct State { };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const float in_x = af::as_f32(af::get(packs.in_x, v));
+            af::set(packs.out, v, af::bits_of(af::mul(in_x, line.in_mask)));
+        }
+        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
+    };
 };
 
-// Where one line is in each tensor, and the values that are constant on it.
-struct Line {
-    enum : uint { words = 0 };
-    constant Params *params;
-    device const float *in_x_at;
-    device const float *in_mask_at;
-    device float *out_at;
-    float in_mask;
-};
-
-struct Element {
-    float in_x;
-};
-
-inline void seek(thread Line &line, af::Place at) {
-    line.in_x_at += af::line_offset(line.params->launch, line.params->steps[0], at.line);
-    line.in_mask_at += af::line_offset(line.params->launch, line.params->steps[1], at.line);
-    line.out_at += af::line_offset(line.params->launch, line.params->steps[2], at.line);
-}
-
-inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
-    return af::element_offset(line.params->launch, line.params->steps[tensor_index], i);
-}
-
-inline void start(thread Line &line) {
-    line.in_mask = line.in_mask_at[0];
-}
-
-inline void store(thread const Line &line, Element element, ulong i) {
-    line.out_at[offset(line, 2, i)] = af::mul(element.in_x, line.in_mask);
-}
-
-}  // namespace af_spatial_product_f32
+}  // namespace af
 
 kernel void af_spatial_product_f32_streamed(
-        device const float *in_x_at [[buffer(0)]],
-        device const float *in_mask_at [[buffer(1)]],
-        device float *out_at [[buffer(2)]],
-        constant af_spatial_product_f32::Params &params [[buffer(3)]],
+        device const float *in_x [[buffer(0)]],
+        device const float *in_mask [[buffer(1)]],
+        device float *out [[buffer(2)]],
+        constant af::af_spatial_product_f32::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_spatial_product_f32;
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, in_mask_at, out_at};
-        seek(line, at);
-        start(line);
-        for (ulong i = at.first; i < at.end; i += at.team) {
-            store(line, Element{line.in_x_at[offset(line, 0, i)]}, i);
-        }
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_f32 Op;
+typedef af::Shape<4, 1, 4, af::even> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device const af::uint *)in_mask,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
     }
 }
 
-namespace af_spatial_product_f16 {
+kernel void af_spatial_product_f32_ragged(
+        device const float *in_x [[buffer(0)]],
+        device const float *in_mask [[buffer(1)]],
+        device float *out [[buffer(2)]],
+        constant af::af_spatial_product_f32::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_f32 Op;
+typedef af::Shape<4, 1, 4, af::ragged> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device const af::uint *)in_mask,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
 
-struct Params {
-    af::Launch launch;
-    af::Steps steps[3];
+kernel void af_spatial_product_f32_strided(
+        device const float *in_x [[buffer(0)]],
+        device const float *in_mask [[buffer(1)]],
+        device float *out [[buffer(2)]],
+        constant af::af_spatial_product_f32::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_f32 Op;
+typedef af::Shape<1, 1, 16, af::even> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device const af::uint *)in_mask,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_spatial_product_f32_general(
+        device const float *in_x [[buffer(0)]],
+        device const float *in_mask [[buffer(1)]],
+        device float *out [[buffer(2)]],
+        constant af::af_spatial_product_f32::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_f32 Op;
+typedef af::Shape<1, 1, 2, af::general> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device const af::uint *)in_mask,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_spatial_product_f32_columns(
+        device const float *in_x [[buffer(0)]],
+        device const float *in_mask [[buffer(1)]],
+        device float *out [[buffer(2)]],
+        constant af::af_spatial_product_f32::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_f32 Op;
+typedef af::Shape<1, 4, 4, af::even> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device const af::uint *)in_mask,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+namespace af {
+
+struct af_spatial_product_f16 {
+    enum : uint { passes = 0, words = 0, held_reads = 1, is_online = 0 };
+
+    struct Params {
+        Launch launch;
+        Steps steps[3];
+    };
+
+    struct Context {
+        constant Params *params;
+        device const ushort *in_x;
+        device const ushort *in_mask;
+        device ushort *out;
+        device uint *scratch;
+    };
+
+    // The values that are constant on a line.
+    struct Line {
+        float in_mask;
+    };
+
+    template <uint N> struct Packs {
+        Pack<ushort, N> in_x;
+        Pack<ushort, N> out;
+    };
+
+    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.in_mask += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
+    }
+
+    template <typename S, uint which>
+    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
+        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    }
+
+    template <typename S>
+    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
+        store<S>(packs.out, c.out, c.params->launch, c.params->steps[2], origin, span);
+    }
+
+    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
+        packs.out = Pack<ushort, N>{};
+    }
+
+    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {
+        const float in_mask = af::from_f16(c.in_mask[j * c.params->steps[1].line[0]]);
+        line.in_mask = in_mask;
+    }
+    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {}
+
+    // The store
+    struct Store {
+        enum : uint { number = 1, words = 0, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
+        struct State { };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const float in_x = af::from_f16(af::get(packs.in_x, v));
+            af::set(packs.out, v, ushort(af::to_f16(af::mul(in_x, line.in_mask))));
+        }
+        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
+    };
 };
 
-// Where one line is in each tensor, and the values that are constant on it.
-struct Line {
-    enum : uint { words = 0 };
-    constant Params *params;
-    device const half *in_x_at;
-    device const half *in_mask_at;
-    device half *out_at;
-    float in_mask;
-};
-
-struct Element {
-    float in_x;
-};
-
-inline void seek(thread Line &line, af::Place at) {
-    line.in_x_at += af::line_offset(line.params->launch, line.params->steps[0], at.line);
-    line.in_mask_at += af::line_offset(line.params->launch, line.params->steps[1], at.line);
-    line.out_at += af::line_offset(line.params->launch, line.params->steps[2], at.line);
-}
-
-inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
-    return af::element_offset(line.params->launch, line.params->steps[tensor_index], i);
-}
-
-inline void start(thread Line &line) {
-    line.in_mask = float(line.in_mask_at[0]);
-}
-
-inline void store(thread const Line &line, Element element, ulong i) {
-    line.out_at[offset(line, 2, i)] = half(af::mul(element.in_x, line.in_mask));
-}
-
-}  // namespace af_spatial_product_f16
+}  // namespace af
 
 kernel void af_spatial_product_f16_streamed(
-        device const half *in_x_at [[buffer(0)]],
-        device const half *in_mask_at [[buffer(1)]],
-        device half *out_at [[buffer(2)]],
-        constant af_spatial_product_f16::Params &params [[buffer(3)]],
+        device const half *in_x [[buffer(0)]],
+        device const half *in_mask [[buffer(1)]],
+        device half *out [[buffer(2)]],
+        constant af::af_spatial_product_f16::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_spatial_product_f16;
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, in_mask_at, out_at};
-        seek(line, at);
-        start(line);
-        for (ulong i = at.first; i < at.end; i += at.team) {
-            store(line, Element{float(line.in_x_at[offset(line, 0, i)])}, i);
-        }
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_f16 Op;
+typedef af::Shape<8, 1, 4, af::even> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device const af::ushort *)in_mask,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
     }
 }
 
-namespace af_spatial_product_i32 {
-
-struct Params {
-    af::Launch launch;
-    af::Steps steps[3];
-};
-
-// Where one line is in each tensor, and the values that are constant on it.
-struct Line {
-    enum : uint { words = 0 };
-    constant Params *params;
-    device const int *in_x_at;
-    device const int *in_mask_at;
-    device int *out_at;
-    int in_mask;
-};
-
-struct Element {
-    int in_x;
-};
-
-inline void seek(thread Line &line, af::Place at) {
-    line.in_x_at += af::line_offset(line.params->launch, line.params->steps[0], at.line);
-    line.in_mask_at += af::line_offset(line.params->launch, line.params->steps[1], at.line);
-    line.out_at += af::line_offset(line.params->launch, line.params->steps[2], at.line);
-}
-
-inline ulong offset(thread const Line &line, uint tensor_index, ulong i) {
-    return af::element_offset(line.params->launch, line.params->steps[tensor_index], i);
-}
-
-inline void start(thread Line &line) {
-    line.in_mask = line.in_mask_at[0];
-}
-
-inline void store(thread const Line &line, Element element, ulong i) {
-    line.out_at[offset(line, 2, i)] = af::mul(element.in_x, line.in_mask);
-}
-
-}  // namespace af_spatial_product_i32
-
-kernel void af_spatial_product_i32_streamed(
-        device const int *in_x_at [[buffer(0)]],
-        device const int *in_mask_at [[buffer(1)]],
-        device int *out_at [[buffer(2)]],
-        constant af_spatial_product_i32::Params &params [[buffer(3)]],
+kernel void af_spatial_product_f16_ragged(
+        device const half *in_x [[buffer(0)]],
+        device const half *in_mask [[buffer(1)]],
+        device half *out [[buffer(2)]],
+        constant af::af_spatial_product_f16::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
         uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
         uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
         uint simd_group [[simdgroup_index_in_threadgroup]],
         uint simd_width [[threads_per_simdgroup]]) {
-    using namespace af_spatial_product_i32;
-    const af::Thread self = {simd_group * simd_width + lane, size, simd_width};
-    for (ulong item = group; item < params.launch.items; item += groups) {
-        const af::Place at = af::locate(params.launch, self, item);
-        Line line = {&params, in_x_at, in_mask_at, out_at};
-        seek(line, at);
-        start(line);
-        for (ulong i = at.first; i < at.end; i += at.team) {
-            store(line, Element{line.in_x_at[offset(line, 0, i)]}, i);
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_f16 Op;
+typedef af::Shape<8, 1, 4, af::ragged> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device const af::ushort *)in_mask,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_spatial_product_f16_strided(
+        device const half *in_x [[buffer(0)]],
+        device const half *in_mask [[buffer(1)]],
+        device half *out [[buffer(2)]],
+        constant af::af_spatial_product_f16::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_f16 Op;
+typedef af::Shape<1, 1, 16, af::even> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device const af::ushort *)in_mask,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_spatial_product_f16_general(
+        device const half *in_x [[buffer(0)]],
+        device const half *in_mask [[buffer(1)]],
+        device half *out [[buffer(2)]],
+        constant af::af_spatial_product_f16::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_f16 Op;
+typedef af::Shape<1, 1, 2, af::general> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device const af::ushort *)in_mask,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_spatial_product_f16_columns(
+        device const half *in_x [[buffer(0)]],
+        device const half *in_mask [[buffer(1)]],
+        device half *out [[buffer(2)]],
+        constant af::af_spatial_product_f16::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_f16 Op;
+typedef af::Shape<1, 8, 4, af::even> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::ushort *)in_x,
+        (device const af::ushort *)in_mask,
+        (device af::ushort *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+namespace af {
+
+struct af_spatial_product_i32 {
+    enum : uint { passes = 0, words = 0, held_reads = 1, is_online = 0 };
+
+    struct Params {
+        Launch launch;
+        Steps steps[3];
+    };
+
+    struct Context {
+        constant Params *params;
+        device const uint *in_x;
+        device const uint *in_mask;
+        device uint *out;
+        device uint *scratch;
+    };
+
+    // The values that are constant on a line.
+    struct Line {
+        int in_mask;
+    };
+
+    template <uint N> struct Packs {
+        Pack<uint, N> in_x;
+        Pack<uint, N> out;
+    };
+
+    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.in_mask += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
+    }
+
+    template <typename S, uint which>
+    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
+        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    }
+
+    template <typename S>
+    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
+        store<S>(packs.out, c.out, c.params->launch, c.params->steps[2], origin, span);
+    }
+
+    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
+        packs.out = Pack<uint, N>{};
+    }
+
+    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {
+        const int in_mask = int(c.in_mask[j * c.params->steps[1].line[0]]);
+        line.in_mask = in_mask;
+    }
+    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {}
+
+    // The store
+    struct Store {
+        enum : uint { number = 1, words = 0, reads = 1, shared_reads = 0 };
+        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
+        struct State { };
+        template <typename Held>
+        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
+                                     thread State &a, thread Held &packs, uint v, int index) {
+            const int in_x = int(af::get(packs.in_x, v));
+            af::set(packs.out, v, uint(af::mul(in_x, line.in_mask)));
         }
+        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
+        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
+    };
+};
+
+}  // namespace af
+
+kernel void af_spatial_product_i32_streamed(
+        device const int *in_x [[buffer(0)]],
+        device const int *in_mask [[buffer(1)]],
+        device int *out [[buffer(2)]],
+        constant af::af_spatial_product_i32::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_i32 Op;
+typedef af::Shape<4, 1, 4, af::even> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device const af::uint *)in_mask,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_spatial_product_i32_ragged(
+        device const int *in_x [[buffer(0)]],
+        device const int *in_mask [[buffer(1)]],
+        device int *out [[buffer(2)]],
+        constant af::af_spatial_product_i32::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_i32 Op;
+typedef af::Shape<4, 1, 4, af::ragged> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device const af::uint *)in_mask,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_spatial_product_i32_strided(
+        device const int *in_x [[buffer(0)]],
+        device const int *in_mask [[buffer(1)]],
+        device int *out [[buffer(2)]],
+        constant af::af_spatial_product_i32::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_i32 Op;
+typedef af::Shape<1, 1, 16, af::even> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device const af::uint *)in_mask,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_spatial_product_i32_general(
+        device const int *in_x [[buffer(0)]],
+        device const int *in_mask [[buffer(1)]],
+        device int *out [[buffer(2)]],
+        constant af::af_spatial_product_i32::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_i32 Op;
+typedef af::Shape<1, 1, 2, af::general> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device const af::uint *)in_mask,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
+    }
+}
+
+kernel void af_spatial_product_i32_columns(
+        device const int *in_x [[buffer(0)]],
+        device const int *in_mask [[buffer(1)]],
+        device int *out [[buffer(2)]],
+        constant af::af_spatial_product_i32::Params &params [[buffer(3)]],
+        device uint *scratch [[buffer(4)]],
+        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
+        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
+        uint simd_group [[simdgroup_index_in_threadgroup]],
+        uint simd_width [[threads_per_simdgroup]]) {
+    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
+    typedef af::af_spatial_product_i32 Op;
+typedef af::Shape<1, 4, 4, af::even> Shape;
+    const Op::Context context = {
+        &params,
+        (device const af::uint *)in_x,
+        (device const af::uint *)in_mask,
+        (device af::uint *)out,
+        scratch,
+    };
+    for (af::i64 item = group; item < params.launch.items; item += groups) {
+        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
+        af::store_streamed<Op::Store>(work);
+        af::end(work);
     }
 }

@@ -4,133 +4,342 @@
 #define AF_METAL_PRELUDE
 
 #include <metal_stdlib>
-using namespace metal;
 
 #if defined(__FAST_MATH__)
 #error "these kernels rely on NaN and infinity: compile them with fast math off"
 #endif
 
+#define AF_FUNCTION inline __attribute__((always_inline))
+#define AF_UNROLLED _Pragma("unroll")
+#define AF_ROLLED _Pragma("nounroll")
+
 namespace af {
 
+typedef ::uchar uchar;
+typedef ::ushort ushort;
+typedef ::uint uint;
+typedef long i64;
+typedef ulong u64;
+
+// Even with fast math off, Metal fuses a * b + c. Adding -0 rounds the product, and changes nothing.
+AF_FUNCTION float mul(float a, float b) { return metal::fma(a, b, -0.0f); }
+AF_FUNCTION float div(float a, float b) { return a / b; }
+AF_FUNCTION float fma(float a, float b, float c) { return metal::fma(a, b, c); }
+AF_FUNCTION float abs(float a) { return metal::fabs(a); }
+AF_FUNCTION float floor(float a) { return metal::floor(a); }
+AF_FUNCTION float round(float a) { return metal::rint(a); }
+AF_FUNCTION float exp(float a) { return metal::precise::exp(a); }
+AF_FUNCTION float log(float a) { return metal::precise::log(a); }
+AF_FUNCTION float sqrt(float a) { return metal::precise::sqrt(a); }
+AF_FUNCTION float tanh(float a) { return metal::precise::tanh(a); }
+AF_FUNCTION float pow(float a, float b) { return metal::precise::pow(a, b); }
+AF_FUNCTION float fmod(float a, float b) { return metal::precise::fmod(a, b); }
+
+AF_FUNCTION float as_f32(uint bits) { return as_type<float>(bits); }
+AF_FUNCTION uint bits_of(float value) { return as_type<uint>(value); }
+AF_FUNCTION float from_f16(uint bits) { return float(as_type<half>(ushort(bits))); }
+AF_FUNCTION uint to_f16(float value) { return as_type<ushort>(half(value)); }
+
+enum : uint { narrowest_simd = 4, widest_simd = 128 };
+AF_FUNCTION uint shuffle_xor(uint value, uint mask) { return metal::simd_shuffle_xor(value, ushort(mask)); }
+#define AF_BARRIER metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup)
+
+// A packed vector needs only its element's alignment.
+template <uint N, typename T> AF_FUNCTION bool has_vector() { return N * sizeof(T) >= 16 || N % 4 == 0; }
+template <uint N, typename T> AF_FUNCTION bool is_vector_address(device const T *) { return true; }
+
+template <uint N, typename T> AF_FUNCTION void load_words(thread uint *words, device const T *from) {
+    AF_UNROLLED for (uint w = 0; w < N; w += sizeof(T) < 4 ? sizeof(T) : 4) {
+        if (sizeof(T) == 1) {
+            const packed_uchar4 v = ((device const packed_uchar4 *)from)[w];
+            words[w] = uint(v[0]) | uint(v[1]) << 8 | uint(v[2]) << 16 | uint(v[3]) << 24;
+        } else if (sizeof(T) == 2) {
+            const packed_ushort4 v = ((device const packed_ushort4 *)from)[w / 2];
+            AF_UNROLLED for (uint k = 0; k < 2; k++) words[(w + k) % N] = uint(v[2 * k]) | uint(v[2 * k + 1]) << 16;
+        } else {
+            const packed_uint4 v = ((device const packed_uint4 *)from)[w / 4];
+            AF_UNROLLED for (uint k = 0; k < 4; k++) words[(w + k) % N] = v[k];
+        }
+    }
+}
+
+template <uint N, typename T> AF_FUNCTION void store_words(device T *to, thread const uint *words) {
+    AF_UNROLLED for (uint w = 0; w < N; w += sizeof(T) < 4 ? sizeof(T) : 4) {
+        if (sizeof(T) == 1) {
+            packed_uchar4 v;
+            AF_UNROLLED for (uint k = 0; k < 4; k++) v[k] = uchar(words[w] >> 8 * k);
+            ((device packed_uchar4 *)to)[w] = v;
+        } else if (sizeof(T) == 2) {
+            packed_ushort4 v;
+            AF_UNROLLED for (uint k = 0; k < 4; k++) v[k] = ushort(words[(w + k / 2) % N] >> 16 * (k % 2));
+            ((device packed_ushort4 *)to)[w / 2] = v;
+        } else {
+            packed_uint4 v;
+            AF_UNROLLED for (uint k = 0; k < 4; k++) v[k] = words[(w + k) % N];
+            ((device packed_uint4 *)to)[w / 4] = v;
+        }
+    }
+}
+
 // Signed overflow is undefined, so integers wrap through their unsigned twins.
-inline int add(int a, int b) { return int(uint(a) + uint(b)); }
-inline int sub(int a, int b) { return int(uint(a) - uint(b)); }
-inline int mul(int a, int b) { return int(uint(a) * uint(b)); }
-inline int shl(int a, int b) { return int(uint(a) << uint(b)); }
-inline uint add(uint a, uint b) { return uint(uint(a) + uint(b)); }
-inline uint sub(uint a, uint b) { return uint(uint(a) - uint(b)); }
-inline uint mul(uint a, uint b) { return uint(uint(a) * uint(b)); }
-inline uint shl(uint a, uint b) { return uint(uint(a) << uint(b)); }
-inline long add(long a, long b) { return long(ulong(a) + ulong(b)); }
-inline long sub(long a, long b) { return long(ulong(a) - ulong(b)); }
-inline long mul(long a, long b) { return long(ulong(a) * ulong(b)); }
-inline long shl(long a, long b) { return long(ulong(a) << ulong(b)); }
-template <typename T> T neg(T a) { return sub(T(0), a); }
-template <typename T> T abs(T a) { return a < T(0) ? neg(a) : a; }
-template <typename T> T floordiv(T a, T b) {
+AF_FUNCTION int add(int a, int b) { return int(uint(a) + uint(b)); }
+AF_FUNCTION int sub(int a, int b) { return int(uint(a) - uint(b)); }
+AF_FUNCTION int mul(int a, int b) { return int(uint(a) * uint(b)); }
+AF_FUNCTION int shl(int a, int b) { return int(uint(a) << uint(b)); }
+AF_FUNCTION uint add(uint a, uint b) { return uint(uint(a) + uint(b)); }
+AF_FUNCTION uint sub(uint a, uint b) { return uint(uint(a) - uint(b)); }
+AF_FUNCTION uint mul(uint a, uint b) { return uint(uint(a) * uint(b)); }
+AF_FUNCTION uint shl(uint a, uint b) { return uint(uint(a) << uint(b)); }
+AF_FUNCTION i64 add(i64 a, i64 b) { return i64(u64(a) + u64(b)); }
+AF_FUNCTION i64 sub(i64 a, i64 b) { return i64(u64(a) - u64(b)); }
+AF_FUNCTION i64 mul(i64 a, i64 b) { return i64(u64(a) * u64(b)); }
+AF_FUNCTION i64 shl(i64 a, i64 b) { return i64(u64(a) << u64(b)); }
+template <typename T> AF_FUNCTION T neg(T a) { return sub(T(0), a); }
+template <typename T> AF_FUNCTION T abs(T a) { return a < T(0) ? neg(a) : a; }
+template <typename T> AF_FUNCTION T floordiv(T a, T b) {
     const T whole = a / b;
     return whole * b != a && (a < T(0)) != (b < T(0)) ? whole - T(1) : whole;
 }
 
-// Even with fast math off, Metal fuses a * b + c. Adding -0 rounds the product, and changes nothing.
-inline float mul(float a, float b) { return fma(a, b, -0.0f); }
-
-// A GPU divides 64-bit numbers slowly, and most are small.
-inline ulong quotient(ulong a, ulong b) {
-    return b == 1 ? a : ((a | b) >> 32) == 0 ? ulong(uint(a) / uint(b)) : a / b;
+// A GPU divides 64-bit numbers slowly, and most are small. Neither is negative.
+AF_FUNCTION i64 quotient(i64 a, i64 b) {
+    return b == 1 ? a : ((a | b) >> 32) == 0 ? i64(uint(a) / uint(b)) : a / b;
 }
 
-// Metal's own max and min drop NaN.
-template <typename T> T max_fast(T a, T b) { return a > b ? a : b; }
-template <typename T> T min_fast(T a, T b) { return a < b ? a : b; }
-template <typename T> T maximum(T a, T b) { return a > b || a != a ? a : b; }
-template <typename T> T minimum(T a, T b) { return a < b || a != a ? a : b; }
+// The languages' own max and min drop NaN.
+template <typename T> AF_FUNCTION T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <typename T> AF_FUNCTION T minimum(T a, T b) { return a < b || a != a ? a : b; }
 
 // The quotient restores what rounding 1 + x lost. It is NaN only where the logarithm is infinite.
-inline float log1p(float x) {
-    const float sum = 1.0f + x, rough = precise::log(sum), lost = (x - (sum - 1.0f)) / sum;
-    return sum == 1.0f ? x : lost == lost ? rough + lost : rough;
+template <typename T> AF_FUNCTION T log1p(T x) {
+    const T sum = T(1) + x, rough = af::log(sum), lost = af::div(x - (sum - T(1)), sum);
+    return sum == T(1) ? x : lost == lost ? rough + lost : rough;
 }
 
-// bf16 travels as ushort, since the bfloat type needs Metal 3.1.
-inline float from_bf16(ushort bits) { return as_type<float>(uint(bits) << 16); }
-inline ushort to_bf16(float value) {
-    const uint bits = as_type<uint>(value);
-    return ushort((value != value ? bits | 0x400000u : bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16);
+AF_FUNCTION float from_bf16(uint bits) { return as_f32(bits << 16); }
+AF_FUNCTION uint to_bf16(float value) {
+#ifdef AF_ROUNDS_TO_BF16
+    return AF_ROUNDS_TO_BF16(value);
+#else
+    const uint bits = bits_of(value);
+    return (value != value ? bits | 0x400000u : bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+#endif
 }
-
-inline float round_f16(float value) { return float(half(value)); }
-inline float round_bf16(float value) { return from_bf16(to_bf16(value)); }
-
-inline long from_words(uint low, uint high) { return long((ulong(high) << 32) | ulong(low)); }
+AF_FUNCTION float round_f16(float value) { return from_f16(to_f16(value)); }
+AF_FUNCTION float round_bf16(float value) { return from_bf16(to_bf16(value)); }
+AF_FUNCTION u64 joined(uint low, uint high) { return u64(high) << 32 | u64(low); }
 
 // A dispatch's parameters start with these. The launch plan fills them in.
+/* Divides with a multiplication and a shift. */
+struct Divisor {
+    uint multiplier, shift;
+};
+
 struct Launch {
-    ulong count;           /* elements in a line */
-    ulong slabs, columns;  /* the lines, as a matrix whose columns are near in memory */
-    ulong extent[5];       /* the loops over lines, innermost first */
-    ulong column_tiles;
-    ulong block_length;    /* elements of a line for each threadgroup */
-    ulong items;           /* threadgroups' worth of work: tiles of lines, times blocks */
-    uint rank;
-    uint width_bits;      /* a threadgroup covers 2^width_bits columns, */
-    uint team_bits;       /* with 2^team_bits threads on each line */
+    i64 count;            /* elements in a line */
+    i64 units;            /* what one team works on: a line, or a vector of columns */
+    i64 items;            /* threadgroups' worth of work: tiles of units, times blocks */
+    i64 extent[6];        /* the loops over units, innermost first */
+    i64 axis_extent[6];   /* the loops along a line, likewise */
+    struct Divisor by_blocks, by_extent[2];
+    uint rank, axis_rank;
+    uint width_bits;      /* 2^width_bits units lie side by side in a threadgroup, */
+    uint team_bits;       /* with 2^team_bits threads on each */
+    uint block_length;    /* elements of a line for each threadgroup */
     uint blocks;          /* threadgroups that share a line */
-    uint partials;        /* states that each earlier dispatch left for a line, if any */
-    uint stage;           /* with partials: the pass to run, or one more for the outputs */
-    uint run_bits;        /* the axis is runs of 2^run_bits elements: 2 for packed channels */
-    uint used_lanes;      /* of the last block of channels, for the padding kernel */
+    uint skew;            /* 0, or 1 + the elements by which the first tensor is off alignment */
+    /* Threadgroups that share a line meet in scratch memory, a dispatch at a time. */
+    uint partials;        /* states there for each line and pass; 0 if lines are not shared */
+    uint partial_length;  /* the block_length that they were folded with */
+    uint stage;           /* the pass to fold, or one more than the last for the outputs */
+    uint online;          /* how passes 1 and 2 were folded together, if they were */
+    uint is_backward;     /* start with the items that the last dispatch left in the cache */
 };
 
 struct Steps {
-    ulong origin, line[5], run, element;
+    i64 origin, line[6], axis[6];
 };
+
+/* Each block folds both passes by itself. If there are many, a dispatch of its own totals them. */
+enum { AF_OFFLINE, AF_BY_BLOCKS, AF_TOTALLING, AF_TOTALLED };
+
+enum : uint { shared_slots = 256 };  // states in threadgroup memory
+
+// Up to N neighbouring elements of the unsigned type T. Narrow ones stay packed in their words.
+template <typename T, uint N> struct Pack {
+    enum : uint { size = sizeof(T), count = (N * sizeof(T) + 3) / 4 };
+    uint words[count];
+};
+
+template <typename T, uint N> AF_FUNCTION T get(thread const Pack<T, N> &pack, uint v) {
+    const uint at = v * sizeof(T) / 4;
+    if (sizeof(T) == 8) return T(joined(pack.words[at], pack.words[at + sizeof(T) / 8]));
+    return T(pack.words[at] >> (v * sizeof(T) % 4 * 8));
+}
+
+// Elements are set in order. A pack that skips any must start as zeros.
+template <typename T, uint N> AF_FUNCTION void set(thread Pack<T, N> &pack, uint v, T bits) {
+    const uint at = v * sizeof(T) / 4;
+    const uint shift = v * sizeof(T) % 4 * 8;
+    pack.words[at] = (shift ? pack.words[at] : 0u) | uint(bits) << shift;
+    if (sizeof(T) == 8) pack.words[at + sizeof(T) / 8] = uint(u64(bits) >> 32);
+}
+
+// Packs lie along a row, or across columns, or are single elements. Ragged rows may start and end
+// within a pack, and be unaligned. Only the general kernel takes any layout and any size.
+enum Form { even, ragged, general };
+
+template <uint Along, uint Across, uint Turn, Form form> struct Shape {
+    enum : uint { along = Along, across = Across, size = Along * Across };
+    enum : uint { turn = Turn };  // packs that are loaded before the first is used
+    enum : uint { is_ragged = form == ragged, is_general = form == general };
+};
+
+// One pack's place. Its element 0 is `first` along the block.
+struct Span {
+    int first, length;
+    uint peel;
+};
+
+AF_FUNCTION bool has(Span span, uint v) { return uint(span.first + int(v)) < uint(span.length); }
+
+// Of a pack that is not past the end.
+template <typename S> AF_FUNCTION bool is_whole(Span span) {
+    return !S::is_ragged || (span.first >= 0 && span.first + int(S::along) <= span.length);
+}
+
+// Where a pack starts in a tensor, from the start of the thread's block of its first line.
+template <typename S>
+AF_FUNCTION i64 offset(constant Launch &launch, constant Steps &steps, i64 origin, int first) {
+    i64 found = S::along == 1 ? i64(first) * int(steps.axis[0]) : S::is_ragged ? i64(first) : i64(uint(first));
+    if (S::is_general) {
+        i64 position = origin + first;
+        found = 0;
+        AF_ROLLED for (uint d = 0; d < launch.axis_rank; d++) {
+            const i64 rest = d + 1 < launch.axis_rank ? quotient(position, launch.axis_extent[d]) : 0;
+            found += (position - rest * launch.axis_extent[d]) * steps.axis[d];
+            position = rest;
+        }
+    }
+    return found;
+}
+
+// Along a row every tensor is dense. Across columns each is dense, or the same in all.
+template <typename S, typename T>
+AF_FUNCTION void load(thread Pack<T, S::size> &pack, device const T *line, constant Launch &launch,
+        constant Steps &steps, i64 origin, Span span) {
+    device const T *from = line + offset<S>(launch, steps, origin, span.first);
+    if (S::across > 1 && steps.line[0] == 0) {
+        const T same = *from;
+        AF_UNROLLED for (uint v = 0; v < S::size; v++) set(pack, v, same);
+        return;
+    }
+    const bool is_aligned = !S::is_ragged || is_vector_address<S::size>(line - span.peel);
+    if (has_vector<S::size, T>() && is_aligned && is_whole<S>(span)) {
+        load_words<Pack<T, S::size>::count>(&pack.words[0], from);
+    } else {
+        pack = Pack<T, S::size>{};
+        AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+            if (!S::is_ragged || has(span, v)) set(pack, v, from[v]);
+        }
+    }
+}
+
+template <typename S, typename T>
+AF_FUNCTION void store(thread const Pack<T, S::size> &pack, device T *line, constant Launch &launch,
+        constant Steps &steps, i64 origin, Span span) {
+    device T *to = line + offset<S>(launch, steps, origin, span.first);
+    const bool is_aligned = !S::is_ragged || is_vector_address<S::size>(line - span.peel);
+    if (has_vector<S::size, T>() && is_aligned && is_whole<S>(span)) {
+        store_words<Pack<T, S::size>::count>(to, &pack.words[0]);
+    } else {
+        AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+            if (!S::is_ragged || has(span, v)) to[v] = get(pack, v);
+        }
+    }
+}
 
 struct Thread {
-    uint index, size, simd_width;
+    uint index, size, simd_bits;
 };
 
-// One thread's share of one line: elements first, first + team, and so on below end.
+// One thread's share of a unit: packs member, member + team and so on, of one block of its lines.
 struct Place {
-    bool active;  // threads without a line still shuffle and reach every barrier
-    bool leads;   // writes what there is one of for each line
+    bool is_active;  // a thread without a unit still shuffles and reaches every barrier
     uint member, team, block;
-    ulong line, first, end;
+    uint peel;       // elements that the first pack lacks, so that the others are aligned
+    int length;      // of the block
+    uint at[3];      // the unit's place in each loop
+    i64 unit, origin;
 };
 
-inline Place locate(constant Launch &launch, Thread self, ulong item) {
-    const uint width = 1u << launch.width_bits, box_bits = launch.width_bits + launch.team_bits;
-    const ulong tile = quotient(item, launch.blocks);
-    const ulong slab_tile = quotient(tile, launch.column_tiles);
-    const ulong column =
-        (tile - slab_tile * launch.column_tiles) * width + (self.index & (width - 1));
-    const ulong slab = slab_tile * (self.size >> box_bits) + (self.index >> box_bits);
-    Place at;
-    at.active = column < launch.columns && slab < launch.slabs;
-    at.team = 1u << launch.team_bits;
-    at.member = (self.index >> launch.width_bits) & (at.team - 1);
-    at.block = uint(item - tile * launch.blocks);
-    at.leads = at.active && at.member == 0 && at.block == 0;
-    at.line = at.active ? slab * launch.columns + column : 0;
-    const ulong start = at.block * launch.block_length, stop = start + launch.block_length;
-    at.first = start + at.member;
-    at.end = !at.active ? 0 : stop < launch.count ? stop : launch.count;
-    return at;
+template <typename S> AF_FUNCTION Span span_of(Place at, uint k) {
+    return Span{int(at.member * S::along - at.peel + k * (at.team * S::along)), at.length, at.peel};
 }
 
-// Where a line starts in a tensor.
-inline ulong line_offset(constant Launch &launch, constant Steps &steps, ulong line) {
-    ulong offset = steps.origin;
-    for (uint d = 0; d + 1 < launch.rank; d++) {
-        const ulong rest = quotient(line, launch.extent[d]);
-        offset += (line - rest * launch.extent[d]) * steps.line[d];
-        line = rest;
+// For n below 2^31.
+AF_FUNCTION uint divided(uint n, constant Divisor &by) { return (uint(u64(n) * by.multiplier >> 32) + n) >> by.shift; }
+
+// Where a unit starts in a tensor.
+template <typename S> AF_FUNCTION i64 unit_offset(constant Launch &launch, constant Steps &steps, Place at) {
+    i64 found = steps.origin, unit = at.unit;
+    if (S::is_general) {
+        AF_ROLLED for (uint d = 0; d < launch.rank; d++) {
+            const i64 rest = quotient(unit, launch.extent[d]);
+            found += (unit - rest * launch.extent[d]) * steps.line[d];
+            unit = rest;
+        }
+    } else {
+        found += i64(at.at[0] * S::across) * steps.line[0];
+        AF_UNROLLED for (uint d = 1; d < 3 && launch.rank > 1; d++) found += i64(at.at[d]) * steps.line[d];
     }
-    return offset + line * steps.line[launch.rank - 1];
+    return found;
 }
 
-inline ulong element_offset(constant Launch &launch, constant Steps &steps, ulong i) {
-    return (i >> launch.run_bits) * steps.run + (i & ((1u << launch.run_bits) - 1)) * steps.element;
+template <typename S> AF_FUNCTION i64 block_offset(constant Launch &launch, constant Steps &steps, Place at) {
+    return unit_offset<S>(launch, steps, at) + (S::is_general ? 0 : at.origin * steps.axis[0]);
+}
+
+template <typename S> AF_FUNCTION uint peel_of(constant Launch &launch, constant Steps &leading, Place at) {
+    if (!S::is_ragged || launch.skew == 0) return 0;
+    return (uint(unit_offset<S>(launch, leading, at)) + launch.skew - 1) % S::along;
+}
+
+// The elements of a line in one of its blocks.
+AF_FUNCTION int block_size(constant Launch &launch, uint length, uint block, uint peel) {
+    const i64 left = launch.count - i64(u64(block) * length) + peel;
+    const int size = (left < length ? int(left) : int(length)) - int(block ? 0 : peel);
+    return size > 0 ? size : 0;
+}
+
+template <typename S> AF_FUNCTION uint width_bits(constant Launch &launch) { return S::along > 1 ? 0 : launch.width_bits; }
+
+template <typename S>
+AF_FUNCTION Place locate(constant Launch &launch, constant Steps &leading, Thread self, i64 item) {
+    const uint bits = width_bits<S>(launch), per_tile = self.size >> launch.team_bits;
+    const uint within = self.index >> (bits + launch.team_bits) << bits | (self.index & ((1u << bits) - 1));
+    Place at = {};
+    if (S::is_general) {
+        const i64 tile = quotient(item, launch.blocks);
+        at.block = uint(item - tile * launch.blocks), at.unit = tile * per_tile + within;
+        at.is_active = at.unit < launch.units;
+    } else {
+        const uint own = launch.is_backward ? uint(launch.items) - 1 - uint(item) : uint(item);
+        const uint tile = divided(own, launch.by_blocks);
+        at.block = own - tile * launch.blocks, at.unit = at.at[0] = tile * per_tile + within;
+        at.is_active = at.at[0] < uint(launch.units);
+        AF_UNROLLED for (uint d = 0; d + 1 < 3 && launch.rank > 1; d++) {
+            at.at[d + 1] = divided(at.at[d], launch.by_extent[d]);
+            at.at[d] -= at.at[d + 1] * uint(launch.extent[d]);
+        }
+    }
+    at.team = 1u << launch.team_bits;
+    at.member = (self.index >> bits) & (at.team - 1);
+    at.peel = peel_of<S>(launch, leading, at);
+    at.length = at.is_active ? block_size(launch, launch.block_length, at.block, at.peel) : 0;
+    at.origin = i64(u64(at.block) * launch.block_length);
+    if (at.block) at.origin -= at.peel, at.peel = 0;
+    return at;
 }
 
 // A state as 32-bit words, the only form that shuffles and memory need to know.
@@ -138,114 +347,273 @@ template <uint N> struct Words {
     uint at[N];
 };
 
-// Merges the states of a team, and gives every member the result. Members are 2^width_bits threads
-// apart: those in one SIMD group meet by shuffles, and the groups meet in threadgroup memory.
-template <typename Pass, typename Line, typename Shared>
-typename Pass::State merge_team(typename Pass::State state, thread const Line &line,
-                                constant Launch &launch, Thread self, Shared shared) {
-    const uint width = 1u << launch.width_bits, box = width << launch.team_bits;
-    uint distance = width;
-    for (; distance < box && distance < self.simd_width; distance *= 2) {
-        const Words<Pass::words> own = Pass::pack(state);
-        Words<Pass::words> other;
-        for (uint w = 0; w < Pass::words; w++) {
-            other.at[w] = simd_shuffle_xor(own.at[w], ushort(distance));
-        }
+// Merges the states of threads that are a multiple of `width` apart, within runs of `end`.
+template <typename Pass, typename Context>
+AF_FUNCTION typename Pass::State merge_lanes(thread const Context &c, typename Pass::State state,
+        Thread self, uint width, uint end) {
+    AF_UNROLLED for (uint distance = 1; distance < widest_simd; distance *= 2) {
+        if (distance >= end) break;
+        if (distance < width) continue;
+        Words<Pass::words> other = Pass::pack(state);
+        AF_UNROLLED for (uint w = 0; w < Pass::words; w++) other.at[w] = shuffle_xor(other.at[w], distance);
         // Both partners merge in one order, so that they agree to the last bit.
-        const bool low = (self.index & distance) == 0;
-        state = Pass::merge(line, Pass::unpack(low ? own : other), Pass::unpack(low ? other : own));
+        const bool is_first = Pass::is_symmetric || (self.index & distance) == 0;
+        const typename Pass::State theirs = Pass::unpack(other);
+        state = Pass::merge(c, is_first ? state : theirs, is_first ? theirs : state);
     }
-    if (distance >= box) return state;
-
-    const Words<Pass::words> own = Pass::pack(state);
-    for (uint w = 0; w < Pass::words; w++) shared[w * self.size + self.index] = own.at[w];
-    threadgroup_barrier(mem_flags::mem_threadgroup);
-    const uint first = self.index & ~(box - distance);
-    state = Pass::init(line);
-    for (uint peer = first; peer < first + box; peer += distance) {
-        Words<Pass::words> other;
-        for (uint w = 0; w < Pass::words; w++) other.at[w] = shared[w * self.size + peer];
-        state = Pass::merge(line, state, Pass::unpack(other));
-    }
-    threadgroup_barrier(mem_flags::mem_threadgroup);
     return state;
 }
 
-// Merges states in three levels, so that no running total grows far beyond what is added to it.
+// Gives every member of a team its merged state. Those in one SIMD group meet by shuffles. Then the
+// groups meet in threadgroup memory, from which each group's lanes take a share and shuffle again.
+template <typename Pass, typename S, typename Context, typename Shared>
+AF_FUNCTION typename Pass::State merge_team(thread const Context &c, typename Pass::State state,
+        Thread self, Shared shared) {
+    const uint bits = width_bits<S>(c.params->launch), box_bits = bits + c.params->launch.team_bits;
+    const uint run_bits = bits > self.simd_bits ? bits : self.simd_bits, width = 1u << bits;
+    state = merge_lanes<Pass>(c, state, self, width, 1u << (box_bits < run_bits ? box_bits : run_bits));
+    if (box_bits <= run_bits) return state;
+
+    const uint column = self.index & (width - 1), lane = (self.index & ((1u << run_bits) - 1)) >> bits;
+    Words<Pass::words> words = Pass::pack(state);
+    AF_UNROLLED for (uint w = 0; w < Pass::words; w++) {
+        if (lane == 0) shared[w * shared_slots + (self.index >> run_bits << bits) + column] = words.at[w];
+    }
+    AF_BARRIER;
+    const uint part_bits = box_bits - run_bits;
+    const uint reader_bits = run_bits - bits < part_bits ? run_bits - bits : part_bits;
+    const uint each = S::along > 1 && narrowest_simd >= 32 ? 1 : 1u << (part_bits - reader_bits);
+    const uint first = (self.index >> box_bits << part_bits) + (lane & ((1u << reader_bits) - 1)) * each;
+    AF_ROLLED for (uint part = 0; part < each; part++) {
+        AF_UNROLLED for (uint w = 0; w < Pass::words; w++) {
+            words.at[w] = shared[w * shared_slots + ((first + part) << bits) + column];
+        }
+        state = part ? Pass::merge(c, state, Pass::unpack(words)) : Pass::unpack(words);
+    }
+    AF_BARRIER;
+    return merge_lanes<Pass>(c, state, self, width, width << reader_bits);
+}
+
+// Takes states one after another in three levels, so that no running total dwarfs its next term.
 template <typename Pass> struct Cascade {
     typename Pass::State low, middle, high;
-    uint count;
 };
 
-template <typename Pass, typename Line> Cascade<Pass> empty_cascade(thread const Line &line) {
-    return Cascade<Pass>{Pass::init(line), Pass::init(line), Pass::init(line), 0u};
+template <typename Pass, typename Context> AF_FUNCTION Cascade<Pass> empty_cascade(thread const Context &c) {
+    return Cascade<Pass>{Pass::init(c), Pass::init(c), Pass::init(c)};
 }
 
-template <typename Pass, typename Line>
-void push(thread Cascade<Pass> &levels, thread const Line &line, typename Pass::State state) {
-    levels.low = Pass::merge(line, levels.low, state);
-    if (++levels.count % 8 != 0) return;
-    levels.middle = Pass::merge(line, levels.middle, levels.low);
-    levels.low = Pass::init(line);
-    if (levels.count % 64 != 0) return;
-    levels.high = Pass::merge(line, levels.high, levels.middle);
-    levels.middle = Pass::init(line);
+// `count` is how many states it has then been given.
+template <typename Pass, typename Context>
+AF_FUNCTION void push(thread const Context &c, thread Cascade<Pass> &levels, typename Pass::State state,
+        uint count) {
+    levels.low = Pass::merge(c, levels.low, state);
+    if (!Pass::rounds || count % 8 != 0) return;
+    levels.middle = Pass::merge(c, levels.middle, levels.low);
+    levels.low = Pass::init(c);
+    if (count % 64 != 0) return;
+    levels.high = Pass::merge(c, levels.high, levels.middle);
+    levels.middle = Pass::init(c);
 }
 
-template <typename Pass, typename Line>
-typename Pass::State total(thread const Cascade<Pass> &levels, thread const Line &line) {
-    return Pass::merge(line, levels.high, Pass::merge(line, levels.middle, levels.low));
+template <typename Pass, typename Context>
+AF_FUNCTION typename Pass::State total(thread const Context &c, thread const Cascade<Pass> &levels) {
+    if (!Pass::rounds) return levels.low;
+    return Pass::merge(c, levels.high, Pass::merge(c, levels.middle, levels.low));
 }
 
-// One pass over a line in device memory. If threadgroups share the line, a dispatch folds its own
-// stage's pass into scratch memory and returns false; later ones merge what it left there.
-template <typename Pass, typename Line, typename Shared>
-bool stream(thread Line &line, constant Launch &launch, Thread self, Place at, Shared shared,
-            device uint *scratch) {
-    const ulong slot =
-        ((Pass::number - 1) * launch.slabs * launch.columns + at.line) * launch.partials;
-    const bool was_folded = launch.partials != 0 && Pass::number < launch.stage;
-    Cascade<Pass> levels = empty_cascade<Pass>(line);
-    if (was_folded) {
-        for (uint block = at.member; at.active && block < launch.partials; block += at.team) {
-            Words<Pass::words> partial;
-            for (uint w = 0; w < Pass::words; w++) {
-                partial.at[w] = scratch[(slot + block) * Line::words + w];
-            }
-            push(levels, line, Pass::unpack(partial));
+// Where the state that one block left for one of this thread's lines is, in scratch memory.
+template <typename Op, typename S>
+AF_FUNCTION device uint *slot(thread const typename Op::Context &c, Place at, uint pass, uint line, uint block) {
+    const i64 lines = c.params->launch.units * S::across;
+    const i64 index = ((pass - 1) * lines + at.unit * S::across + line) * c.params->launch.partials;
+    return c.scratch + (index + block) * Op::words;
+}
+
+template <typename Pass> AF_FUNCTION void save(device uint *slot, typename Pass::State state) {
+    const Words<Pass::words> words = Pass::pack(state);
+    AF_UNROLLED for (uint w = 0; w < Pass::words; w++) slot[w] = words.at[w];
+}
+
+template <typename Pass> AF_FUNCTION typename Pass::State saved(device const uint *slot) {
+    Words<Pass::words> words;
+    AF_UNROLLED for (uint w = 0; w < Pass::words; w++) words.at[w] = slot[w];
+    return Pass::unpack(words);
+}
+
+// What a thread knows of its unit. An op's `Context` has its tensors, moved to the thread's block.
+template <typename Op, typename S> struct Work {
+    typename Op::Context c;
+    typename Op::Line lines[S::across];
+    Place at;
+    Thread self;
+};
+
+template <typename Op, typename S>
+AF_FUNCTION Work<Op, S> begin(typename Op::Context c, Thread self, i64 item) {
+    Work<Op, S> work = {c, {}, locate<S>(c.params->launch, c.params->steps[0], self, item), self};
+    Op::template seek<S>(work.c, work.at);
+    AF_UNROLLED for (uint j = 0; j < S::across; j++) {
+        if (work.at.is_active) Op::start(work.c, work.lines[j], j);
+    }
+    return work;
+}
+
+template <typename Op, typename S> AF_FUNCTION void end(thread const Work<Op, S> &work) {
+    AF_UNROLLED for (uint j = 0; j < S::across; j++) {
+        if (work.at.is_active && work.at.member == 0 && work.at.block == 0) Op::emit(work.c, work.lines[j], j);
+    }
+}
+
+// Steps through one pack. Tensors that lines share are read only now, as they are in the cache.
+template <typename Sweep, typename Op, typename S>
+AF_FUNCTION void visit(thread const Work<Op, S> &work, thread typename Op::template Packs<S::size> &packs,
+        thread typename Sweep::State *states, uint k) {
+    const Span span = span_of<S>(work.at, k);
+    if (span.first >= span.length) return;
+    Op::template fetch<S, Sweep::shared_reads>(work.c, packs, work.at.origin, span);
+    const uint index = uint(work.at.origin) + uint(span.first);
+    if (is_whole<S>(span)) {
+        AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+            Sweep::step(work.c, work.lines[v / S::along], states[v / S::along], packs, v, int(index + v % S::along));
         }
     } else {
-        for (ulong i = at.first; i < at.end;) {
-            typename Pass::State state = Pass::init(line);
-            for (uint k = 0; k < Pass::run && i < at.end; k++, i += at.team) {
-                state = Pass::step(line, state, Pass::load(line, i), i);
-            }
-            push(levels, line, state);
+        if (Sweep::stores) Op::clear(packs);
+        AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+            if (!has(span, v)) continue;
+            Sweep::step(work.c, work.lines[v / S::along], states[v / S::along], packs, v, int(index + v % S::along));
         }
     }
-    const typename Pass::State state =
-        merge_team<Pass>(total(levels, line), line, launch, self, shared);
-    if (launch.partials == 0 || was_folded) {
-        Pass::finish(line, state);
-        return true;
-    }
-    const Words<Pass::words> partial = Pass::pack(state);
-    for (uint w = 0; at.active && at.member == 0 && w < Pass::words; w++) {
-        scratch[(slot + at.block) * Line::words + w] = partial.at[w];
-    }
-    return false;
+    if (Sweep::stores) Op::template put<S>(work.c, packs, work.at.origin, span);
 }
 
-// One pass over a line whose elements the team holds in registers.
-template <typename Pass, typename Line, typename Held, typename Shared>
-void fold_held(thread Line &line, constant Launch &launch, Thread self, Place at, Shared shared,
-               thread const Held &held) {
-    typename Pass::State state = Pass::init(line);
-    for (uint k = 0; k < Held::size; k++) {
-        const ulong i = at.first + k * at.team;
-        if (i < at.end) state = Pass::step(line, state, held.at[k], i);
+// Sweeps this thread's share of a block in device memory, and leaves what it folded in `states`.
+template <typename Sweep, typename Op, typename S>
+AF_FUNCTION void stream(thread const Work<Op, S> &work, thread typename Sweep::State *states) {
+    const uint run = S::along < 8 ? 8 / S::along : 1;  // packs that are folded one after another
+    Cascade<Sweep> levels[S::across];
+    AF_UNROLLED for (uint j = 0; j < S::across; j++) {
+        levels[j] = empty_cascade<Sweep>(work.c), states[j] = Sweep::init(work.c);
     }
-    Pass::finish(line, merge_team<Pass>(state, line, launch, self, shared));
+    AF_ROLLED for (uint k = 0; span_of<S>(work.at, k).first < work.at.length; k += S::turn) {
+        typename Op::template Packs<S::size> packs[S::turn];
+        AF_UNROLLED for (uint u = 0; u < S::turn; u++) {
+            if (span_of<S>(work.at, k + u).first >= work.at.length) break;
+            Op::template fetch<S, Sweep::reads>(work.c, packs[u], work.at.origin, span_of<S>(work.at, k + u));
+        }
+        AF_UNROLLED for (uint u = 0; u < S::turn; u++) {
+            if (span_of<S>(work.at, k + u).first >= work.at.length) break;
+            visit<Sweep>(work, packs[u], states, k + u);
+            const uint done = k / S::turn * S::turn + u + 1;
+            AF_UNROLLED for (uint j = 0; j < S::across; j++) {
+                if (!Sweep::rounds || done % run != 0) continue;
+                push(work.c, levels[j], states[j], done / run);
+                states[j] = Sweep::init(work.c);
+            }
+        }
+    }
+    AF_UNROLLED for (uint j = 0; j < S::across; j++) {
+        if (Sweep::rounds) states[j] = Sweep::merge(work.c, total(work.c, levels[j]), states[j]);
+    }
+}
+
+// This thread's share of what earlier dispatches left for line j.
+template <typename Pass, typename Op, typename S>
+AF_FUNCTION typename Pass::State gather(thread const Work<Op, S> &work, uint j) {
+    constant Launch &launch = work.c.params->launch;
+    const bool is_totalled = launch.online == AF_TOTALLED && Pass::number <= 2;
+    const uint count = !work.at.is_active ? 0 : is_totalled ? 1 : launch.partials;
+    const uint each = (count + work.at.team - 1) >> launch.team_bits;
+    Cascade<Pass> levels = empty_cascade<Pass>(work.c);
+    AF_ROLLED for (uint k = 0, block = work.at.member * each; k < each && block < count; block++) {
+        typename Pass::State state = saved<Pass>(slot<Op, S>(work.c, work.at, Pass::number + is_totalled * Op::passes, j, block));
+        if (Pass::shifts && launch.online != AF_OFFLINE && !is_totalled) {
+            const uint peel = peel_of<S>(launch, work.c.params->steps[0], work.at);
+            const int size = block_size(launch, launch.partial_length, block, peel);
+            state = Pass::shift(work.c, work.lines[j], state, slot<Op, S>(work.c, work.at, 1, j, block), size);
+        }
+        push(work.c, levels, state, ++k);
+    }
+    return total(work.c, levels);
+}
+
+// One pass over lines in device memory. If threadgroups share a line, a dispatch folds its own
+// stage's pass into scratch memory and returns false; later ones merge what it left there.
+template <typename Pass, typename Op, typename S, typename Shared>
+AF_FUNCTION bool fold_streamed(thread Work<Op, S> &work, Shared shared) {
+    constant Launch &launch = work.c.params->launch;
+    const bool was_folded = launch.partials != 0 && Pass::number < launch.stage;
+    typename Pass::State states[S::across];
+    if (!was_folded) stream<Pass>(work, &states[0]);
+    AF_UNROLLED for (uint j = 0; j < S::across; j++) {
+        states[j] = merge_team<Pass, S>(work.c, was_folded ? gather<Pass>(work, j) : states[j], work.self, shared);
+        if (launch.partials == 0 || was_folded) Pass::finish(work.c, work.lines[j], states[j]);
+        // Totals have slots of their own, beyond the last pass's.
+        const bool totals = launch.online == AF_TOTALLING;
+        if (work.at.is_active && work.at.member == 0 && (totals || (launch.partials != 0 && !was_folded))) {
+            save<Pass>(slot<Op, S>(work.c, work.at, Pass::number + totals * Op::passes, j, work.at.block), states[j]);
+        }
+    }
+    return launch.partials == 0 || (was_folded && !(launch.online == AF_TOTALLING && Pass::number == 2));
+}
+
+template <typename Store, typename Op, typename S> AF_FUNCTION void store_streamed(thread const Work<Op, S> &work) {
+    typename Store::State none[S::across];
+    stream<Store>(work, &none[0]);
+}
+
+// A block that the team holds in registers: S::turn packs in each thread.
+template <typename Op, typename S> struct Held {
+    typename Op::template Packs<S::size> packs[S::turn];
+};
+
+template <typename Op, typename S> AF_FUNCTION Held<Op, S> hold(thread const Work<Op, S> &work) {
+    Held<Op, S> held = {};
+    AF_UNROLLED for (uint k = 0; k < S::turn; k++) {
+        if (span_of<S>(work.at, k).first >= work.at.length) continue;
+        Op::template fetch<S, Op::held_reads>(work.c, held.packs[k], work.at.origin, span_of<S>(work.at, k));
+    }
+    return held;
+}
+
+// If the block is only part of its line, passes 1 and 2 go to scratch memory, and this returns false.
+template <typename Pass, typename Op, typename S, typename Shared>
+AF_FUNCTION bool fold_held(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared shared) {
+    typename Pass::State states[S::across], totals[S::across];
+    AF_UNROLLED for (uint k = 0; k < S::turn; k++) {
+        const bool restarts = k == 0 || (Pass::rounds && k * S::along % 8 == 0);
+        AF_UNROLLED for (uint j = 0; j < S::across; j++) {
+            if (restarts && k > 0) totals[j] = k > 1 && k * S::along > 8 ? Pass::merge(work.c, totals[j], states[j]) : states[j];
+            if (restarts) states[j] = Pass::init(work.c);
+        }
+        visit<Pass>(work, held.packs[k], &states[0], k);
+    }
+    const bool is_part = Op::is_online && S::across == 1 && Pass::number <= 2 && work.c.params->launch.partials != 0;
+    AF_UNROLLED for (uint j = 0; j < S::across; j++) {
+        if (Pass::rounds && (S::turn - 1) * S::along >= 8) states[j] = Pass::merge(work.c, totals[j], states[j]);
+        states[j] = merge_team<Pass, S>(work.c, states[j], work.self, shared);
+        if (!is_part) Pass::finish(work.c, work.lines[j], states[j]);
+    }
+    if (!is_part) return true;
+    Pass::finish_locally(work.c, work.lines[0], states[0], work.at.length);
+    if (work.at.is_active && work.at.member == 0) {
+        save<Pass>(slot<Op, S>(work.c, work.at, Pass::number, 0, work.at.block), states[0]);
+    }
+    return Pass::number == 1;
+}
+
+template <typename Store, typename Op, typename S>
+AF_FUNCTION void store_held(thread const Work<Op, S> &work, thread Held<Op, S> &held) {
+    typename Store::State none[S::across];
+    AF_UNROLLED for (uint k = 0; k < S::turn; k++) visit<Store>(work, held.packs[k], &none[0], k);
+}
+
+// Writes zeros, for the lanes that pad packed channels.
+template <typename Op, typename S> AF_FUNCTION void pad(typename Op::Context c, Thread self, i64 item) {
+    const Place at = locate<S>(c.params->launch, c.params->steps[0], self, item);
+    Op::template seek<S>(c, at);
+    const typename Op::template Packs<S::size> zeros = {};
+    for (uint k = 0; span_of<S>(at, k).first < at.length; k++) Op::template put<S>(c, zeros, 0, span_of<S>(at, k));
 }
 
 }  // namespace af

@@ -63,7 +63,7 @@ def project(tmp_path):
 def test_it_regenerates_when_a_source_changes_and_not_otherwise(generator, program, project):
     build = configure(project, "-G", generator, f"-DCMAKE_MAKE_PROGRAM={tool(program)}")
     assert regenerates(build)
-    assert run(build / "main") == "2 nan mine_peak_f32_streamed"
+    assert run(build / "main") == "2 nan mine_peak_f32_ragged"
     assert not regenerates(build)
     write(project / "sub dir/helper.py", "SCALE = 3")
     assert regenerates(build)

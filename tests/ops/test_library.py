@@ -72,10 +72,12 @@ def test_another_target(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_metal(name, monkeypatch):
+def test_the_gpu_loops(name, monkeypatch):
     op = getattr(af.ops, name)
     program = one_of([each for each in op.select() if Metal().supports(each)], name)
-    assert list(failures([program], "metal-emulator", every=2)) == []
+    assert (
+        list(failures([program], one_of(["metal-emulator", "cuda-emulator"], name), every=2)) == []
+    )
     monkeypatch.setenv("CLANG", clang())
     check_strictly(op.source("metal"))
 

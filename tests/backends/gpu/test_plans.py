@@ -5,33 +5,99 @@ from scipy import special
 
 import axisfold as af
 from axisfold import ops
+from axisfold.backends.cuda.emulator import CudaEmulator
+from axisfold.backends.gpu.plan import Dispatch
 from axisfold.cli.traffic import count_traffic
+from axisfold.lowering.online import online_form
+from axisfold.lowering.schedule import schedule
 from support import normal
+
+QUICK = CudaEmulator(order="forward")
 
 
 @pytest.mark.parametrize("width", [8, 16, 32, 64])
 @pytest.mark.parametrize("most", [1, 24, 100, 1024])
 def test_any_simd_width_and_thread_limit(width, most):
     gpu = af.MetalEmulator(width, most)
-    for shape in [(70, 2, 1), (3, 100, 1), (2, 3000, 1), (1, 9000, 3), (2, 30, 70)]:
+    for shape in [(70, 2, 1), (3, 100, 1), (2, 3000, 1), (1, 9000, 3), (2, 30, 70), (2, 30, 72)]:
         x = normal(1 + np.prod(shape))[1:].reshape(shape)  # aligned only to its element
         want = special.softmax(x.astype(float), 1)
         assert_allclose(ops.softmax(x, axis=1, backend=gpu), want, rtol=3e-6)
 
 
+@pytest.mark.parametrize("language", ["metal", "cuda"])
 @pytest.mark.parametrize(
     ("op", "shape", "most_reads"),
     [
-        (ops.sum, (1, 1 << 21, 1), 1.1),
-        (ops.sum, (1, 400_000, 3), 1.1),
+        (ops.sum, (1, 1 << 21, 1), 1.05),
+        (ops.sum, (1, 400_000, 3), 1.05),
         (ops.sum, (1, 1100, 1024), 1.1),
-        (ops.sum, (300_000, 4, 1), 1.1),
-        (ops.softmax, (300, 4096, 1), 1.1),
-        (ops.softmax, (4, 300_000, 1), 3.1),
+        (ops.sum, (300_000, 4, 1), 1.05),
+        (ops.softmax, (100, 4096, 1), 1.05),
+        (ops.softmax, (64, 32768, 1), 1.05),
+        (ops.softmax, (2, 151_936, 1), 2.05),
+        (ops.softmax, (1, 600_001, 1), 2.05),
+        (ops.layer_norm, (8, 50_000, 1), 2.05),
+        (ops.logsumexp, (8, 50_257, 1), 1.05),
     ],
 )
-def test_large_inputs_are_read_sparingly_side_by_side_by_many_groups(op, shape, most_reads):
-    counts = count_traffic(op.select(["f32"])[0], shape, {})
+def test_large_inputs_are_read_sparingly_side_by_side_by_many_groups(
+    op, shape, most_reads, language
+):
+    counts = count_traffic(op.select(["f32"])[0], shape, {}, language)
     assert 1 <= counts.reads_per_byte <= most_reads
     assert counts.neighbouring > 0.9
     assert counts.threadgroups >= 64
+
+
+@pytest.mark.parametrize("length", [40_000, 300_001])
+def test_one_reading_gives_what_two_would(length):
+    x = np.stack([normal(length), np.linspace(-50, 50, length), np.full(length, 1e7)]).astype("f4")
+    x[0, : length // 2], x[2] = -np.inf, x[2] + np.arange(length) % 3
+    assert_allclose(
+        ops.softmax(x, backend=QUICK), special.softmax(x.astype(float), -1), rtol=1e-5, atol=1e-37
+    )
+    assert_allclose(ops.var(x[1:], backend=QUICK), x[1:].var(-1, float), rtol=2e-6)
+    hard = np.full((4, length), [[-np.inf], [0.1], [0], [0]], "f4")
+    hard[2, -1], hard[3, -1] = np.inf, np.nan
+    assert_allclose(
+        ops.logsumexp(hard, backend=QUICK), special.logsumexp(hard.astype(float), -1), rtol=2e-7
+    )
+    assert ops.var(hard[1], backend=QUICK) == 0
+
+
+@pytest.mark.parametrize(
+    ("is_online", "body"),
+    [
+        (True, lambda x, t=2.0: af.sum(af.exp((x - af.max(x)) / t))),
+        (True, lambda x, y: af.sum(af.exp(x * y - af.max(x * y)))),
+        (False, lambda x, y: af.sum(af.exp(x - af.max(y)))),
+        (False, lambda x: af.sum(af.exp(x - 2 * af.max(x)))),
+        (False, lambda x: af.sum(af.tanh(x - af.max(x)))),
+    ],
+)
+def test_the_online_rule_knows_no_op(is_online, body):
+    assert bool(online_form(schedule(af.op()(body).select()[0]))) == is_online
+
+
+def test_a_grid_is_one_dimensional():
+    for shape in [(65537, 4, 2), (2, 4, 65537)]:
+        assert (ops.softmax(np.zeros(shape, "f4"), axis=1, backend=QUICK) == 0.25).all()
+
+
+def test_a_vector_load_from_an_offset_view():
+    x = np.arange(3004, dtype="f4")[1:].reshape(3, 1001)
+    assert ops.sum(x, backend="cuda-emulator").tolist() == [501501, 1503502, 2505503]
+
+
+def test_the_emulator_reports_a_misaligned_vector():
+    source = """
+extern "C" __global__ void copy(const float *x, float *y) {
+    const uint4 v = *(const uint4 *)x;
+    y[0] = float(v.x);
+}
+"""
+    x, y = np.zeros(8, "f4"), np.ones(1, "f4")
+    QUICK.dispatch(source, Dispatch("copy", 1, 1, b""), [x, y], [1])
+    with pytest.raises(af.DeviceError, match="misaligned vector access"):
+        QUICK.dispatch(source, Dispatch("copy", 1, 1, b""), [x[1:], y], [1])
