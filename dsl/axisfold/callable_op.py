@@ -10,7 +10,6 @@ from functools import partial, update_wrapper
 from typing import Any
 
 from axisfold.backends import Backend, Run, find_backend, find_language
-from axisfold.backends.declaration import Declaration
 from axisfold.calling.arguments import bind, by_name
 from axisfold.calling.on_device import call_on_device, gpu_of
 from axisfold.calling.outputs import prepare_outputs
@@ -25,6 +24,7 @@ from axisfold.language.promotion import named_dtype
 from axisfold.language.tensor import Tensor
 from axisfold.language.trace import trace
 from axisfold.laws import check_laws
+from axisfold.printing.declaration import Declaration
 
 
 class Op:
@@ -137,10 +137,11 @@ class Op:
     def _traced(self, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """An op means what it meant when it was declared, whatever has changed since."""
         declared = next(iter(self.programs.values()))
-        if self._function and not self._has_changed(declared):
+        first = args[0] if args else named.get(declared.inputs[0].name)
+        dtype: Any = getattr(first, "dtype", None)
+        if self._function and not self._has_changed(self.programs.get(dtype, declared)):
             return self._function(*args, **named)
         values = by_name(declared, args, named)
-        dtype = getattr(values[declared.inputs[0].name], "dtype", None)
         if dtype not in self.programs:
             raise mistake(
                 f"{self.name} has changed since it was declared, so it can be used only on "

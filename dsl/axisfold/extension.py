@@ -10,18 +10,18 @@ from typing import Any
 
 import cffi
 
-from axisfold.backends.building.compiler import write_files
 from axisfold.backends.cpu import first_abi
 from axisfold.backends.cpu.backend import Kernel
 from axisfold.backends.cpu.library import op_files, python_files, support_files
 from axisfold.backends.cpu.targets import DEFAULT_TARGETS, find_targets
-from axisfold.backends.declaration import Declaration, check_distinct, stem
-from axisfold.backends.names import ascii_name
-from axisfold.backends.printing.render import render
+from axisfold.building.compiler import write_files
 from axisfold.callable_op import Op
 from axisfold.errors import BuildError
 from axisfold.language.composition import forms_of
 from axisfold.language.program import Program
+from axisfold.printing.declaration import Declaration, check_distinct, stem
+from axisfold.printing.names import ascii_name
+from axisfold.printing.render import render
 from axisfold.sources import load_source, ops_of
 from axisfold.version import __version__
 

@@ -23,6 +23,7 @@ typedef struct {
 enum { PyBUF_STRIDES = 0x18, METH_FASTCALL = 0x80 };
 
 extern object _Py_NoneStruct, PyBool_Type, PyFloat_Type, PyLong_Type, PyTuple_Type;
+extern object *PyExc_Exception;
 #define Py_None (&_Py_NoneStruct)
 
 void Py_IncRef(object *), Py_DecRef(object *), PyErr_Clear(void), PyBuffer_Release(Py_buffer *);
@@ -36,7 +37,7 @@ object *PyList_GetItem(object *, intptr_t);
 object *PySequence_GetItem(object *, intptr_t), *PyLong_FromSsize_t(intptr_t);
 object *PyCFunction_NewEx(PyMethodDef *, object *, object *);
 intptr_t PyTuple_Size(object *), PyDict_Size(object *);
-int PyTuple_SetItem(object *, intptr_t, object *), PyObject_IsTrue(object *);
+int PyErr_ExceptionMatches(object *), PyTuple_SetItem(object *, intptr_t, object *), PyObject_IsTrue(object *);
 int PyObject_GetBuffer(object *, Py_buffer *, int), PyType_IsSubtype(object *, object *);
 long long PyLong_AsLongLong(object *);
 double PyFloat_AsDouble(object *);

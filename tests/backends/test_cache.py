@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import axisfold as af
-from axisfold.backends.building import cache
-from axisfold.backends.building.native import c_library
 from axisfold.backends.cpu import jit
+from axisfold.building import cache
+from axisfold.building.native import c_library
 from support import python, write
 
 SUM = "import numpy as np, axisfold as af; print(af.ops.sum(np.ones(100, 'f4')))"

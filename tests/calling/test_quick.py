@@ -118,3 +118,45 @@ def test_its_own_dimensions_come_before_broadcasting():
 def test_importing_loads_no_generator_and_traces_nothing():
     loaded = python("import sys, axisfold; print(*sys.modules)").split()
     assert not {"jinja2", "cffi", "filelock", "torch", "axisfold.ops.reductions"} & {*loaded}
+
+
+def test_an_interruption_is_not_swallowed():
+    class Interrupted:
+        is_first = True
+
+        def __array__(self, *_, **__):
+            if self.is_first:
+                self.is_first = False
+                raise KeyboardInterrupt
+            return np.ones(3, "f4")
+
+    ops.sum(np.ones(3, "f4"))
+    with pytest.raises(KeyboardInterrupt):
+        ops.sum(Interrupted())
+
+
+def test_a_broadcast_input_gives_one_layout_on_every_call():
+    x = np.broadcast_to(np.ones((30, 1), "f4"), (30, 50))
+
+    @af.op()
+    def doubled(x):
+        return x * 2
+
+    assert doubled(x).strides == doubled(x).strides
+
+
+def test_a_dtype_that_numpy_does_not_know_yet_is_still_converted():
+    script = """
+from typing import Annotated
+import numpy as np, axisfold as af
+from axisfold.backends import find_backend
+
+@af.op()
+def biased(x, bias: Annotated[af.Tensor, "bf16"]):
+    return x + af.cast(bias, "f32")
+
+(program,) = biased.select()
+biased.use("c", program, find_backend("c").runner(program))  # as a wheel does
+print(biased(np.zeros(4, "f4"), np.float32([1, 2, 3, 4])).tolist())
+"""
+    assert python(script).strip() == "[1.0, 2.0, 3.0, 4.0]"

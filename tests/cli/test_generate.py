@@ -91,7 +91,7 @@ def test_a_mistake_is_brief_and_leaves_the_last_good_output(old, new, message, s
         (["--ops", "totl"], "no op named totl"),
         (["--dtypes", "f16"], "dtype f16"),
         (["--targets", "sse"], "unknown target"),
-        (["--languages", "cuda"], "unknown language"),
+        (["--languages", "hip"], "unknown language"),
         (["--name", "my-lib"], "every C symbol"),
         (["--name", "math"], "would hide the system's header"),
         (["--depfile", "."], "is a directory"),

@@ -165,3 +165,36 @@ def test_a_changed_op_cannot_be_traced_anew_for_another_dtype(monkeypatch):
     monkeypatch.setitem(globals(), "GAIN", 10)
     with pytest.raises(af.DefinitionError, match="has changed since it was declared"):
         af.op(["i32"])(lambda x: inner(x))
+
+
+@pytest.mark.parametrize("limit", [1e-5, 1e38])
+def test_a_scalar_equals_the_literal_that_it_was_given_as(limit):
+    @af.op()
+    def equal(x, e: float):
+        return af.where((e == limit) & (abs(e) == limit) & (-e == -limit), x, 0)
+
+    assert equal(np.float32([3]), e=limit).tolist() == [3]
+
+
+def test_an_integer_chosen_for_each_element_compares_by_value(backend):
+    @af.op()
+    def below(x, n: int):
+        return x < af.where(af.index() > 0, n, 0)
+
+    x = np.float32([2**24, 2**24, 2**24 + 2])
+    assert below(x, n=2**24 + 1, backend=backend).tolist() == [False, True, False]
+
+
+def test_an_op_inside_another_keeps_its_meaning_at_each_dtype():
+    scales = {"f32": 2.0, "f64": 2.0}
+
+    @af.op(["f32", "f64"])
+    def inner(x, e: float = 0.1):
+        return af.where(e == 0.1, x * scales[x.dtype.name], 0)
+
+    def outer(x):
+        return inner(x)
+
+    for dtype, code in (("f64", "f8"), ("f32", "f4")):
+        scales[dtype] = 3.0
+        assert af.op([dtype])(outer)(np.ones(1, code), backend="numpy").tolist() == [2]

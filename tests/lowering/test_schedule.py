@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 import axisfold as af
 from axisfold.backends.cpu.tuning import tune
 from axisfold.language.graph import Level, walk
-from axisfold.lowering.schedule import schedule
+from axisfold.lowering.schedule import make_schedule
 
 
 def scheduled(function, dtype="f32"):
-    return schedule(af.op([dtype])(function).select()[0])
+    return make_schedule(af.op([dtype])(function).select()[0])
 
 
 def tuned(function, dtype="f32"):

@@ -7,10 +7,10 @@ from contextlib import suppress
 from functools import cache
 from pkgutil import resolve_name
 
-from axisfold.backends.declaration import Declaration
 from axisfold.calling.call import Call
 from axisfold.errors import ArgumentError, BuildError, DeviceError
 from axisfold.language.program import Program
+from axisfold.printing.declaration import Declaration
 
 Run = Callable[[Call], None]
 Files = dict[str, str]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from axisfold.backends.building.native import declared
+from axisfold.building.native import declared
 from axisfold.calling.call import Call
 from axisfold.calling.packed import ORDERS
 from axisfold.language.primitives import Array

@@ -15,7 +15,7 @@ class Exported:
     """A tensor's memory, which stays valid while this holds its capsule."""
 
     def __init__(self, tensor: Any, **options: Any) -> None:
-        from axisfold.backends.building.native import declared  # cffi is slow to import
+        from axisfold.building.native import declared  # cffi is slow to import
 
         self._capsule = tensor.__dlpack__(**options)
         signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)

@@ -20,7 +20,7 @@ from axisfold.language.program import Program
 
 WORTH_THREADS = 1 << 13  # elements; below this no op is worth even asking for the processors
 CPU, CUDA = 1, 2  # DLPack's device types
-_WIDTHS = 3  # as declared, with f32 weights, and with full f32 tensors too
+_WIDENINGS = 3  # as declared, with f32 weights, and with full f32 tensors too
 
 
 @dataclass
@@ -62,13 +62,15 @@ class Quick:
 
     def __init__(self, programs: Mapping[DType, Program], device_type: int) -> None:
         self._programs, self._device_type = programs, device_type
-        self._forms = [0] * (_WIDTHS * len(DTYPES))
+        self._forms = [0] * (_WIDENINGS * len(DTYPES))
         self.call: Callable[..., Any] = lambda *_: None
 
     def add(self, program: Program, compiled: Compiled) -> None:
         declared = self._programs[program.dtype]
-        width = next(at for at, form in forms_of(declared).items() if form is program)
-        self._forms[width * len(DTYPES) + [*DTYPES.values()].index(program.dtype)] = compiled.form
+        widening = next(at for at, form in forms_of(declared).items() if form is program)
+        self._forms[widening * len(DTYPES) + [*DTYPES.values()].index(program.dtype)] = (
+            compiled.form
+        )
         names = tuple(spec.name for spec in program.arguments)
         defaults = tuple(getattr(spec, "default", None) for spec in program.arguments)
         by_position = 1 if mistaken_for_axis(declared) else len(names)

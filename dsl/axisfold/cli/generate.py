@@ -9,13 +9,13 @@ from typing import Annotated
 import typer
 
 from axisfold.backends import Language, find_language
-from axisfold.backends.building.cache import generator_files
 from axisfold.backends.cpu.targets import DEFAULT_TARGETS, find_targets
-from axisfold.backends.declaration import Declaration, check_distinct
-from axisfold.backends.names import check_library_name
+from axisfold.building.cache import generator_files
 from axisfold.cli import options
 from axisfold.cli.output_folder import Changes, apply, find_changes, with_banner
 from axisfold.errors import ArgumentError
+from axisfold.printing.declaration import Declaration, check_distinct
+from axisfold.printing.names import check_library_name
 from axisfold.sources import load_source, select
 from axisfold.verification.self_test import self_test_source
 from axisfold.version import __version__

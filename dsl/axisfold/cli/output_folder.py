@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from axisfold.backends import LANGUAGES
-from axisfold.backends.names import comment_lines
 from axisfold.errors import ArgumentError
+from axisfold.printing.names import comment_lines
 
 FOLDERS = (*LANGUAGES, "test")
 # A file is ours if it starts with this, and still has a name that we could have given it.

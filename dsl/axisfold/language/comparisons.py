@@ -5,7 +5,7 @@ from axisfold.language.dtypes import BOOL, F32, F64, I64, WEAK_FLOAT, WEAK_INT, 
 from axisfold.language.graph import Level, Node, constant, explained, node, walk
 from axisfold.language.promotion import adopt, cast, convert, saturated, settle, unify_numbers
 
-_F32_TINY = 2.0**-126
+_F32_TINY, _F32_LARGEST = 2.0**-126, (2 - 2.0**-23) * 2.0**127
 
 
 def compare(op: str, a: Node, b: Node) -> Node:
@@ -16,6 +16,8 @@ def compare(op: str, a: Node, b: Node) -> Node:
                 return _by_value(op, a, b)
             if dtype.is_integer:
                 return _compared(op, convert(settle(a), I64), convert(settle(b), I64))
+            if weak.op == "where":
+                return _with_each_arm(op, a, b)
         elif dtype.is_half:
             a, b = (_as_half(each, dtype) if each is weak else each for each in (a, b))
     a, b = unify_numbers(_rounded_like(a, b), _rounded_like(b, a))
@@ -65,6 +67,13 @@ def _by_value(op: str, a: Node, b: Node) -> Node:
     return node("or", BOOL, node("lt", BOOL, *sides), holds)
 
 
+def _with_each_arm(op: str, a: Node, b: Node) -> Node:
+    condition, *arms = (a if a.dtype.weak else b).args
+    yes, no = (compare(op, arm, b) if a.dtype.weak else compare(op, a, arm) for arm in arms)
+    otherwise = node("and", BOOL, node("not", BOOL, condition), no)
+    return node("or", BOOL, node("and", BOOL, condition, yes), otherwise)
+
+
 def _as_half(value: Node, dtype: DType) -> Node:
     """A number beyond the half's range stays as it is: a sum held in f32 may well reach it."""
     held, rounded = adopt(value, dtype), cast(value, dtype)
@@ -78,9 +87,11 @@ def _as_half(value: Node, dtype: DType) -> Node:
 
 def _rounded_like(literal: Node, scalar: Node) -> Node:
     """A scalar has been rounded to f32, so `eps >= 1e-5` must round its literal too."""
+    while scalar.op in ("abs", "neg"):
+        scalar = scalar.args[0]
     meets_scalar = literal.op == "const" and scalar.op == "scalar"
     if not meets_scalar or {literal.dtype, scalar.dtype} != {WEAK_FLOAT}:
         return literal
-    if current_trace().dtype is F64 or not _F32_TINY <= abs(literal.attr) < 1 / _F32_TINY:
+    if current_trace().dtype is F64 or not _F32_TINY <= abs(literal.attr) <= _F32_LARGEST:
         return literal
     return constant(constant(literal.attr, F32).attr, WEAK_FLOAT)

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import F32
-from axisfold.language.graph import Level, Node, substitute
+from axisfold.language.graph import Level, Node, constant, substitute
 from axisfold.language.location import mistake
 from axisfold.language.program import Program, Requirement, ScalarSpec, TensorSpec
 from axisfold.language.promotion import adopt, convert
@@ -22,6 +22,8 @@ def inlined(program: Program, arguments: Sequence[object]) -> Tensor | tuple[Ten
     for spec, argument in zip(program.arguments, arguments, strict=True):
         own = argument_node(spec)
         given[own] = adopt(as_node(argument), own.dtype)
+        if given[own].op == "const" and isinstance(spec, ScalarSpec) and spec.dtype is F32:
+            given[own] = constant(constant(given[own].attr, F32).attr, own.dtype)  # as a call does
         is_scalar = given[own].level <= Level.UNIFORM
         if given[own].dtype is not own.dtype or (isinstance(spec, ScalarSpec) and not is_scalar):
             raise mistake(f"`{spec.name}` of {program.name} must be {own.dtype}")

@@ -44,13 +44,13 @@ def _difference(term: Node) -> Node:
     return term.args[0] if term.op == "mul" and term.args[0] is term.args[1] else term
 
 
-def online_form(plan: Schedule) -> Online | None:
-    if len(plan.passes) < 2:
+def online_form(schedule: Schedule) -> Online | None:
+    if len(schedule.passes) < 2:
         return None
-    first, second = map(_fields, plan.passes[:2])
+    first, second = map(_fields, schedule.passes[:2])
     block, sums = (
         state(side, [p.dtype for p in of.picks])
-        for side, of in zip("ba", plan.passes, strict=False)
+        for side, of in zip("ba", schedule.passes, strict=False)
     )
     online = Online({}, [])
     for (operator, term), total in zip(second, sums, strict=True):
@@ -59,7 +59,7 @@ def online_form(plan: Schedule) -> Online | None:
             return None
         (v, c), is_exp = d.args, term.op.startswith("exp")
         source = ("maximum" if is_exp else "add", v)
-        if source not in first or c not in plan.stages[1].saves:
+        if source not in first or c not in schedule.stages[1].saves:
             return None
         own, length = block[first.index(source)], convert(BLOCK_LENGTH, d.dtype)
         if is_exp:
@@ -67,7 +67,7 @@ def online_form(plan: Schedule) -> Online | None:
             local = explained(floor, "Finite, so that a block of -inf sums to 0")
         else:
             local = make("div", own, make("maximum", length, 1))
-        is_own_maximum = c is plan.passes[0].picks[first.index(source)]
+        is_own_maximum = c is schedule.passes[0].picks[first.index(source)]
         if online.local.setdefault(c, local) is not local or (is_exp and not is_own_maximum):
             return None
         shift = make("sub", local, c)
@@ -85,5 +85,5 @@ def online_form(plan: Schedule) -> Online | None:
             )
         else:
             return None
-    values = [n for _, term in second for n in plan.work([_difference(term).args[0]])]
-    return None if set(values) & set(plan.stages[1].saves) else online
+    values = [n for _, term in second for n in schedule.work([_difference(term).args[0]])]
+    return None if set(values) & set(schedule.stages[1].saves) else online

@@ -15,14 +15,14 @@ def cost(nodes: Iterable[Node]) -> int:
     return sum(primitive(n.op).cost * words([n]) for n in nodes if n.level > Level.LINE and n.args)
 
 
-def worth_keeping(plan: Schedule) -> Node | None:
-    if not plan.passes or not plan.store:
+def worth_keeping(schedule: Schedule) -> Node | None:
+    if not schedule.passes or not schedule.store:
         return None
-    computed = {n for n in plan.work(plan.passes[-1].roots) if n.level == Level.ELEMENT}
-    stored = plan.store.roots
-    store = plan.work(stored)
+    computed = {n for n in schedule.work(schedule.passes[-1].roots) if n.level == Level.ELEMENT}
+    stored = schedule.store.roots
+    store = schedule.work(stored)
     handed_over = {arg for n in store if n not in computed for arg in n.args} | {*stored}
     candidates = [n for n in store if n in computed and n in handed_over and n.dtype is not BOOL]
-    value = min(candidates[-8:], key=lambda n: cost(plan.work(stored, n)), default=None)
-    saves = value and cost(store) - cost(plan.work(stored, value)) >= _WORTH_KEEPING
+    value = min(candidates[-8:], key=lambda n: cost(schedule.work(stored, n)), default=None)
+    saves = value and cost(store) - cost(schedule.work(stored, value)) >= _WORTH_KEEPING
     return value if saves else None

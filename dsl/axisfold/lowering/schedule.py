@@ -93,7 +93,7 @@ def words(values: Iterable[Node]) -> int:
     return sum(max(value.dtype.size // 4, 1) for value in values)
 
 
-def schedule(program: Program, *own_rules: Rule) -> Schedule:
+def make_schedule(program: Program, *own_rules: Rule) -> Schedule:
     """A backend may bring rewrites of its own."""
     # Named values go through each rewrite beside the results, so that they keep their names.
     lowered = rules.optimise(to_registers([*program.results, *program.names]), own_rules)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from axisfold.backends.declaration import Declaration, stem
-from axisfold.backends.printing.dialect import C_STORAGE, HOST_C
-from axisfold.backends.printing.render import render
 from axisfold.errors import ArgumentError
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, TensorSpec
+from axisfold.printing.declaration import Declaration, stem
+from axisfold.printing.dialect import C_STORAGE, HOST_C
+from axisfold.printing.render import render
 from axisfold.verification.bounds import Liberties
 from axisfold.verification.cases import Case
 from axisfold.verification.trial import Trial

@@ -10,7 +10,7 @@ def plan(op, shape, threads=1):
 
 
 @pytest.mark.parametrize(
-    ("shape", "loops", "staged"),
+    ("shape", "loops", "buffered"),
     [
         ((512, 768, 1), "rows", []),
         ((8, 256, 196), "columns", []),
@@ -18,9 +18,9 @@ def plan(op, shape, threads=1):
         ((1, 307200, 3), "woven", []),
     ],
 )
-def test_the_shape_picks_the_loops(shape, loops, staged):
+def test_the_shape_picks_the_loops(shape, loops, buffered):
     found = plan(ops.softmax, shape)
-    assert (found.loops, found.staged) == (loops, staged)
+    assert (found.loops, found.buffered) == (loops, buffered)
 
 
 def test_threads_take_tiles_or_else_share_the_axis():

@@ -19,10 +19,13 @@ MAIN = """
         printf("%d", mine_max_f64_cuda(2, 0, 1, NULL, (double *)x, NULL, NULL));
         printf("%d", mine_max_f64_cuda(0, 3, 1, NULL, NULL, NULL, NULL));
         printf("%d", mine_max_f64_cuda(1, 1 << 24, 1, (double *)x, (double *)x, NULL, NULL));
-        printf("%d", mine_max_f64_nd_cuda(shape, 2, 2, (double *)x, strides, (double *)x, flat, NULL, NULL));
+        printf("%d", mine_max_f64_nd_cuda(shape, 2, 2, (double *)x, strides,
+                                          (double *)x, flat, NULL, NULL));
         printf(" %d", mine_max_f64_cuda_scratch_size(1, 1 << 24, 1) > 0);
         printf("%d ", mine_max_f64_cuda_scratch_size(1 << 20, 100, 1) > 0);
-        return printf("%d", mine_softmax_qu8_u8_cuda(1, 3, 1, (uint8_t *)x, 1, 1 / 256.0f, 0, (uint8_t *)x, NULL, NULL)) < 0;
+        uint8_t *q = (uint8_t *)x;
+        printf("%d", mine_softmax_qu8_u8_cuda(1, 3, 1, q, 1, 1 / 256.0f, 0, q, NULL, NULL));
+        return 0;
     }
 """
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import axisfold as af
-from axisfold.backends.building.compiler import write_files
 from axisfold.backends.gpu.emulator_build import (
     KERNEL_FLAGS,
     RUNTIME_FLAGS,
@@ -13,6 +12,7 @@ from axisfold.backends.gpu.emulator_build import (
 )
 from axisfold.backends.gpu.plan import Dispatch
 from axisfold.backends.metal.strict import check_strictly
+from axisfold.building.compiler import write_files
 from support import arm_tool, clang, on_arm, run
 
 RIGHT = """

@@ -9,7 +9,7 @@ from axisfold.backends.cuda.emulator import CudaEmulator
 from axisfold.backends.gpu.plan import Dispatch
 from axisfold.cli.traffic import count_traffic
 from axisfold.lowering.online import online_form
-from axisfold.lowering.schedule import schedule
+from axisfold.lowering.schedule import make_schedule
 from support import normal
 
 QUICK = CudaEmulator(order="forward")
@@ -31,7 +31,7 @@ def test_any_simd_width_and_thread_limit(width, most):
     [
         (ops.sum, (1, 1 << 21, 1), 1.05),
         (ops.sum, (1, 400_000, 3), 1.05),
-        (ops.sum, (1, 1100, 1024), 1.1),
+        (ops.sum, (1, 2200, 1024), 1.1),
         (ops.sum, (300_000, 4, 1), 1.05),
         (ops.softmax, (100, 4096, 1), 1.05),
         (ops.softmax, (64, 32768, 1), 1.05),
@@ -77,7 +77,7 @@ def test_one_reading_gives_what_two_would(length):
     ],
 )
 def test_the_online_rule_knows_no_op(is_online, body):
-    assert bool(online_form(schedule(af.op()(body).select()[0]))) == is_online
+    assert bool(online_form(make_schedule(af.op()(body).select()[0]))) == is_online
 
 
 def test_a_grid_is_one_dimensional():

@@ -7,17 +7,17 @@ from functools import cache
 from typing import Any
 
 from axisfold.backends import Backend, Run
-from axisfold.backends.building.compiler import c_compiler
-from axisfold.backends.building.native import declared
 from axisfold.backends.cpu import jit
-from axisfold.backends.declaration import stem
 from axisfold.backends.request import REQUEST, request_for
+from axisfold.building.compiler import c_compiler
+from axisfold.building.native import declared
 from axisfold.calling.call import UNSUPPORTED, Call
 from axisfold.calling.quick import WORTH_THREADS, Compiled
 from axisfold.errors import VerificationError
 from axisfold.language.limits import MAX_DIMENSIONS
 from axisfold.language.program import Program
 from axisfold.locks import ProcessLock
+from axisfold.printing.declaration import stem
 
 _MOST_THREADS = 256
 _trapping = ProcessLock()

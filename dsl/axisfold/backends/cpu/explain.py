@@ -2,20 +2,20 @@
 
 from typing import NamedTuple
 
-from axisfold.backends.building.native import c_library, declared
 from axisfold.backends.cpu import jit
 from axisfold.backends.cpu.library import op_files, support_files
 from axisfold.backends.cpu.targets import find_targets
-from axisfold.backends.declaration import stem
-from axisfold.backends.printing.render import render
+from axisfold.building.native import c_library, declared
 from axisfold.language.program import Program
+from axisfold.printing.declaration import stem
+from axisfold.printing.render import render
 
 
 class CpuPlan(NamedTuple):
     target: str
     loops: str  # rows, columns or woven
     reason: str
-    staged: list[str]  # the tensors that go through a buffer on the stack
+    buffered: list[str]  # the tensors that go through a buffer on the stack
     tiles: int
     tile_lines: int
     chunks: int
@@ -30,11 +30,11 @@ class CpuPlan(NamedTuple):
             threads = f"{self.tasks} tasks share each tile's axis, as the tiles are too few"
         else:
             threads = f"{self.tasks} tasks take whole tiles"
-        staged = f"{', '.join(self.staged)}, whose strides do not suit those loops"
+        buffered = f"{', '.join(self.buffered)}, whose strides do not suit those loops"
         return (
             f"  target   {self.target}\n"
             f"  loops    {self.loops}, as {self.reason}\n"
-            f"  staged   {staged if self.staged else 'nothing: each tensor is used in place'}\n"
+            f"  buffered {buffered if self.buffered else 'nothing: each tensor is used in place'}\n"
             f"  tiles    {self.tiles}, of up to {self.tile_lines} line(s), to stay in cache\n"
             f"  chunks   {self.chunks}, of up to {self.chunk_length} elements, to bound rounding\n"
             f"  threads  {threads}"
@@ -61,7 +61,7 @@ def cpu_plan(
         target,
         "woven" if plan.is_woven else ("rows", "columns")[plan.direction],
         ffi.string(plan.reason).decode(),
-        [spec.name for at, spec in enumerate(program.tensors) if plan.staged >> at & 1],
+        [spec.name for at, spec in enumerate(program.tensors) if plan.buffered >> at & 1],
         plan.tiles.count,
         plan.tiles.shape[0] * plan.tiles.shape[1],
         plan.chunks.count,

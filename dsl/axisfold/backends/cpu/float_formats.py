@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from axisfold.backends.printing.dialect import VECTOR_C
 from axisfold.language.dtypes import F32, F64, DType
+from axisfold.printing.dialect import VECTOR_C
 
 
 class FloatFormat(NamedTuple):

@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-from axisfold.backends.building.cache import cached
-from axisfold.backends.building.compiler import Compiler, c_compiler, write_files
-from axisfold.backends.building.native import Library, c_library
 from axisfold.backends.cpu.library import driver_files, kernel_headers, op_files, python_files
 from axisfold.backends.cpu.targets import TARGETS, find_targets
-from axisfold.backends.declaration import Declaration, stem
-from axisfold.backends.printing.render import render
+from axisfold.building.cache import cached
+from axisfold.building.compiler import Compiler, c_compiler, write_files
+from axisfold.building.native import Library, c_library
 from axisfold.errors import ArgumentError
 from axisfold.language.program import Program
+from axisfold.printing.declaration import Declaration, stem
+from axisfold.printing.render import render
 
 NAME = "af"
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from axisfold.backends.cpu.loops import View, Visitor
-from axisfold.backends.cpu.tuning import Loop, Tuned
-from axisfold.backends.printing.dialect import C_STORAGE, VECTOR_C
-from axisfold.backends.printing.fields import Field, Fields, title
-from axisfold.backends.printing.printer import Code, print_code, returning
+from axisfold.backends.cpu.tuning import Tuned, TunedSweep
 from axisfold.language.dtypes import register_type
 from axisfold.language.graph import Node, walk
 from axisfold.language.program import Loops, TensorSpec
+from axisfold.printing.dialect import C_STORAGE, VECTOR_C
+from axisfold.printing.fields import Field, Fields, title
+from axisfold.printing.printer import Code, print_code, returning
 
 
 class Function(NamedTuple):
@@ -105,7 +105,7 @@ class CKernel:
         uses_line = bool(stage.saves) or code.mentions("line")
         return CStage(body, code.mentions("params"), uses_line, bool(loads or stage.outputs))
 
-    def _visitor(self, function: str, loop: Loop) -> tuple[Visitor, list[str], Code]:
+    def _visitor(self, function: str, loop: TunedSweep) -> tuple[Visitor, list[str], Code]:
         """How to call a function of one vector of elements, its parameters, and its code."""
         schedule, fields, given = self._schedule, self._fields, loop.given
         roots = [*loop.sweep.roots, *filter(None, [loop.keeps])]
@@ -153,7 +153,7 @@ class CKernel:
     def _params_parameter(self, code: Code) -> list[str]:
         return [f"const {self.stem}_params *params"] * code.mentions("params")
 
-    def _pass(self, loop: Loop) -> CPass:
+    def _pass(self, loop: TunedSweep) -> CPass:
         of, stem, fields = loop.sweep, self.stem, self._fields
         state = f"{stem}_state{of.number}"
 
@@ -188,7 +188,7 @@ class CKernel:
             stem, init.mentions("params"), merge.mentions("params"),
         )  # fmt: skip
 
-    def _store(self, loop: Loop) -> tuple[Visitor, Function]:
+    def _store(self, loop: TunedSweep) -> tuple[Visitor, Function]:
         visitor, parameters, code = self._visitor(f"{self.stem}_store", loop)
         head = f"{_linkage(loop.is_inlined)} void {visitor.function}"
         return visitor, Function(head, parameters, code.statements)

@@ -8,13 +8,13 @@ from axisfold.backends.cpu.float_formats import float_formats
 from axisfold.backends.cpu.kernel import CKernel
 from axisfold.backends.cpu.targets import DEFAULT_TARGETS, Target, find_targets
 from axisfold.backends.cpu.tuning import tune
-from axisfold.backends.declaration import Declaration
-from axisfold.backends.printing.fields import Fields
-from axisfold.backends.printing.host import Door, Host, host_headers
-from axisfold.backends.printing.render import render
 from axisfold.backends.request import REQUEST
 from axisfold.calling.outputs import WORTH_ALIGNING
 from axisfold.calling.quick import SHARED, WORTH_THREADS
+from axisfold.printing.declaration import Declaration
+from axisfold.printing.fields import Fields
+from axisfold.printing.host import Door, Host, host_headers
+from axisfold.printing.render import render
 
 # Each source file of the driver, and the headers that only it includes.
 _DRIVER = {

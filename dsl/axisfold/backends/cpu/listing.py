@@ -1,12 +1,12 @@
 """An op's sweeps as a CPU runs them, in a plain notation."""
 
 from axisfold.backends.cpu.tuning import tune
-from axisfold.backends.printing.dialect import Dialect
-from axisfold.backends.printing.fields import Fields, title
-from axisfold.backends.printing.printer import print_code
 from axisfold.language.dtypes import DTYPES
 from axisfold.language.graph import Node, walk
 from axisfold.language.program import Program
+from axisfold.printing.dialect import Dialect
+from axisfold.printing.fields import Fields, title
+from axisfold.printing.printer import print_code
 
 _SYMBOLS = {
     "add": "+",
@@ -29,8 +29,8 @@ _PLAIN = Dialect(
 
 def list_passes(program: Program) -> str:
     tuned = tune(program)
-    plan, kept = tuned.schedule, tuned.kept
-    fields, lines = Fields(plan), [f"{program.name}, {program.dtype}"]
+    schedule, kept = tuned.schedule, tuned.kept
+    fields, lines = Fields(schedule), [f"{program.name}, {program.dtype}"]
     known: dict[Node, str] = {}
 
     def section(heading: str, names: list[str], roots: list[Node], states: dict[Node, str]) -> None:
@@ -52,25 +52,25 @@ def list_passes(program: Program) -> str:
         section(heading, [fields[n] for n in values], list(values), {})
         known.update(fields.spelled(values, "{name}"))
 
-    for table in plan.tables:
+    for table in schedule.tables:
         section(
             f"once a call, for {table.attr} entries", [f"{fields[table]}[entry]"], [*table.args], {}
         )
         known[table] = fields[table]
-    computed("once a call", plan.uniforms)
-    computed("once a line", plan.stages[0].saves)
-    for each in plan.passes:
+    computed("once a call", schedule.uniforms)
+    computed("once a line", schedule.stages[0].saves)
+    for each in schedule.passes:
         states = {n: text.removeprefix("a.") for n, text in fields.states(each).items()}
         names, roots = [f"next {fields[pick]}" for pick in each.picks], list(each.step)
-        if kept and each is plan.passes[-1]:
+        if kept and each is schedule.passes[-1]:
             names, roots = [*names, "kept"], [*roots, kept.value]
         section(f"pass {each.number} ({title(each)}), for each element", names, roots, states)
         known.update(fields.spelled(each.picks, "{name}"))
-        computed("once a line", plan.stages[each.number].saves)
+        computed("once a line", schedule.stages[each.number].saves)
     known.update({kept.value: "kept"} if kept else {})
     for heading, outputs in (
-        ("for each line", plan.stages[-1].outputs),
-        ("for each element", plan.store.stores if plan.store else ()),
+        ("for each line", schedule.stages[-1].outputs),
+        ("for each element", schedule.store.stores if schedule.store else ()),
     ):
         section(
             f"store, {heading}", [spec.name for spec, _ in outputs], [n for _, n in outputs], {}

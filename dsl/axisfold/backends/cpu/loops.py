@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from axisfold.backends.cpu.tuning import Loop
-from axisfold.backends.printing.dialect import C_STORAGE
-from axisfold.backends.printing.fields import Field
+from axisfold.backends.cpu.tuning import TunedSweep
 from axisfold.language.dtypes import DType, register_type
 from axisfold.language.program import Loops
+from axisfold.printing.dialect import C_STORAGE
+from axisfold.printing.fields import Field
 
 
 class View(NamedTuple):
@@ -76,7 +76,7 @@ class Visitor(NamedTuple):
     line_fields: Sequence[Field]
     uses_params: bool
     uses_index: bool
-    loop: Loop
+    loop: TunedSweep
     prefetched: Sequence[View]
 
     @property
@@ -111,9 +111,8 @@ class Visitor(NamedTuple):
         return self._turn(operands, indices, "n")
 
     def _turn(self, operands: list[list[str]], indices: list[str], lanes: str) -> Turn:
-        """Loads come first. A compiler cannot lift one above a store, which may be to the input."""
         loads = []
-        for step, own in enumerate(operands if self.writes and len(operands) > 1 else ()):
+        for step, own in enumerate(operands if self.loop.loads_first and len(operands) > 1 else ()):
             for at, view in enumerate(self.views):
                 if not view.is_written:
                     loads.append(f"const {view.vector_type} v{step}_{view.name} = {own[at]};")

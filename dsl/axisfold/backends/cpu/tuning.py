@@ -9,7 +9,7 @@ from axisfold.language.promotion import convert
 from axisfold.lowering import rules
 from axisfold.lowering.nodes import make
 from axisfold.lowering.reuse import cost, worth_keeping
-from axisfold.lowering.schedule import Schedule, Sweep, schedule, words
+from axisfold.lowering.schedule import Schedule, Sweep, make_schedule, words
 
 _LIGHT = 10  # a sweep that costs less waits mostly for memory
 _WORTH_TABULATING = 16
@@ -29,7 +29,7 @@ class Kept(NamedTuple):
     holder: TensorSpec | None  # the output that holds it meanwhile, or None for scratch memory
 
 
-class Loop(NamedTuple):
+class TunedSweep(NamedTuple):
     """How one sweep is run."""
 
     sweep: Sweep
@@ -40,6 +40,7 @@ class Loop(NamedTuple):
     prefetched: list[TensorSpec]  # inputs
     prefetches_written: list[TensorSpec | None]  # outputs, and None for the kept value
     prefetches_rows: bool
+    loads_first: bool
     is_inlined: bool
     inlines_merge: bool
 
@@ -51,7 +52,7 @@ class Loop(NamedTuple):
 
 class Tuned(NamedTuple):
     schedule: Schedule
-    loops: list[Loop]  # one for each sweep
+    loops: list[TunedSweep]  # one for each sweep
     kept: Kept | None
     cost: int  # of all sweeps over one vector, counting their loads and stores
     chunk_vectors: int
@@ -60,18 +61,21 @@ class Tuned(NamedTuple):
 
 
 def tune(program: Program) -> Tuned:
-    plan = schedule(program, rules.extreme_with_literal, rules.sticky_nan, _divide_through_f64)
-    tabulates = _tabulates(plan)
-    kept = None if tabulates else _kept_value(plan)
-    loops = [_loop(plan, sweep, kept) for sweep in plan.sweeps]
+    schedule = make_schedule(
+        program, rules.extreme_with_literal, rules.sticky_nan, _divide_through_f64
+    )
+    tabulates = _tabulates(schedule)
+    kept = None if tabulates else _kept_value(schedule)
+    loops = [_loop(schedule, sweep, kept) for sweep in schedule.sweeps]
     costs = (
-        cost(plan.work(each.sweep.roots, each.given)) + 1 + len(each.sweep.stores) for each in loops
+        cost(schedule.work(each.sweep.roots, each.given)) + 1 + len(each.sweep.stores)
+        for each in loops
     )
     blocks = (each.block_steps * each.steps for each in loops if each.sweep.rounds)
     chunk = min((_BLOCKS_IN_A_CHUNK * block for block in blocks), default=_EXACT_CHUNK_VECTORS)
     by_position = program.uses_index or any(s.has_axis and not s.is_full for s in program.inputs)
     return Tuned(
-        plan, loops, kept, max(sum(costs), 1), chunk, not (by_position or tabulates), tabulates
+        schedule, loops, kept, max(sum(costs), 1), chunk, not (by_position or tabulates), tabulates
     )
 
 
@@ -82,51 +86,57 @@ def _divide_through_f64(old: Node, args: list[Node]) -> Node:
     return with_args(old, args)
 
 
-def _loop(plan: Schedule, sweep: Sweep, kept: Kept | None) -> Loop:
-    keeps = kept.value if kept and sweep is plan.passes[-1] else None
+def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
+    keeps = kept.value if kept and sweep is schedule.passes[-1] else None
     given = kept.value if kept and sweep.stores else None
-    work, state = cost(plan.work(sweep.roots, given)), words(sweep.picks)
-    steps = plan.program.unroll or _DEFAULT_UNROLL
+    work, state = cost(schedule.work(sweep.roots, given)), words(sweep.picks)
+    steps = schedule.program.unroll or _DEFAULT_UNROLL
     while (
-        not plan.program.unroll and steps > 1 and (steps * state > _REGISTERS or steps * work > 96)
+        not schedule.program.unroll
+        and steps > 1
+        and (steps * state > _REGISTERS or steps * work > 96)
     ):
         steps //= 2
     # The store has its outputs to wait for, so an input is left to the last pass that reads it.
-    order = [*plan.passes[::-1], plan.store]
-    taken = plan.reads(root for each in order[: order.index(sweep)] if each for root in each.roots)
+    order = [*schedule.passes[::-1], schedule.store]
+    taken = schedule.reads(
+        root for each in order[: order.index(sweep)] if each for root in each.roots
+    )
     holder = kept.holder if kept else None
     merging = walk(sweep.merge, stop=lambda n: n.level < Level.STATE)
-    return Loop(
+    return TunedSweep(
         sweep,
         steps,
         accumulators=min(steps, max(_ACCUMULATOR_WORDS // max(state, 1), 1)),
         keeps=keeps,
         given=given,
-        prefetched=[s for s in plan.reads(sweep.roots) if s.is_full and s not in taken],
+        prefetched=[s for s in schedule.reads(sweep.roots) if s.is_full and s not in taken],
         # An output is fetched by the sweep that first writes to it.
         prefetches_written=[None]
         if keeps and holder
         else [s for s, _ in sweep.stores if s != holder],
         # One light pass along a row is what a processor's own prefetcher does best, left alone.
-        prefetches_rows=len(plan.sweeps) > 1 or bool(sweep.stores) or work >= _LIGHT,
+        prefetches_rows=len(schedule.sweeps) > 1 or bool(sweep.stores) or work >= _LIGHT,
+        # A compiler cannot lift a load above a store, which may be to the input.
+        loads_first=bool(sweep.stores) or keeps is not None,
         is_inlined=work <= _INLINE_LIMIT,
         inlines_merge=cost(merging) <= _INLINE_LIMIT,
     )
 
 
-def _tabulates(plan: Schedule) -> bool:
-    if not plan.store or len(plan.store.stores) != 1:
+def _tabulates(schedule: Schedule) -> bool:
+    if not schedule.store or len(schedule.store.stores) != 1:
         return False
-    nodes, reads = plan.work(plan.store.roots), plan.reads(plan.store.roots)
+    nodes, reads = schedule.work(schedule.store.roots), schedule.reads(schedule.store.roots)
     is_simple = len(reads) == 1 and reads[0].dtype.size == 1 and all(n.op != "index" for n in nodes)
     return is_simple and cost(nodes) >= _WORTH_TABULATING
 
 
-def _kept_value(plan: Schedule) -> Kept | None:
-    value = worth_keeping(plan)
-    if not value or not plan.store:
+def _kept_value(schedule: Schedule) -> Kept | None:
+    value = worth_keeping(schedule)
+    if not value or not schedule.store:
         return None
     # An output may be an input, so it can hold the value only once no input of its dtype is read.
-    still_read = {spec.dtype for spec in plan.reads(plan.store.roots, value)}
-    holders = [spec for spec, _ in plan.store.stores if spec.dtype is value.dtype]
+    still_read = {spec.dtype for spec in schedule.reads(schedule.store.roots, value)}
+    holders = [spec for spec, _ in schedule.store.stores if spec.dtype is value.dtype]
     return Kept(value, holders[0] if holders and value.dtype not in still_read else None)

@@ -12,12 +12,12 @@ from axisfold.backends.cpu.jit import common
 from axisfold.backends.cuda import nvidia
 from axisfold.backends.cuda.nvidia import cu
 from axisfold.backends.cuda.program import cuda_program, driver_ffi
-from axisfold.backends.declaration import stem
 from axisfold.backends.request import strides_of
 from axisfold.calling.call import Call
 from axisfold.calling.quick import Compiled
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program
+from axisfold.printing.declaration import stem
 
 _DEVICE_FAILED = 3  # an af_status
 _DRIVER_VERSION = 12000  # of the functions' signatures

@@ -12,9 +12,9 @@ from axisfold.backends.cuda.program import CudaProgram, cuda_program, driver_ffi
 from axisfold.backends.gpu.emulator import Emulator
 from axisfold.backends.gpu.emulator_build import Parameter
 from axisfold.backends.gpu.plan import Dispatch, Plan
-from axisfold.backends.printing.render import render
 from axisfold.calling.call import Call
 from axisfold.language.program import Program
+from axisfold.printing.render import render
 
 _KERNEL = re.compile(
     r'^extern "C" __global__ void (?:__launch_bounds__\(\d+\) )?(\w+)\((.*?)\) \{', re.M | re.S

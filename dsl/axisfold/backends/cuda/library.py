@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from axisfold.backends import Files
-from axisfold.backends.declaration import Declaration
 from axisfold.backends.gpu.dialect import Spelling
 from axisfold.backends.gpu.library import GpuLanguage
-from axisfold.backends.printing.host import Door
-from axisfold.backends.printing.render import render
+from axisfold.printing.declaration import Declaration
+from axisfold.printing.host import Door
+from axisfold.printing.render import render
 
 _STORED = {"f32": "float", "f64": "double", "i32": "int", "i64": "af::i64", "u32": "af::uint"}
 _STORED |= {

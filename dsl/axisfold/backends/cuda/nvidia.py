@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from axisfold.backends.building.cache import cached
+from axisfold.building.cache import cached
 from axisfold.errors import BuildError, DeviceError
 
 USE_THE_EMULATOR = 'To run the same kernels without a GPU, use backend="cuda-emulator".'

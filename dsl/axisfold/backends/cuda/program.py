@@ -5,15 +5,15 @@ from functools import lru_cache
 from typing import Any
 
 from axisfold.backends import Files
-from axisfold.backends.building.native import declared
 from axisfold.backends.cuda.library import Cuda
-from axisfold.backends.declaration import Declaration, stem
 from axisfold.backends.gpu.plan import planner_library
 from axisfold.backends.gpu.tuning import KINDS, tune
-from axisfold.backends.printing.render import render
 from axisfold.backends.request import REQUEST, request_for
+from axisfold.building.native import declared
 from axisfold.calling.call import Call
 from axisfold.language.program import Program
+from axisfold.printing.declaration import Declaration, stem
+from axisfold.printing.render import render
 
 MAX_DEVICES = 32
 _DRIVER = "cuda/driver.h.j2"

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from axisfold.backends.printing.dialect import SCALAR_OPERATORS, Dialect
 from axisfold.language.dtypes import DType
+from axisfold.printing.dialect import SCALAR_OPERATORS, Dialect
 
 GPU = Dialect(
     types={

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from axisfold.backends import Backend
-from axisfold.backends.building.compiler import cpp_compiler
 from axisfold.backends.gpu.emulator_build import Parameter, compiled_kernel, emulator_ffi, runtime
 from axisfold.backends.gpu.plan import Dispatch, Plan
+from axisfold.building.compiler import cpp_compiler
 from axisfold.errors import ArgumentError, DeviceError
 from axisfold.language.primitives import Array
 from axisfold.locks import ProcessLock

@@ -5,12 +5,12 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from axisfold.backends.building.cache import cached
-from axisfold.backends.building.compiler import Compiler, write_files
-from axisfold.backends.building.native import Library, declared
 from axisfold.backends.cpu.jit import runnable_targets
-from axisfold.backends.printing.render import render
+from axisfold.building.cache import cached
+from axisfold.building.compiler import Compiler, write_files
+from axisfold.building.native import Library, declared
 from axisfold.errors import BuildError
+from axisfold.printing.render import render
 
 # Metal's char is signed, and its default language is C++14.
 KERNEL_FLAGS = [

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from axisfold.backends.gpu.dialect import BITS, GPU, Spelling, decoded, encoded
 from axisfold.backends.gpu.tuning import Tuned
-from axisfold.backends.printing.fields import Fields, title
-from axisfold.backends.printing.host import Host
-from axisfold.backends.printing.printer import Code, print_code, returning
 from axisfold.language.dtypes import BOOL, I32, DType
 from axisfold.language.graph import Fold, Node, state, walk
 from axisfold.language.program import TensorSpec
 from axisfold.lowering.online import BLOCK_LENGTH
 from axisfold.lowering.schedule import Sweep, words
+from axisfold.printing.fields import Fields, title
+from axisfold.printing.host import Host
+from axisfold.printing.printer import Code, print_code, returning
 
 
 class Tensor(NamedTuple):
@@ -53,10 +53,10 @@ class GpuKernel:
     """One op at one dtype."""
 
     def __init__(self, tuned: Tuned, spelling: Spelling) -> None:
-        plan = self._schedule = tuned.schedule
-        fields = self._fields = Fields(plan)
-        program, self._tuned = plan.program, tuned
-        self.stem, self.host = fields.stem, Host(plan, fields)
+        schedule = self._schedule = tuned.schedule
+        fields = self._fields = Fields(schedule)
+        program, self._tuned = schedule.program, tuned
+        self.stem, self.host = fields.stem, Host(schedule, fields)
         self.kernels, self.words, self.is_online = tuned.kernels, tuned.words, bool(tuned.online)
         names = [*fields.tensors.values(), *(spec.name for spec in program.outputs)]
         self.tensors = [
@@ -69,36 +69,38 @@ class GpuKernel:
             )
             for at, (name, s) in enumerate(zip(names, program.tensors, strict=True))
         ]
-        types = {n: _in_params(n.dtype).name for n in plan.tables + plan.uniforms}
+        types = {n: _in_params(n.dtype).name for n in schedule.tables + schedule.uniforms}
         self.tables = [
             Table(f"{fields[n]}_at", GPU.types[types[n]], spelling.stored[types[n]], n.attr)
-            for n in plan.tables
+            for n in schedule.tables
         ]
-        self.uniforms = [f"{GPU.types[types[n]]} {fields[n]}" for n in plan.uniforms]
-        self.line_fields = self._declared(plan.line_values)
-        self._known = fields.spelled(plan.tables, "c.{name}_at") | fields.spelled(
-            plan.line_values, "line.{name}"
+        self.uniforms = [f"{GPU.types[types[n]]} {fields[n]}" for n in schedule.uniforms]
+        self.line_fields = self._declared(schedule.line_values)
+        self._known = fields.spelled(schedule.tables, "c.{name}_at") | fields.spelled(
+            schedule.line_values, "line.{name}"
         )
-        for n in plan.uniforms:
+        for n in schedule.uniforms:
             self._known[n] = ("bool({})" if n.dtype is BOOL else "{}").format(
                 f"c.params->{fields[n]}"
             )
 
         self.kept = tuned.kept and GPU.types[tuned.kept.dtype.name]
-        self.held_reads = self._mask((root for each in plan.sweeps for root in each.roots), True)
+        self.held_reads = self._mask(
+            (root for each in schedule.sweeps for root in each.roots), True
+        )
         self.start = self._stage(0, {})
-        self.passes = [self._pass(each) for each in plan.passes]
-        self.stores = [self._sweep(plan.store, "Store", "The store")] if plan.store else []
-        if plan.store and tuned.kept:
+        self.passes = [self._pass(each) for each in schedule.passes]
+        self.stores = [self._sweep(schedule.store, "Store", "The store")] if schedule.store else []
+        if schedule.store and tuned.kept:
             self.stores.append(
-                self._sweep(plan.store, "KeptStore", "The store of a held line", tuned.kept)
+                self._sweep(schedule.store, "KeptStore", "The store of a held line", tuned.kept)
             )
         self.sweeps = self.passes + self.stores
-        code = self._print([value for _, value in plan.stages[-1].outputs])
+        code = self._print([value for _, value in schedule.stages[-1].outputs])
         self.emit = code.statements + [
             f"{self._at_line(program.tensors.index(spec, len(program.inputs)))} = "
             f"{encoded(spec.dtype, text)};"
-            for (spec, _), text in zip(plan.stages[-1].outputs, code.results, strict=True)
+            for (spec, _), text in zip(schedule.stages[-1].outputs, code.results, strict=True)
         ]
 
     def _declared(self, values: Iterable[Node]) -> list[str]:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from axisfold.backends import Files, Language
-from axisfold.backends.declaration import Declaration
 from axisfold.backends.gpu.dialect import Spelling
 from axisfold.backends.gpu.kernel import GpuKernel
 from axisfold.backends.gpu.tuning import KINDS, SHARED_SLOTS, tune
-from axisfold.backends.printing.host import Door, host_headers
-from axisfold.backends.printing.render import render
+from axisfold.printing.declaration import Declaration
+from axisfold.printing.host import Door, host_headers
+from axisfold.printing.render import render
 
 _QUICK_RANK = 3  # loops over lines that any kernel but the general one can count in 32 bits
 # A released af_metal_plan has room for this much.

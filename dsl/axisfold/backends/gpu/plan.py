@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from axisfold.backends import Files
-from axisfold.backends.building.native import Library, c_library, c_object
-from axisfold.backends.declaration import Declaration, stem
 from axisfold.backends.gpu.library import GpuLanguage
-from axisfold.backends.printing.render import render
 from axisfold.backends.request import REQUEST
+from axisfold.building.native import Library, c_library, c_object
 from axisfold.language.program import Program
+from axisfold.printing.declaration import Declaration, stem
+from axisfold.printing.render import render
 
 
 class Dispatch(NamedTuple):

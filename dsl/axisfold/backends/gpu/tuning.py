@@ -7,7 +7,7 @@ from axisfold.language.graph import Node
 from axisfold.language.program import Program
 from axisfold.lowering.online import Online, online_form
 from axisfold.lowering.reuse import worth_keeping
-from axisfold.lowering.schedule import Schedule, schedule, words
+from axisfold.lowering.schedule import Schedule, make_schedule, words
 
 # In the planner's order, each with the form of its packs.
 KINDS = {
@@ -58,9 +58,9 @@ class Tuned(NamedTuple):
 
 
 def tune(program: Program) -> Tuned:
-    plan = _saving_last_folds(schedule(program))
-    state = max((words(each.picks) for each in plan.passes), default=0)
-    reads = [[s for s in plan.reads(each.roots) if s.is_full] for each in plan.sweeps]
+    schedule = _saving_last_folds(make_schedule(program))
+    state = max((words(each.picks) for each in schedule.passes), default=0)
+    reads = [[s for s in schedule.reads(each.roots) if s.is_full] for each in schedule.sweeps]
     element = sum(spec.dtype.size for spec in {spec for each in reads for spec in each})
     widest = max(spec.dtype.size for spec in program.tensors if spec.is_full)
     # A much wider tensor takes several vectors for each of the first one's.
@@ -69,12 +69,12 @@ def tune(program: Program) -> Tuned:
     turn = min(_power_below(_TURN_BYTES // (along * max(element, 1))), 8)
     short = max(turn // 2, 1)
     kernels = [
-        Kernel("streamed", along, 1, short if plan.store else turn),
+        Kernel("streamed", along, 1, short if schedule.store else turn),
         Kernel("ragged", along, 1, short),
     ]
     kernels += [Kernel("strided", 1, 1, 2 * turn), Kernel("general", 1, 1, min(turn, 2))]
-    kernels += [Kernel("columns", 1, across, short if plan.store else turn)] * (across > 1)
-    kept = worth_keeping(plan)
+    kernels += [Kernel("columns", 1, across, short if schedule.store else turn)] * (across > 1)
+    kept = worth_keeping(schedule)
     is_reread = sum(map(len, reads)) > len({spec for each in reads for spec in each})
     if is_reread:
         held = min(_power_below(_HELD_BYTES // max(element, kept.dtype.size if kept else 1)), 32)
@@ -85,9 +85,13 @@ def tune(program: Program) -> Tuned:
         kernels += [Kernel("held_columns", 1, across, min(max(held // across, 1), 8))] * (
             across > 1
         )
-    kernels += [Kernel("pad", 1, 1, 1)] * bool(program.packed and plan.store)
+    kernels += [Kernel("pad", 1, 1, 1)] * bool(program.packed and schedule.store)
     return Tuned(
-        plan, kernels, state, kept if is_reread else None, online_form(plan) if is_reread else None
+        schedule,
+        kernels,
+        state,
+        kept if is_reread else None,
+        online_form(schedule) if is_reread else None,
     )
 
 
@@ -95,11 +99,13 @@ def _power_below(n: int) -> int:
     return 1 << max(n, 1).bit_length() - 1
 
 
-def _saving_last_folds(plan: Schedule) -> Schedule:
+def _saving_last_folds(schedule: Schedule) -> Schedule:
     """One thread writes the reduced outputs after the last stage, which saves what they need."""
-    if not plan.passes:
-        return plan
-    *earlier, last = plan.passes
-    needed = set(plan.work(value for _, value in last.after.outputs)) - set(last.after.saves)
+    if not schedule.passes:
+        return schedule
+    *earlier, last = schedule.passes
+    needed = set(schedule.work(value for _, value in last.after.outputs)) - set(last.after.saves)
     saves = (*last.after.saves, *(pick for pick in last.picks if pick in needed))
-    return replace(plan, passes=(*earlier, replace(last, after=replace(last.after, saves=saves))))
+    return replace(
+        schedule, passes=(*earlier, replace(last, after=replace(last.after, saves=saves)))
+    )

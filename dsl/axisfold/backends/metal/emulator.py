@@ -8,9 +8,9 @@ from axisfold.backends.gpu.emulator import Emulator
 from axisfold.backends.gpu.emulator_build import Parameter
 from axisfold.backends.metal.plan import Limits, MetalDevice
 from axisfold.backends.metal.signatures import kernel_signatures
-from axisfold.backends.printing.render import render
 from axisfold.calling.call import Call
 from axisfold.language.program import Program
+from axisfold.printing.render import render
 
 _GPUS = [(32, 1024), (8, 896), (64, 256), (16, 64), (32, 96), (64, 1024), (32, 16)]
 

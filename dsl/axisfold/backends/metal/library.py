@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from axisfold.backends import Files
-from axisfold.backends.declaration import Declaration
 from axisfold.backends.gpu.dialect import Spelling
 from axisfold.backends.gpu.library import GpuLanguage
-from axisfold.backends.printing.host import Door
-from axisfold.backends.printing.render import render
 from axisfold.errors import ArgumentError
 from axisfold.language.dtypes import F64
 from axisfold.language.graph import Level, walk
 from axisfold.language.program import Program
+from axisfold.printing.declaration import Declaration
+from axisfold.printing.host import Door
+from axisfold.printing.render import render
 
 _STORED = {
     "f32": "float",

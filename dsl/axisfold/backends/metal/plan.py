@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from axisfold.backends import Backend, Files, Run
-from axisfold.backends.building.native import declared
-from axisfold.backends.declaration import Declaration, stem
 from axisfold.backends.gpu.library import PLAN_SIZES
 from axisfold.backends.gpu.plan import Dispatch, Plan, planner_library
 from axisfold.backends.gpu.tuning import tune
 from axisfold.backends.metal.library import Metal
-from axisfold.backends.printing.render import render
 from axisfold.backends.request import request_for
+from axisfold.building.native import declared
 from axisfold.calling.call import Call
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program
+from axisfold.printing.declaration import Declaration, stem
+from axisfold.printing.render import render
 
 
 class Limits(NamedTuple):

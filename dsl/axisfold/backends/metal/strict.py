@@ -5,10 +5,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from axisfold.backends.building.compiler import Compiler, write_files
 from axisfold.backends.metal.signatures import kernel_signatures
-from axisfold.backends.printing.render import render
+from axisfold.building.compiler import Compiler, write_files
 from axisfold.errors import BuildError
+from axisfold.printing.render import render
 
 _FLAGS = [
     *("-x", "clcpp", "-cl-std=clc++2021", "--target=spir64", "-cl-single-precision-constant"),

@@ -6,10 +6,10 @@ from typing import Any
 
 import jinja2
 
-from axisfold.backends.names import comment_lines, string_literal
-from axisfold.backends.printing.dialect import C_STORAGE
 from axisfold.language import limits
 from axisfold.language.dtypes import DTYPES, register_type
+from axisfold.printing.dialect import C_STORAGE
+from axisfold.printing.names import comment_lines, string_literal
 
 _WIDTH = 100
 

@@ -2,20 +2,19 @@
 
 from typing import NamedTuple
 
-from axisfold.backends import Files
-from axisfold.backends.names import unique_names
-from axisfold.backends.printing.dialect import C_STORAGE, HOST_C
-from axisfold.backends.printing.fields import Fields
-from axisfold.backends.printing.printer import Code, print_code
-from axisfold.backends.printing.render import call, render
 from axisfold.language.composition import weights_of
 from axisfold.language.dtypes import F32
 from axisfold.language.graph import Node, walk
 from axisfold.language.program import Loops, ScalarSpec, TensorSpec
 from axisfold.lowering.schedule import Schedule
+from axisfold.printing.dialect import C_STORAGE, HOST_C
+from axisfold.printing.fields import Fields
+from axisfold.printing.names import unique_names
+from axisfold.printing.printer import Code, print_code
+from axisfold.printing.render import call, render
 
 
-def host_headers(name: str, prefix: str, public_header: str) -> Files:
+def host_headers(name: str, prefix: str, public_header: str) -> dict[str, str]:
     """What every language's entry points build on. Its external symbols start with `prefix`."""
     files = {
         f"{name}_base.h": "base.h",
@@ -43,7 +42,7 @@ class Door(NamedTuple):
         return _names(self.parameters)
 
 
-class Form(NamedTuple):
+class Entry(NamedTuple):
     """One of the ways in which an entry point is told its shape."""
 
     suffix: str
@@ -53,10 +52,10 @@ class Form(NamedTuple):
 
 _THREE_LOOPS = ["size_t outside", "size_t axis", "size_t inside"]
 _EXTENTS = ["const size_t *shape", "size_t rank"]
-PLAIN = Form("", "three_loops", _THREE_LOOPS)
-STRIDED = Form("_strided", "three_loops", _THREE_LOOPS)
-GENERAL = Form("_nd", "any_loops", [*_EXTENTS, "uint32_t axes"])
-C4 = Form("_c4", "packed_loops", [*_EXTENTS, "size_t axis", "af_c4_order order"])
+PLAIN = Entry("", "three_loops", _THREE_LOOPS)
+STRIDED = Entry("_strided", "three_loops", _THREE_LOOPS)
+GENERAL = Entry("_nd", "any_loops", [*_EXTENTS, "uint32_t axes"])
+C4 = Entry("_c4", "packed_loops", [*_EXTENTS, "size_t axis", "af_c4_order order"])
 
 
 class Argument(NamedTuple):
@@ -64,12 +63,12 @@ class Argument(NamedTuple):
     type: str
     spec: TensorSpec | ScalarSpec
 
-    def stride(self, form: Form) -> list[str]:
+    def stride(self, entry: Entry) -> list[str]:
         """The parameter that follows it, if one does."""
-        if isinstance(self.spec, TensorSpec) and form is GENERAL:
+        if isinstance(self.spec, TensorSpec) and entry is GENERAL:
             return [f"const ptrdiff_t *{self.name}_strides"]
         is_full = isinstance(self.spec, TensorSpec) and self.spec.is_full
-        return [f"size_t {self.name}_stride"] if is_full and form is STRIDED else []
+        return [f"size_t {self.name}_stride"] if is_full and entry is STRIDED else []
 
     @property
     def declaration(self) -> str:
@@ -109,7 +108,7 @@ class Host:
     def __init__(self, schedule: Schedule, fields: Fields) -> None:
         program = schedule.program
         self.stem, self.dtype = fields.stem, program.dtype.name
-        self.forms = [PLAIN, STRIDED, GENERAL] + [C4] * program.packed
+        self.entries = [PLAIN, STRIDED, GENERAL] + [C4] * program.packed
         self.input_count, self.is_ordered = len(program.inputs), program.uses_index
         self.returns_tuple = program.returns_tuple
         self.weights = sum(1 << program.inputs.index(spec) for spec in weights_of(program))
@@ -154,24 +153,24 @@ class Host:
     def passed_on(self, door: Door) -> list[Argument]:
         return self.arguments if door.takes_tensors else self.scalars
 
-    def parameters(self, form: Form, door: Door) -> list[str]:
+    def parameters(self, entry: Entry, door: Door) -> list[str]:
         if door.takes_tensors:
-            own = [each for a in self.arguments for each in (a.declaration, *a.stride(form))]
+            own = [each for a in self.arguments for each in (a.declaration, *a.stride(entry))]
         else:
-            own = [each for a in self.tensors for each in a.stride(form)]
+            own = [each for a in self.tensors for each in a.stride(entry)]
             own += [scalar.declaration for scalar in self.scalars]
-        return [*form.shape, *own, *door.parameters]
+        return [*entry.shape, *own, *door.parameters]
 
-    def describing(self, form: Form, sizes_only: bool = False) -> list[str]:
+    def describing(self, entry: Entry, sizes_only: bool = False) -> list[str]:
         """Statements that fill in `described`. @ stands for the prefix of the describers."""
-        strides = ", ".join("".join(_names(a.stride(form))) or "0" for a in self.tensors)
-        listed = {STRIDED.suffix: "size_t", GENERAL.suffix: "ptrdiff_t *const"}.get(form.suffix)
-        last = "4" if form is C4 else "strides" if listed and not sizes_only else "NULL"
-        arguments = ["&described", f"&{self.stem}_op.signature", *_names(form.shape), last]
+        strides = ", ".join("".join(_names(a.stride(entry))) or "0" for a in self.tensors)
+        listed = {STRIDED.suffix: "size_t", GENERAL.suffix: "ptrdiff_t *const"}.get(entry.suffix)
+        last = "4" if entry is C4 else "strides" if listed and not sizes_only else "NULL"
+        arguments = ["&described", f"&{self.stem}_op.signature", *_names(entry.shape), last]
         declared = [f"const {listed} strides[] = {{{strides}}};"] * (last == "strides")
-        return [*declared, *f"{call(f'@_{form.describer}', arguments)};".splitlines()]
+        return [*declared, *f"{call(f'@_{entry.describer}', arguments)};".splitlines()]
 
-    def from_request(self, form: Form, door: Door) -> list[str]:
+    def from_request(self, entry: Entry, door: Door) -> list[str]:
         """Each parameter's value in an af_request `r`."""
         values = {name: name for name in door.names} | {"order": "(af_c4_order)r->order"}
         for at, tensor in enumerate(self.tensors):
@@ -180,7 +179,7 @@ class Host:
         for at, scalar in enumerate(self.scalars):
             member = "real" if scalar.spec.dtype.is_float else "whole"
             values[scalar.name] = f"({scalar.type})r->scalars[{at}].{member}"
-        return [values.get(name, f"r->{name}") for name in _names(self.parameters(form, door))]
+        return [values.get(name, f"r->{name}") for name in _names(self.parameters(entry, door))]
 
     @property
     def pointers(self) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 
 import cffi
 
-from axisfold.backends.building.cache import cached
-from axisfold.backends.building.compiler import c_compiler, write_files
-from axisfold.backends.printing.render import render
+from axisfold.building.cache import cached
+from axisfold.building.compiler import c_compiler, write_files
 from axisfold.errors import BuildError
+from axisfold.printing.render import render
 
 # Python's own functions are found in the process when a library is loaded.
 _LINKING = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []

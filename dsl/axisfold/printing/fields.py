@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from axisfold.backends.declaration import stem
-from axisfold.backends.names import ascii_name, unique_names, variable_name
 from axisfold.language.graph import Fold, Level, Node, node, walk
 from axisfold.lowering.schedule import Schedule, Sweep
+from axisfold.printing.declaration import stem
+from axisfold.printing.names import ascii_name, unique_names, variable_name
 
 _NOUNS = {"add": "plus", "sub": "less", "mul": "scaled", "div": "divided", "where": "chosen"}
 

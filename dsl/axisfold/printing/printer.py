@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from axisfold.backends.printing.dialect import Dialect
 from axisfold.language.graph import Node, Note, walk
+from axisfold.printing.dialect import Dialect
 
 _LONGEST_INLINE = 48
 _LONGEST_RETURN = 92

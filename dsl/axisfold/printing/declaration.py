@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from axisfold.backends.names import ascii_name
 from axisfold.errors import ArgumentError
 from axisfold.language.program import Program
+from axisfold.printing.names import ascii_name
 
 
 def stem(program: Program) -> str:

@@ -20,7 +20,7 @@ def digest(*parts: object) -> str:
 
 def generator_files() -> list[Path]:
     """Every module and template of axisfold."""
-    folders = {Path(__file__).parents[2], Path(str(files("axisfold.templates")))}
+    folders = {Path(__file__).parents[1], Path(str(files("axisfold.templates")))}
     found = {path for folder in folders for path in folder.rglob("*.*")}
     return sorted(
         path
