@@ -1,4 +1,4 @@
-"""Declare a reduction once; get vectorised C and Metal, checked against a NumPy interpreter."""
+"""Declare a reduction once; get vectorised C, Metal and CUDA, checked by a NumPy interpreter."""
 
 import importlib
 import typing

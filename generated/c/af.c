@@ -283,6 +283,7 @@ static const af_op max_f32_op = {
 
 static af_status max_f32_run(const af_shape *described, const float *x, float *out,
                              const af_threads *threads) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
@@ -331,6 +332,7 @@ static const af_op max_f16_op = {
 
 static af_status max_f16_run(const af_shape *described, const uint16_t *x, uint16_t *out,
                              const af_threads *threads) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
@@ -379,6 +381,7 @@ static const af_op max_i32_op = {
 
 static af_status max_i32_run(const af_shape *described, const int32_t *x, int32_t *out,
                              const af_threads *threads) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
@@ -523,6 +526,7 @@ static const af_op mean_i32_op = {
 
 static af_status mean_i32_run(const af_shape *described, const int32_t *x, int32_t *out,
                               const af_threads *threads) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     const bool t0 = eq_i64(count, INT64_C(-1));
     const bool t1 = eq_i64(count, INT64_C(0));
@@ -582,6 +586,7 @@ static const af_op min_f32_op = {
 
 static af_status min_f32_run(const af_shape *described, const float *x, float *out,
                              const af_threads *threads) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
@@ -630,6 +635,7 @@ static const af_op min_f16_op = {
 
 static af_status min_f16_run(const af_shape *described, const uint16_t *x, uint16_t *out,
                              const af_threads *threads) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
@@ -678,6 +684,7 @@ static const af_op min_i32_op = {
 
 static af_status min_i32_run(const af_shape *described, const int32_t *x, int32_t *out,
                              const af_threads *threads) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;

@@ -4,7 +4,7 @@
 #include "af_plan.h"
 
 enum {
-    STAGING_COST = 5,      /* of transposing one vector, in vector instructions */
+    BUFFERING_COST = 5,    /* of transposing one vector, in vector instructions */
     WOVEN_ELEMENTS = 2560, /* in a slab; fewer do not repay a tile of their own */
     WOVEN_BYTES = 5120     /* of a woven row's states and line values */
 };
@@ -41,9 +41,9 @@ static void choose_direction(af_plan *plan, const af_call *call) {
     const af_nest *lines = &call->layout->lines, *axis = &call->layout->axis;
     const size_t lanes = call->kernel->lanes, inside = inside_of(lines);
     const size_t count = call->layout->count;
-    size_t cost = call->kernel->cost, staged_cost = cost;
+    size_t cost = call->kernel->cost, buffered_cost = cost;
     for (size_t t = 0; t < call->signature->inputs; t++) {
-        if (call->signature->tensors[t].loops == AF_FULL) staged_cost += STAGING_COST;
+        if (call->signature->tensors[t].loops == AF_FULL) buffered_cost += BUFFERING_COST;
     }
     const ptrdiff_t outside_step = lines->stride[lines->rank - 2][0];
     const bool axis_is_outermost = axis->stride[axis->rank - 1][0] > outside_step;
@@ -63,7 +63,7 @@ static void choose_direction(af_plan *plan, const af_call *call) {
         plan->order = AF_FLAT_INSIDE_FASTEST, plan->reason = "all the lines lie side by side";
     } else if (inside >= lanes) {
         plan->order = AF_SLABS, plan->reason = "the inside fills vectors";
-    } else if (!stores && (cost + 1) * lanes <= staged_cost * inside) {
+    } else if (!stores && (cost + 1) * lanes <= buffered_cost * inside) {
         plan->order = AF_SLABS, plan->reason = "part-filled vectors cost less than a transpose";
     } else if (count >= 4 * lanes) {
         plan->direction = AF_ROWS, plan->reason = "the inside is narrow, and the axis fills vectors";

@@ -105,7 +105,7 @@ static void store(af_worker *w, size_t first, size_t count) {
     const af_plan *plan = w->plan;
     if (!kernel->store[0] || w->call->layout->count == 0) return;
     /* A buffer holds one chunk, so with several the last pass runs again to refill it. */
-    const bool is_buffered = !kernel->kept_holder || plan->staged >> kernel->kept_holder & 1;
+    const bool is_buffered = !kernel->kept_holder || plan->buffered >> kernel->kept_holder & 1;
     const bool refills = kernel->kept_size && is_buffered && plan->chunks.count > 1;
     for (size_t chunk = first; chunk < first + count; chunk++) {
         if (refills) fold(w, &kernel->passes[kernel->pass_count - 1], chunk, 1, w->body);

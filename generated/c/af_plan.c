@@ -35,15 +35,15 @@ typedef struct {
 
 static size_t buffer_size(const af_plan *plan, const af_call *call, size_t t) {
     if (t == AF_KEPT) return call->kernel->kept_holder ? 0 : call->kernel->kept_size;
-    return plan->staged >> t & 1 ? call->signature->tensors[t].size : 0;
+    return plan->buffered >> t & 1 ? call->signature->tensors[t].size : 0;
 }
 
-static af_needs choose_staging(af_plan *plan, const af_call *call) {
+static af_needs choose_buffered(af_plan *plan, const af_call *call) {
     const af_kernel *kernel = call->kernel;
     af_needs needs = {.element = buffer_size(plan, call, AF_KEPT), .cell = kernel->line_size};
-    plan->staged = 0;
+    plan->buffered = 0;
     for (size_t t = 0; t < call->signature->count; t++) {
-        if (!suits_kernel(plan, call, t)) plan->staged |= 1u << t;
+        if (!suits_kernel(plan, call, t)) plan->buffered |= 1u << t;
         const bool has_axis = call->signature->tensors[t].loops & AF_AXIS;
         if (has_axis) needs.element += buffer_size(plan, call, t);
         else needs.cell += aligned(kernel->lanes * call->signature->tensors[t].size);
@@ -136,7 +136,7 @@ static size_t lines_for_cache(const af_plan *plan, const af_call *call) {
     const size_t line_bytes = af_most(call->layout->count, 1) * call->signature->tensors[0].size;
     const bool revisited = kernel->pass_count + (kernel->store[0] != NULL) > 1;
     const size_t in_place = revisited ? REVISITED_BYTES : STREAMED_BYTES;
-    const size_t lines = (plan->staged & 1 ? STAGED_BYTES : in_place) / line_bytes;
+    const size_t lines = (plan->buffered & 1 ? STAGED_BYTES : in_place) / line_bytes;
     if (plan->direction == AF_ROWS) return af_most(lines, inside_of(&call->layout->lines));
     const size_t across = revisited ? af_most(COLUMN_TILE_BYTES / line_bytes, 256) : 4096;
     return af_most(af_most(lines, kernel->lanes),
@@ -149,7 +149,7 @@ static size_t work(const af_plan *plan, const af_call *call) {
     const size_t lines = af_nest_size(&call->layout->lines);
     const size_t vectors = af_parts(af_times(lines, call->layout->count), kernel->lanes);
     const size_t sweeps =
-        af_times(vectors, kernel->cost + (plan->staged ? STAGING_COST : MEMORY_COST));
+        af_times(vectors, kernel->cost + (plan->buffered ? BUFFERING_COST : MEMORY_COST));
     return sweeps + (plan->direction == AF_ROWS ? lines * kernel->pass_count * ROW_COST : 0);
 }
 
@@ -191,7 +191,7 @@ static void share_work(af_plan *plan, const af_call *call, const af_needs *needs
 
 void af_make_plan(af_plan *plan, const af_call *call, size_t thread_count) {
     choose_direction(plan, call);
-    af_needs needs = choose_staging(plan, call);
+    af_needs needs = choose_buffered(plan, call);
     choose_chunks(plan, call, &needs);
     share_work(plan, call, &needs, thread_count);
 }

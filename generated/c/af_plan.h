@@ -38,7 +38,7 @@ typedef struct {
     const char *reason; /* for those two */
     bool is_woven; /* rows, in one slab to a tile, that the column kernel sweeps in place */
     af_grid tiles, chunks;
-    uint32_t staged; /* tensors whose strides do not suit the kernel, and go through a buffer */
+    uint32_t buffered; /* tensors whose strides do not suit the kernel, and go through a buffer */
     size_t run;      /* chunks merged one after another, at each leaf of the tree */
     size_t tasks;
     size_t block; /* chunks for each task if threads share the axis, else 0 */

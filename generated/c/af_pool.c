@@ -182,7 +182,7 @@ af_threads *af_pool_create(size_t thread_count) {
 
 const af_threads *af_pool_part(const af_threads *threads, size_t thread_count) {
     if (thread_count == 0) thread_count = usable_processors();
-    if (!threads || thread_count >= threads->thread_count) return threads;
+    if (!threads || threads->parallel_for != parallel_for || thread_count >= threads->thread_count) return threads;
     return &((const share *)threads->context)->owner->shares[thread_count - 1].threads;
 }
 

@@ -92,7 +92,7 @@ static void set_view(af_worker *w, size_t t) {
     af_view *view = &w->tile.views[t];
     if (has_axis(w, t) && w->tile.count == 0) {
         *view = (af_view){.data = w->body}; /* the tensor itself may be NULL */
-    } else if (w->plan->staged >> t & 1) {
+    } else if (w->plan->buffered >> t & 1) {
         *view = buffer_view(w, t);
     } else {
         *view = (af_view){address(w, t), lines->stride[lines->rank - 2][t], af_line_step(lines, t),
@@ -132,7 +132,7 @@ static void transfer(const af_worker *w, size_t t) {
 
 static void write_back(const af_worker *w, bool along_axis) {
     for (size_t t = w->call->signature->inputs; t < w->call->signature->count; t++) {
-        if (w->plan->staged >> t & 1 && has_axis(w, t) == along_axis) transfer(w, t);
+        if (w->plan->buffered >> t & 1 && has_axis(w, t) == along_axis) transfer(w, t);
     }
 }
 
@@ -171,7 +171,7 @@ static void start_tile(af_worker *w, size_t index) {
     for (size_t t = 0; t < call->signature->count; t++) {
         if (has_axis(w, t)) continue;
         set_view(w, t);
-        if (w->plan->staged >> t & 1 && t < call->signature->inputs) transfer(w, t);
+        if (w->plan->buffered >> t & 1 && t < call->signature->inputs) transfer(w, t);
     }
     if (call->kernel->start) {
         call->kernel->start(&w->tile, NULL);
@@ -201,7 +201,7 @@ static void show_chunk(af_worker *w, size_t index, uint32_t reads) {
                 kernel->kept_holder ? w->tile.views[kernel->kept_holder] : buffer_view(w, AF_KEPT);
         }
     }
-    const uint32_t missing = w->tile.count ? reads & w->plan->staged & ~w->loaded : 0;
+    const uint32_t missing = w->tile.count ? reads & w->plan->buffered & ~w->loaded : 0;
     for (size_t t = 0; missing >> t; t++) {
         if (missing >> t & 1) transfer(w, t);
     }

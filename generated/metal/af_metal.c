@@ -422,6 +422,7 @@ static const af_gpu_op max_f32_op = {
 
 static af_status max_f32_run(const af_shape *described, af_metal_limits limits,
                              af_metal_plan *plan) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
@@ -486,6 +487,7 @@ static const af_gpu_op max_f16_op = {
 
 static af_status max_f16_run(const af_shape *described, af_metal_limits limits,
                              af_metal_plan *plan) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
@@ -550,6 +552,7 @@ static const af_gpu_op max_i32_op = {
 
 static af_status max_i32_run(const af_shape *described, af_metal_limits limits,
                              af_metal_plan *plan) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no maximum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
@@ -759,6 +762,7 @@ static const af_gpu_op mean_i32_op = {
 
 static af_status mean_i32_run(const af_shape *described, af_metal_limits limits,
                               af_metal_plan *plan) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     const bool t0 = eq_i64(count, INT64_C(-1));
     const bool t1 = eq_i64(count, INT64_C(0));
@@ -835,6 +839,7 @@ static const af_gpu_op min_f32_op = {
 
 static af_status min_f32_run(const af_shape *described, af_metal_limits limits,
                              af_metal_plan *plan) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
@@ -899,6 +904,7 @@ static const af_gpu_op min_f16_op = {
 
 static af_status min_f16_run(const af_shape *described, af_metal_limits limits,
                              af_metal_plan *plan) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
@@ -963,6 +969,7 @@ static const af_gpu_op min_i32_op = {
 
 static af_status min_i32_run(const af_shape *described, af_metal_limits limits,
                              af_metal_plan *plan) {
+    if (described->status != AF_OK) return described->status;
     const int64_t count = (int64_t)described->count;
     /* an empty axis has no minimum */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;

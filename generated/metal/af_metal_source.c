@@ -554,7 +554,8 @@
     "    typename Pass::State states[S::across];\n" \
     "    if (!was_folded) stream<Pass>(work, &states[0]);\n" \
     "    AF_UNROLLED for (uint j = 0; j < S::across; j++) {\n" \
-    "        states[j] = merge_team<Pass, S>(work.c, was_folded ? gather<Pass>(work, j) : states[j], work.self, shared);\n" \
+    "        if (was_folded) states[j] = gather<Pass>(work, j);\n" \
+    "        states[j] = merge_team<Pass, S>(work.c, states[j], work.self, shared);\n" \
     "        if (launch.partials == 0 || was_folded) Pass::finish(work.c, work.lines[j], states[j]);\n" \
     "        // Totals have slots of their own, beyond the last pass's.\n" \
     "        const bool totals = launch.online == AF_TOTALLING;\n" \
@@ -591,7 +592,8 @@
     "    AF_UNROLLED for (uint k = 0; k < S::turn; k++) {\n" \
     "        const bool restarts = k == 0 || (Pass::rounds && k * S::along % 8 == 0);\n" \
     "        AF_UNROLLED for (uint j = 0; j < S::across; j++) {\n" \
-    "            if (restarts && k > 0) totals[j] = k > 1 && k * S::along > 8 ? Pass::merge(work.c, totals[j], states[j]) : states[j];\n" \
+    "            if (restarts && k > 1 && k * S::along > 8) states[j] = Pass::merge(work.c, totals[j], states[j]);\n" \
+    "            if (restarts && k > 0) totals[j] = states[j];\n" \
     "            if (restarts) states[j] = Pass::init(work.c);\n" \
     "        }\n" \
     "        visit<Pass>(work, held.packs[k], &states[0], k);\n" \
@@ -611,7 +613,7 @@
     "}\n" \
     "\n" \
     "template <typename Store, typename Op, typename S>\n" \
-    "AF_FUNCTION void store_held(thread const Work<Op, S> &work, thread Held<Op, S> &held) {\n" \
+    "AF_FUNCTION void store_held(thread Work<Op, S> &work, thread Held<Op, S> &held) {\n" \
     "    typename Store::State none[S::across];\n" \
     "    AF_UNROLLED for (uint k = 0; k < S::turn; k++) visit<Store>(work, held.packs[k], &none[0], k);\n" \
     "}\n" \

@@ -546,7 +546,8 @@ AF_FUNCTION bool fold_streamed(thread Work<Op, S> &work, Shared shared) {
     typename Pass::State states[S::across];
     if (!was_folded) stream<Pass>(work, &states[0]);
     AF_UNROLLED for (uint j = 0; j < S::across; j++) {
-        states[j] = merge_team<Pass, S>(work.c, was_folded ? gather<Pass>(work, j) : states[j], work.self, shared);
+        if (was_folded) states[j] = gather<Pass>(work, j);
+        states[j] = merge_team<Pass, S>(work.c, states[j], work.self, shared);
         if (launch.partials == 0 || was_folded) Pass::finish(work.c, work.lines[j], states[j]);
         // Totals have slots of their own, beyond the last pass's.
         const bool totals = launch.online == AF_TOTALLING;
@@ -583,7 +584,8 @@ AF_FUNCTION bool fold_held(thread Work<Op, S> &work, thread Held<Op, S> &held, S
     AF_UNROLLED for (uint k = 0; k < S::turn; k++) {
         const bool restarts = k == 0 || (Pass::rounds && k * S::along % 8 == 0);
         AF_UNROLLED for (uint j = 0; j < S::across; j++) {
-            if (restarts && k > 0) totals[j] = k > 1 && k * S::along > 8 ? Pass::merge(work.c, totals[j], states[j]) : states[j];
+            if (restarts && k > 1 && k * S::along > 8) states[j] = Pass::merge(work.c, totals[j], states[j]);
+            if (restarts && k > 0) totals[j] = states[j];
             if (restarts) states[j] = Pass::init(work.c);
         }
         visit<Pass>(work, held.packs[k], &states[0], k);
@@ -603,7 +605,7 @@ AF_FUNCTION bool fold_held(thread Work<Op, S> &work, thread Held<Op, S> &held, S
 }
 
 template <typename Store, typename Op, typename S>
-AF_FUNCTION void store_held(thread const Work<Op, S> &work, thread Held<Op, S> &held) {
+AF_FUNCTION void store_held(thread Work<Op, S> &work, thread Held<Op, S> &held) {
     typename Store::State none[S::across];
     AF_UNROLLED for (uint k = 0; k < S::turn; k++) visit<Store>(work, held.packs[k], &none[0], k);
 }

@@ -27,7 +27,7 @@ def options(
         bool, typer.Option("--cmake-dir", help="Print the value for axisfold_DIR.")
     ] = False,
 ) -> None:
-    """Generate, check and time C and Metal reduction kernels that are declared in Python."""
+    """Generate, check and time C, Metal and CUDA reduction kernels that are declared in Python."""
     if version or cmake_dir:
         print(f"axisfold {__version__}" if version else files("axisfold") / "cmake")
         raise typer.Exit
