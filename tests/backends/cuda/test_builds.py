@@ -66,7 +66,7 @@ def test_no_spills_and_wide_loads(op, tmp_path):
         assert spilled == "0", kernel
         assert int(registers) <= 64 or not re.search("held(_long|_ragged)?$", kernel), kernel
         if not kernel.endswith(("strided", "general", "padding")):
-            assert re.search(r"ld\.global\.v4\.[ub]32", bodies[kernel]), kernel
+            assert re.search(r"ld\.global\.v4\.[ubf]32", bodies[kernel]), kernel
 
 
 def test_a_vendors_fast_math_changes_no_function(tmp_path):

@@ -17,7 +17,7 @@ from axisfold.language.program import Program
 from axisfold.printing.render import render
 
 _KERNEL = re.compile(
-    r'^extern "C" __global__ void (?:__launch_bounds__\(\d+\) )?(\w+)\((.*?)\) \{', re.M | re.S
+    r'^extern "C" __global__ void (?:__launch_bounds__\([\d, ]+\) )?(\w+)\((.*?)\) \{', re.M | re.S
 )
 _PARAMETER = re.compile(r"\s*(.*?) (\*|__grid_constant__ )\w+(?:,|$)", re.S)
 
