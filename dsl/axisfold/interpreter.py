@@ -30,6 +30,7 @@ class Interpreter:
 
     def __init__(self, shape: tuple[int, int, int], arguments: Mapping[str, Any]) -> None:
         self.shape, self.arguments = shape, arguments
+        self._orders: dict[tuple[Node, ...], tuple[list[Node], Counter[Node]]] = {}
 
     @staticmethod
     def held_in(dtype: DType) -> np.dtype[Any]:
@@ -37,8 +38,11 @@ class Interpreter:
 
     def evaluate(self, roots: Sequence[Node], bound: Mapping[Node, Array] = {}) -> list[Array]:
         """The roots' values. `bound` gives the placeholders of a combine or table function."""
-        order = walk(roots, edges=_operands)
-        readers = Counter(arg for n in order for arg in _operands(n)) + Counter(roots)
+        if (key := tuple(roots)) not in self._orders:  # a fold evaluates the same ones many times
+            order = walk(roots, edges=_operands)
+            uses = Counter(arg for n in order for arg in _operands(n)) + Counter(roots)
+            self._orders[key] = order, uses
+        order, readers = self._orders[key][0], dict(self._orders[key][1])
         values: dict[Node, Any] = {}
         with np.errstate(all="ignore"):
             for n in order:

@@ -36,20 +36,17 @@ class Witness(Interpreter):
         width = np.finfo(value.dtype)
         if n.op in ("maximum", "minimum"):  # which zero wins a tie is unspecified
             return np.where(operands[0] == operands[1], operands[self._run // 2 % 2], value)
-        error: Any = 0
-        if primitive(n.op).ulps:  # equal arguments give equal results, and exp(0) is 1
-            error = (
-                np.sin(np.frexp(operands[0])[0] * 1e4 * self._run) * 2 * np.isfinite(operands[0])
-            )
-        elif primitive(n.op).rounds and n.level == Level.STATE:
-            error = self._random.uniform(-1, 1, value.shape)
-        moved = value * (
-            1 + np.nan_to_num(error).astype(np.float64) * self._ulps * float(width.eps)
-        )
-        flushes = (self._flushes and register_type(n.dtype) is F32) or (
+        moved, size = value, self._ulps * float(width.eps)
+        if size and primitive(n.op).ulps:  # equal arguments give equal results, and exp(0) is 1
+            fraction = np.where(np.isfinite(operands[0]), np.frexp(operands[0])[0], 0)
+            moved = value * (1 + np.sin(fraction * 1e4 * self._run) * 2 * size)
+        elif size and primitive(n.op).rounds and n.level == Level.STATE:
+            moved = value * (1 + self._random.uniform(-size, size, value.shape))
+        if (self._flushes and register_type(n.dtype) is F32) or (
             primitive(n.op).ulps and self._run % 4 < 2
-        )
-        return np.where(flushes & (abs(moved) < width.tiny), moved * 0, moved).astype(value.dtype)
+        ):
+            moved = np.where(abs(moved) < width.tiny, moved * 0, moved)
+        return np.asarray(moved, value.dtype)
 
     def fold(self, fold: Fold, parts: list[Array]) -> list[Array]:
         if not self._run or not fold.rounds:
