@@ -1,4 +1,4 @@
-"""Counts the Metal kernels' memory traffic in the emulator, for each case, as a Markdown table."""
+"""Counts the GPU kernels' memory traffic in the Metal emulator, as a Markdown table."""
 
 from workloads import CASES
 

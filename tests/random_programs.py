@@ -37,9 +37,10 @@ UNARY = {
     "float": [
         *(operator.neg, abs, af.exp, af.log, af.log1p, af.sqrt, af.rsqrt, af.tanh, af.floor),
         *(af.round, af.isnan, af.isinf, lambda v: v**2, lambda v: abs(v) ** 1.5),
-        lambda v: af.exp(v - af.max(v)),
+        *(af.exp2, af.expm1, af.log2, af.erf, af.erfc, af.sin, af.cos, af.sigmoid, af.trunc),
+        *(af.ceil, af.sign, lambda v: af.exp(v - af.max(v))),
     ],
-    "int": [operator.neg, abs, operator.invert, lambda v: v**3],
+    "int": [operator.neg, abs, operator.invert, af.sign, lambda v: v**3],
     "bool": [operator.invert],
 }
 

@@ -1,6 +1,6 @@
-"""Derives the coefficients of the vector exp, log and tanh, by the Remez exchange.
+"""Derives the coefficients of the functions' polynomials, by the Remez exchange.
 
-python tools/fit_polynomials.py > dsl/axisfold/backends/cpu/polynomials.json
+python tools/fit_polynomials.py > dsl/axisfold/printing/polynomials.json
 """
 
 import json
@@ -25,6 +25,7 @@ class Problem(NamedTuple):
 
 
 HALF_LN2 = mp.log(2) / 2 * mp.mpf("1.001")  # the reduced argument may overshoot by its rounding
+EIGHTH_TURN = mp.mpf("0.85")  # pi / 4, and its overshoot at an argument of 2^20
 PROBLEMS = {
     # exp(r) = 1 + r P(r)
     "exp": Problem(
@@ -41,7 +42,43 @@ PROBLEMS = {
         lambda z: (mp.tanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, lambda z: z,
         mp.mpf(0), mp.mpf("0.625") ** 2, {"f32": 5, "f64": 11},
     ),
+    # expm1(r) = r + r^2 P(r)
+    "expm1": Problem(
+        lambda r: (mp.expm1(r) - r) / r**2, lambda r: r**2 / abs(mp.expm1(r)),
+        -HALF_LN2, HALF_LN2, {"f32": 5, "f64": 11},
+    ),
+    # erf(x) = x + x P(z), with z = x^2
+    "erf": Problem(
+        lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, lambda z: mp.mpf(1),
+        mp.mpf(0), mp.mpf(1), {"f32": 7},
+    ),
+    # (1 + 2 x) exp(x^2) erfc(x) = 1 + P(q), with q = (x - 2) / (x + 2), up to where erfc underflows
+    "erfc": Problem(
+        lambda q: scaled_erfc(2 * (1 + q) / (1 - q)) - 1, lambda q: mp.mpf(1),
+        mp.mpf(-1), mp.mpf("0.67"), {"f32": 10},
+    ),
+    # sin(r) = r + r z P(z) and cos(r) = 1 + z P(z), with z = r^2
+    "sin": Problem(
+        lambda z: (mp.sinc(mp.sqrt(z)) - 1) / z, lambda z: z, mp.mpf(0), EIGHTH_TURN**2, {"f32": 3},
+    ),
+    "cos": Problem(
+        lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, lambda z: z, mp.mpf(0), EIGHTH_TURN**2, {"f32": 4},
+    ),
 }  # fmt: skip
+
+
+def scaled_erfc(x: mp.mpf) -> mp.mpf:
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
+def in_parts(value: mp.mpf, count: int, digits: int) -> list[float]:
+    """Numbers of this precision, each of which holds what those before it lack."""
+    parts: list[float] = []
+    for _ in range(count):
+        rest = value - mp.fsum(parts)
+        with mp.workprec(digits):
+            parts.append(float(+rest))
+    return parts
 
 
 def fit(problem: Problem, terms: int) -> tuple[list[float], float]:
@@ -81,10 +118,13 @@ def extrema(errors: list[mp.mpf], count: int) -> list[int]:
 def main() -> None:
     table: dict[str, dict[str, object]] = {"f32": {}, "f64": {}}
     for dtype, entry in table.items():
-        with mp.workprec(24 if dtype == "f32" else 53):
-            ln2_high = +mp.ln2
-        entry["ln2"] = [float(ln2_high), float(mp.ln2 - ln2_high)]
+        digits = 24 if dtype == "f32" else 53
+        entry["ln2"] = in_parts(mp.ln2, 2, digits)
+        if dtype == "f32":
+            entry["half_pi"] = in_parts(mp.pi / 2, 3, digits)
         for name, problem in PROBLEMS.items():
+            if dtype not in problem.terms:
+                continue
             entry[name], error = fit(problem, problem.terms[dtype])
             entry[f"{name}_error"] = float(f"{error:.2g}")
     print(json.dumps(table, indent=2))

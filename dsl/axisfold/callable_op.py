@@ -41,6 +41,7 @@ class Op:
         self._runners: dict[tuple[str, Program], Run] = {}
         self._function = function
         self._quick: dict[str, Quick] = {}
+        self._result_type = next(iter(self.programs.values())).result_type
         self.__name__ = self.__qualname__ = next(iter(self.programs.values())).name
         if function:
             update_wrapper(self, function, updated=())
@@ -75,7 +76,7 @@ class Op:
         if type(backend) is str and backend in self._quick:
             result = self._quick[backend].call(args, named, axis, keepdims, out, threads)
             if result is not None:
-                return result
+                return self._result_type._make(result) if self._result_type else result
         return self._checked_call(args, named, axis, keepdims, out, backend, threads)
 
     def _checked_call(
@@ -114,8 +115,7 @@ class Op:
         run(call)
         for output in outputs:
             output.deliver()
-        results = tuple(output.result for output in outputs)
-        return results if call.program.returns_tuple else results[0]
+        return call.program.returned([output.result for output in outputs])
 
     def use(self, backend: str, program: Program, run: Run) -> None:
         """From now on, `run` serves this backend's calls of this program."""

@@ -16,6 +16,7 @@
 #ifndef AF_LIBRARY_af_H
 #define AF_LIBRARY_af_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

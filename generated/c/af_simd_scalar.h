@@ -43,6 +43,9 @@ typedef int vbool;
     UNARY(floor, t, floor##f(a)) UNARY(round, t, rint##f(a)) UNARY(tanh, t, tanh##f(a))   \
     UNARY(exp, t, exp##f(a)) UNARY(exp_nonpositive, t, exp##f(a))                         \
     UNARY(log, t, log##f(a)) UNARY(log1p, t, log1p##f(a))                                 \
+    UNARY(expm1, t, expm1##f(a)) UNARY(exp2, t, exp2##f(a)) UNARY(log2, t, log2##f(a))    \
+    UNARY(erf, t, erf##f(a)) UNARY(erfc, t, erfc##f(a))                                   \
+    UNARY(sin, t, sin##f(a)) UNARY(cos, t, cos##f(a))                                     \
     HELPER v##t fma_##t(v##t a, v##t b, v##t c) { return a * b + c; }
 
 /* Unsigned arithmetic wraps where signed arithmetic would be undefined. */

@@ -210,6 +210,12 @@ INLINE hf64 min_fast_h64(hf64 a, hf64 b) { return blend_f64(a < b, a, b); }
 #endif
 HELPER hf64 libm_fmod_h64(hf64 a, hf64 b) { EACH_LANE(hf64, fmod(a[k], b[k])); }
 HELPER hf64 libm_pow_h64(hf64 a, hf64 b) { EACH_LANE(hf64, pow(a[k], b[k])); }
+HELPER vf32 libm_sin_f32(vf32 a) { EACH_LANE(vf32, sinf(a[k])); }
+HELPER vf32 libm_cos_f32(vf32 a) { EACH_LANE(vf32, cosf(a[k])); }
+HELPER hf64 sin_h64(hf64 a) { EACH_LANE(hf64, sin(a[k])); }
+HELPER hf64 cos_h64(hf64 a) { EACH_LANE(hf64, cos(a[k])); }
+HELPER hf64 erf_h64(hf64 a) { EACH_LANE(hf64, erf(a[k])); }
+HELPER hf64 erfc_h64(hf64 a) { EACH_LANE(hf64, erfc(a[k])); }
 
 #define BOTH_HALVES1(name) \
     INLINE vf64 name##_f64(vf64 a) { return (vf64){name##_h64(a.low), name##_h64(a.high)}; }
@@ -222,6 +228,10 @@ BOTH_HALVES2(max_fast, max_fast_h64)
 BOTH_HALVES2(min_fast, min_fast_h64)
 BOTH_HALVES2(fmod, libm_fmod_h64)
 BOTH_HALVES2(pow, libm_pow_h64)
+BOTH_HALVES1(sin)
+BOTH_HALVES1(cos)
+BOTH_HALVES1(erf)
+BOTH_HALVES1(erfc)
 #define fmod_f32 libm_fmod_f32
 
 INLINE vf64 fma_f64(vf64 a, vf64 b, vf64 c) {

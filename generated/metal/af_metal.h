@@ -14,6 +14,7 @@
 #ifndef AF_LIBRARY_af_METAL_H
 #define AF_LIBRARY_af_METAL_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

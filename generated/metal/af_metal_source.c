@@ -37,9 +37,13 @@
     "AF_FUNCTION float floor(float a) { return metal::floor(a); }\n" \
     "AF_FUNCTION float round(float a) { return metal::rint(a); }\n" \
     "AF_FUNCTION float exp(float a) { return metal::precise::exp(a); }\n" \
+    "AF_FUNCTION float exp2(float a) { return metal::precise::exp2(a); }\n" \
     "AF_FUNCTION float log(float a) { return metal::precise::log(a); }\n" \
+    "AF_FUNCTION float log2(float a) { return metal::precise::log2(a); }\n" \
     "AF_FUNCTION float sqrt(float a) { return metal::precise::sqrt(a); }\n" \
     "AF_FUNCTION float tanh(float a) { return metal::precise::tanh(a); }\n" \
+    "AF_FUNCTION float sin(float a) { return metal::precise::sin(a); }\n" \
+    "AF_FUNCTION float cos(float a) { return metal::precise::cos(a); }\n" \
     "AF_FUNCTION float pow(float a, float b) { return metal::precise::pow(a, b); }\n" \
     "AF_FUNCTION float fmod(float a, float b) { return metal::precise::fmod(a, b); }\n" \
     "\n" \
@@ -47,6 +51,62 @@
     "AF_FUNCTION uint bits_of(float value) { return as_type<uint>(value); }\n" \
     "AF_FUNCTION float from_f16(uint bits) { return float(as_type<half>(ushort(bits))); }\n" \
     "AF_FUNCTION uint to_f16(float value) { return as_type<ushort>(half(value)); }\n" \
+    "\n" \
+    "// Metal has no expm1, erf or erfc. The polynomials are minimax fits.\n" \
+    "AF_FUNCTION float two_to_the(float n) { return as_f32(uint(int(n) + 127) << 23); }\n" \
+    "AF_FUNCTION float doublings(float x) { return round(x * 1.442695f); }\n" \
+    "\n" \
+    "// exp(x + small) / 2^n - 1, for n = doublings(x).\n" \
+    "AF_FUNCTION float expm1_reduced(float x, float small, float n) {\n" \
+    "    const float r = fma(n, -0.6931472f, x) + fma(n, 1.9046542e-09f, small);\n" \
+    "    float p = 0.001388251f;\n" \
+    "    p = fma(p, r, 0.00836658f);\n" \
+    "    p = fma(p, r, 0.0416672f);\n" \
+    "    p = fma(p, r, 0.16666543f);\n" \
+    "    p = fma(p, r, 0.49999997f);\n" \
+    "    return fma(p * r, r, r);\n" \
+    "}\n" \
+    "\n" \
+    "AF_FUNCTION float expm1(float x) {\n" \
+    "    if (x == 0.0f) return x;\n" \
+    "    if (!(abs(x) < 20.0f)) return exp(x) - 1.0f;\n" \
+    "    const float n = doublings(x), power = two_to_the(n);\n" \
+    "    return fma(power, expm1_reduced(x, 0.0f, n), power - 1.0f);\n" \
+    "}\n" \
+    "\n" \
+    "// erfc(x) = exp(-x^2) (1 + P(q)) / (1 + 2 x). What rounding takes from x^2 goes to exp as well.\n" \
+    "AF_FUNCTION float erfc(float x) {\n" \
+    "    const float size = abs(x), q = (size - 2.0f) / (size + 2.0f);\n" \
+    "    if (x == 0.0f) return 1.0f;\n" \
+    "    if (!(size < 9.25f)) return x < 0.0f ? 2.0f : x > 0.0f ? 0.0f : x;\n" \
+    "    float p = -0.00040061004f;\n" \
+    "    p = fma(p, q, -0.0012303711f);\n" \
+    "    p = fma(p, q, 0.0013132503f);\n" \
+    "    p = fma(p, q, 0.008632197f);\n" \
+    "    p = fma(p, q, -0.008059605f);\n" \
+    "    p = fma(p, q, -0.0542045f);\n" \
+    "    p = fma(p, q, 0.16405527f);\n" \
+    "    p = fma(p, q, -0.16603139f);\n" \
+    "    p = fma(p, q, -0.092763975f);\n" \
+    "    p = fma(p, q, 0.2769784f);\n" \
+    "    const float scaled = (1.0f + p) / fma(size, 2.0f, 1.0f), exponent = mul(-size, size);\n" \
+    "    const float n = doublings(exponent), reduced = expm1_reduced(exponent, -fma(size, size, exponent), n);\n" \
+    "    const float tail = mul(fma(scaled, reduced, scaled), two_to_the(n));\n" \
+    "    return x < 0.0f ? 2.0f - tail : tail;\n" \
+    "}\n" \
+    "\n" \
+    "AF_FUNCTION float erf(float x) {\n" \
+    "    if (!(abs(x) < 1.0f)) return metal::copysign(1.0f - erfc(abs(x)), x);\n" \
+    "    const float z = x * x;\n" \
+    "    float p = 7.889124e-05f;\n" \
+    "    p = fma(p, z, -0.0008020843f);\n" \
+    "    p = fma(p, z, 0.0051895357f);\n" \
+    "    p = fma(p, z, -0.026854444f);\n" \
+    "    p = fma(p, z, 0.112836f);\n" \
+    "    p = fma(p, z, -0.37612626f);\n" \
+    "    p = fma(p, z, 0.12837917f);\n" \
+    "    return fma(x, p, x);\n" \
+    "}\n" \
     "\n" \
     "enum : uint { narrowest_simd = 4, widest_simd = 128 };\n" \
     "AF_FUNCTION uint shuffle_xor(uint value, uint mask) { return metal::simd_shuffle_xor(value, ushort(mask)); }\n" \

@@ -29,9 +29,13 @@ AF_FUNCTION float abs(float a) { return metal::fabs(a); }
 AF_FUNCTION float floor(float a) { return metal::floor(a); }
 AF_FUNCTION float round(float a) { return metal::rint(a); }
 AF_FUNCTION float exp(float a) { return metal::precise::exp(a); }
+AF_FUNCTION float exp2(float a) { return metal::precise::exp2(a); }
 AF_FUNCTION float log(float a) { return metal::precise::log(a); }
+AF_FUNCTION float log2(float a) { return metal::precise::log2(a); }
 AF_FUNCTION float sqrt(float a) { return metal::precise::sqrt(a); }
 AF_FUNCTION float tanh(float a) { return metal::precise::tanh(a); }
+AF_FUNCTION float sin(float a) { return metal::precise::sin(a); }
+AF_FUNCTION float cos(float a) { return metal::precise::cos(a); }
 AF_FUNCTION float pow(float a, float b) { return metal::precise::pow(a, b); }
 AF_FUNCTION float fmod(float a, float b) { return metal::precise::fmod(a, b); }
 
@@ -39,6 +43,62 @@ AF_FUNCTION float as_f32(uint bits) { return as_type<float>(bits); }
 AF_FUNCTION uint bits_of(float value) { return as_type<uint>(value); }
 AF_FUNCTION float from_f16(uint bits) { return float(as_type<half>(ushort(bits))); }
 AF_FUNCTION uint to_f16(float value) { return as_type<ushort>(half(value)); }
+
+// Metal has no expm1, erf or erfc. The polynomials are minimax fits.
+AF_FUNCTION float two_to_the(float n) { return as_f32(uint(int(n) + 127) << 23); }
+AF_FUNCTION float doublings(float x) { return round(x * 1.442695f); }
+
+// exp(x + small) / 2^n - 1, for n = doublings(x).
+AF_FUNCTION float expm1_reduced(float x, float small, float n) {
+    const float r = fma(n, -0.6931472f, x) + fma(n, 1.9046542e-09f, small);
+    float p = 0.001388251f;
+    p = fma(p, r, 0.00836658f);
+    p = fma(p, r, 0.0416672f);
+    p = fma(p, r, 0.16666543f);
+    p = fma(p, r, 0.49999997f);
+    return fma(p * r, r, r);
+}
+
+AF_FUNCTION float expm1(float x) {
+    if (x == 0.0f) return x;
+    if (!(abs(x) < 20.0f)) return exp(x) - 1.0f;
+    const float n = doublings(x), power = two_to_the(n);
+    return fma(power, expm1_reduced(x, 0.0f, n), power - 1.0f);
+}
+
+// erfc(x) = exp(-x^2) (1 + P(q)) / (1 + 2 x). What rounding takes from x^2 goes to exp as well.
+AF_FUNCTION float erfc(float x) {
+    const float size = abs(x), q = (size - 2.0f) / (size + 2.0f);
+    if (x == 0.0f) return 1.0f;
+    if (!(size < 9.25f)) return x < 0.0f ? 2.0f : x > 0.0f ? 0.0f : x;
+    float p = -0.00040061004f;
+    p = fma(p, q, -0.0012303711f);
+    p = fma(p, q, 0.0013132503f);
+    p = fma(p, q, 0.008632197f);
+    p = fma(p, q, -0.008059605f);
+    p = fma(p, q, -0.0542045f);
+    p = fma(p, q, 0.16405527f);
+    p = fma(p, q, -0.16603139f);
+    p = fma(p, q, -0.092763975f);
+    p = fma(p, q, 0.2769784f);
+    const float scaled = (1.0f + p) / fma(size, 2.0f, 1.0f), exponent = mul(-size, size);
+    const float n = doublings(exponent), reduced = expm1_reduced(exponent, -fma(size, size, exponent), n);
+    const float tail = mul(fma(scaled, reduced, scaled), two_to_the(n));
+    return x < 0.0f ? 2.0f - tail : tail;
+}
+
+AF_FUNCTION float erf(float x) {
+    if (!(abs(x) < 1.0f)) return metal::copysign(1.0f - erfc(abs(x)), x);
+    const float z = x * x;
+    float p = 7.889124e-05f;
+    p = fma(p, z, -0.0008020843f);
+    p = fma(p, z, 0.0051895357f);
+    p = fma(p, z, -0.026854444f);
+    p = fma(p, z, 0.112836f);
+    p = fma(p, z, -0.37612626f);
+    p = fma(p, z, 0.12837917f);
+    return fma(x, p, x);
+}
 
 enum : uint { narrowest_simd = 4, widest_simd = 128 };
 AF_FUNCTION uint shuffle_xor(uint value, uint mask) { return metal::simd_shuffle_xor(value, ushort(mask)); }

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from typing import Annotated
+import pickle
+from typing import Annotated, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -171,3 +172,52 @@ def test_postponed_annotations_see_local_names():
         return af.sum(x * weights)
 
     assert dot([[1.0, 2.0]], [3, 4], backend="numpy") == 11
+
+
+def test_signs_roundings_and_limits(backend):
+    @af.op(["f32", "i32", "u8"])
+    def pieces(x):
+        return af.abs(x), af.sign(x), af.ceil(x), af.trunc(x), af.clip(x, 1, 3), af.clip(x, high=2)
+
+    floats = np.float32([-2.5, -0.5, 0, 0.5, 2.5, 7, np.inf, np.nan])
+    for x in (floats, np.int32([-7, 0, 2, 9]), np.uint8([0, 2, 255])):
+        wanted = abs(x), np.sign(x), np.ceil(x), np.trunc(x), np.clip(x, 1, 3), np.minimum(x, 2)
+        for got, want in zip(pieces(x, backend=backend), wanted, strict=True):
+            assert got.dtype == x.dtype
+            np.testing.assert_array_equal(got, want)
+
+
+def test_activations_in_their_tails(backend):
+    x = np.float32([-np.inf, -12, 0, 30, np.inf])
+    for op, tail in ((af.ops.gelu, -2.13178e-32), (af.ops.silu, -7.37301e-5)):
+        np.testing.assert_allclose(op(x, backend=backend), [0, tail, 0, 30, np.inf], rtol=1e-5)
+
+
+def test_a_bool_scalar(backend):
+    @af.op()
+    def shifted(x, by_max: bool, negate=False):
+        y = x - af.where(by_max, af.max(x), af.min(x))
+        return af.where(negate, -y, y)
+
+    x = np.float32([1, 4])
+    for _ in range(2):
+        assert shifted(x, True, backend=backend).tolist() == [-3, 0]
+        assert shifted(x, np.False_, negate=True, backend=backend).tolist() == [0, -3]
+        with pytest.raises(af.ArgumentError, match="`by_max` must be True or False"):
+            shifted(x, 2, backend=backend)
+
+
+class Span(NamedTuple):
+    low: af.Tensor
+    x: af.Tensor  # an argument's name too
+
+
+def test_a_named_tuple_names_the_outputs(backend):
+    @af.op()
+    def span(x):
+        return Span(af.min(x), af.max(x))
+
+    for _ in range(2):
+        got = span(np.float32([3, 1, 4]), backend=backend)
+        assert (type(got), got.low, got.x) == (Span, 1, 4)
+    assert pickle.loads(pickle.dumps(span))(np.float32([2, 5]), backend="numpy").x == 5

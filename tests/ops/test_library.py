@@ -35,6 +35,9 @@ def cross_entropy(x, label, axis):
 
 # The other ops have a namesake in NumPy or SciPy.
 FORMULAS = {
+    "add_rms_norm": lambda x, r, g, axis: (FORMULAS["rms_norm"](x + r, g, axis), x + r),
+    "gelu": lambda x, axis: x * special.ndtr(x),
+    "silu": lambda x, axis: x * special.expit(x),
     "cross_entropy": cross_entropy,
     "l1_norm": lambda x, axis: np.linalg.norm(x, 1, axis),
     "l2_norm": lambda x, axis: np.linalg.norm(x, 2, axis),

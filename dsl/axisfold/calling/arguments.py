@@ -13,7 +13,7 @@ from axisfold.calling.geometry import Geometry
 from axisfold.calling.packed import Packed, pack
 from axisfold.errors import ArgumentError
 from axisfold.language.composition import forms_of, weights_of
-from axisfold.language.dtypes import DType, find_dtype
+from axisfold.language.dtypes import BOOL, DType, find_dtype
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
 
@@ -118,6 +118,10 @@ def scalar(value: Any, spec: ScalarSpec) -> float:
     """The value, rounded to the scalar's C type."""
     if isinstance(value, np.ndarray | np.generic) and not value.ndim:
         value = value.item()
+    if spec.dtype is BOOL:
+        if not isinstance(value, bool):
+            raise ArgumentError(f"`{spec.name}` must be True or False, not {value!r}")
+        return value
     wanted = "a number" if spec.dtype.is_float else "an integer"
     if not isinstance(value, numbers.Real if spec.dtype.is_float else numbers.Integral):
         raise ArgumentError(f"`{spec.name}` must be {wanted}, not {value!r}")

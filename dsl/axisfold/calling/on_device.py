@@ -83,4 +83,4 @@ def call_on_device(
     for at, target in enumerate(targets):
         if target is not None:
             target[...], results[at] = results[at], target
-    return tuple(results) if call.program.returns_tuple else results[0]
+    return call.program.returned(results)

@@ -49,8 +49,11 @@ def scalar_values(assignments: Sequence[str] | None, declared: set[str]) -> dict
         name, _, text = assignment.partition("=")
         if name not in declared:
             raise ArgumentError(f"--scalar {assignment}: no chosen op has a scalar named {name}")
+        if text.lower() in ("true", "false"):
+            values[name] = text.lower() == "true"
+            continue
         try:
             values[name] = int(text) if text.lstrip("+-").isdigit() else float(text)
         except ValueError:
-            raise ArgumentError(f"--scalar {assignment}: write NAME=NUMBER") from None
+            raise ArgumentError(f"--scalar {assignment}: write NAME=NUMBER, or NAME=true") from None
     return values

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from axisfold.language.context import current_trace
@@ -16,7 +17,7 @@ from axisfold.language.trace import argument_node
 _wider_forms: WeakKeyDictionary[Program, dict[int, Program]] = WeakKeyDictionary()
 
 
-def inlined(program: Program, arguments: Sequence[object]) -> Tensor | tuple[Tensor, ...]:
+def inlined(program: Program, arguments: Sequence[object]) -> Any:
     """The program's results, in the trace in progress."""
     given: dict[Node, Node] = {}
     for spec, argument in zip(program.arguments, arguments, strict=True):
@@ -30,8 +31,7 @@ def inlined(program: Program, arguments: Sequence[object]) -> Tensor | tuple[Ten
     placed = program.with_roots(substitute(program.roots, given))
     requirements: dict[Node, Requirement] = current_trace().requirements
     requirements.update(zip(placed.conditions, program.requirements, strict=True))
-    results: tuple[Tensor, ...] = tuple(map(Tensor, placed.results))
-    return results if program.returns_tuple else results[0]
+    return program.returned(list(map(Tensor, placed.results)))
 
 
 def weights_of(program: Program) -> list[TensorSpec]:

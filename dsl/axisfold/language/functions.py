@@ -1,5 +1,6 @@
 """The elementwise functions, constants and positions of the language."""
 
+import builtins
 import math
 
 from axisfold.language import comparisons, operations, promotion
@@ -90,6 +91,80 @@ def rsqrt(value: Operand) -> Tensor:
 def tanh(value: Operand) -> Tensor:
     """The hyperbolic tangent."""
     return _real("tanh", value)
+
+
+def exp2(value: Operand) -> Tensor:
+    """2 to the power of the value."""
+    return _real("exp2", value)
+
+
+def expm1(value: Operand) -> Tensor:
+    """exp(value) - 1, accurate near zero."""
+    return _real("expm1", value)
+
+
+def log2(value: Operand) -> Tensor:
+    """The logarithm to base 2."""
+    return _real("log2", value)
+
+
+def erf(value: Operand) -> Tensor:
+    """The error function."""
+    return _real("erf", value)
+
+
+def erfc(value: Operand) -> Tensor:
+    """1 - erf(value), accurate where that is tiny."""
+    return _real("erfc", value)
+
+
+def sin(value: Operand) -> Tensor:
+    """The sine, of radians."""
+    return _real("sin", value)
+
+
+def cos(value: Operand) -> Tensor:
+    """The cosine, of radians."""
+    return _real("cos", value)
+
+
+def sigmoid(value: Operand) -> Tensor:
+    """1 / (1 + exp(-value)), accurate in both tails."""
+    traced = Tensor(operations.floats("af.sigmoid", as_node(value))[0])
+    small = exp(-abs(traced))
+    return where(traced < 0, small, 1) / (1 + small)
+
+
+def abs(value: Operand) -> Tensor:
+    """The magnitude, as Python's own abs gives it."""
+    return builtins.abs(Tensor(as_node(value)))
+
+
+def sign(value: Operand) -> Tensor:
+    """-1, 0 or 1, keeping the dtype. A zero or a NaN stays as it is."""
+    traced: Tensor = Tensor(as_node(value))
+    below = traced if traced.dtype.lowest == 0 else where(traced < 0, -1, traced)
+    return where(traced > 0, 1, below)
+
+
+def clip(value: Operand, low: "Operand | None" = None, high: "Operand | None" = None) -> Tensor:
+    """The value, kept between the limits given. `high` wins if they cross, and NaN is passed on."""
+    raised = Tensor(as_node(value)) if low is None else maximum(value, low)
+    return raised if high is None else minimum(raised, high)
+
+
+def ceil(value: Operand) -> Tensor:
+    """Rounds up, keeping the dtype."""
+    traced: Tensor = Tensor(as_node(value))
+    return -floor(-traced) if traced.dtype.is_float else floor(traced)
+
+
+def trunc(value: Operand) -> Tensor:
+    """Rounds toward zero, keeping the dtype."""
+    traced: Tensor = Tensor(as_node(value))
+    return (
+        where(traced < 0, ceil(traced), floor(traced)) if traced.dtype.is_float else floor(traced)
+    )
 
 
 def floor(value: Operand) -> Tensor:

@@ -19,7 +19,7 @@ def _numbers(symbol: str, *values: Node) -> list[Node]:
     return operands
 
 
-def _floats(symbol: str, *values: Node) -> list[Node]:
+def floats(symbol: str, *values: Node) -> list[Node]:
     operands = [adopt(operand, WEAK_FLOAT) for operand in unify_numbers(*values)]
     if not operands[0].dtype.is_float:
         advice = "write // to floor, or " if symbol == "/" else ""
@@ -39,7 +39,7 @@ def arithmetic(op: str, symbol: str, *values: Node) -> Node:
 
 
 def real_function(op: str, symbol: str, *values: Node) -> Node:
-    return _same_type(op, _floats(symbol, *values))
+    return _same_type(op, floats(symbol, *values))
 
 
 def bitwise(op: str, symbol: str, *values: Node) -> Node:

@@ -1,5 +1,6 @@
 """Every elementwise operation that a graph can hold, and all that is known about each."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -18,6 +19,7 @@ class Primitive(NamedTuple):
     wraps: bool = False  # on integers
     compares: bool = False
     monotonic: bool = True  # in each operand, on either side of zero
+    oscillates: bool = False  # between -1 and 1, with a second derivative no larger
 
 
 def _shift_left(value: Array, count: Array) -> Array:
@@ -74,6 +76,13 @@ PRIMITIVES = {
     "exp": Primitive(np.exp, cost=14, ulps=4),
     "log": Primitive(np.log, cost=24, ulps=4),
     "log1p": Primitive(np.log1p, cost=32, ulps=5),
+    "exp2": Primitive(np.exp2, cost=16, ulps=4),
+    "expm1": Primitive(np.expm1, cost=22, ulps=4),
+    "log2": Primitive(np.log2, cost=24, ulps=4),
+    "erf": Primitive(np.vectorize(math.erf, [float]), cost=56, ulps=4),
+    "erfc": Primitive(np.vectorize(math.erfc, [float]), cost=44, ulps=5),
+    "sin": Primitive(np.sin, cost=26, ulps=4, oscillates=True),
+    "cos": Primitive(np.cos, cost=26, ulps=4, oscillates=True),
     "tanh": Primitive(np.tanh, cost=32, ulps=5),
     "pow": Primitive(np.float_power, cost=120, ulps=16),
     "lookup": Primitive(np.take, cost=16, monotonic=False),

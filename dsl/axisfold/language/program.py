@@ -1,6 +1,7 @@
 """What tracing produces: one op at one dtype."""
 
 import hashlib
+from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
@@ -36,7 +37,7 @@ class TensorSpec(NamedTuple):
 
 
 class ScalarSpec(NamedTuple):
-    """A run-time scalar. `dtype` is its C type: f32, f64 or i64."""
+    """A run-time scalar. `dtype` is its C type: f32, f64, i64 or bool."""
 
     name: str
     dtype: DType
@@ -60,6 +61,8 @@ class Program:
     unroll: int | None
     packed: bool
     names: Mapping[Node, str]  # for readers; they are no part of the fingerprint or a pickle
+    result_names: tuple[str, ...]  # if it returns a NamedTuple
+    result_type: Any  # its class, which a pickle leaves behind
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -97,6 +100,12 @@ class Program:
         """Equal for programs that generate the same code."""
         return hashlib.sha256(repr(self.__reduce__()[1]).encode()).hexdigest()
 
+    def returned(self, results: Sequence[Any]) -> Any:
+        """One value for each output, held as the op's function returned its own."""
+        if self.result_type:
+            return self.result_type._make(results)
+        return tuple(results) if self.returns_tuple else results[0]
+
     def with_roots(self, roots: Sequence[Node]) -> "Program":
         split = len(self.results)
         return replace(self, results=tuple(roots[:split]), conditions=tuple(roots[split:]))
@@ -104,8 +113,11 @@ class Program:
     def __reduce__(self) -> tuple[Any, ...]:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         fields |= {"results": (None,) * len(self.results), "conditions": (), "names": {}}
+        fields["result_type"] = None
         return _restore, (fields, *flatten(self.roots))
 
 
 def _restore(fields: dict[str, Any], rows: list[FlatNode], roots: list[int]) -> Program:
+    if fields["result_names"]:
+        fields["result_type"] = namedtuple("Results", fields["result_names"], rename=True)
     return Program(**fields).with_roots(unflatten(rows, roots))

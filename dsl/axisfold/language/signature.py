@@ -5,12 +5,13 @@ import numbers
 from collections.abc import Callable
 from typing import Annotated, Any, get_args, get_origin
 
-from axisfold.language.dtypes import DTYPES, F32, F64, I64, DType, find_dtype
+from axisfold.language.dtypes import BOOL, DTYPES, F32, F64, I64, DType, find_dtype
 from axisfold.language.location import Location, user_frame
 from axisfold.language.program import Loops, ScalarSpec, TensorSpec
 from axisfold.language.tensor import Axis, Inside, Outside, Tensor
 
 CALL_OPTIONS = ("axis", "keepdims", "out", "backend", "threads")
+_SCALARS = {float: (numbers.Real, F32), int: (numbers.Integral, I64), bool: (bool, BOOL)}
 _LOOPS = {Outside: Loops.OUTSIDE, Axis: Loops.AXIS, Inside: Loops.INSIDE}
 
 
@@ -52,16 +53,15 @@ def _argument(parameter: inspect.Parameter, dtype: DType, at: Location) -> Tenso
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise at.error(f"an op cannot take *{name}; name each argument")
     if annotation is parameter.empty:
-        annotation = type(default) if type(default) in (float, int) else Tensor
-    if annotation in (float, int):
-        if not isinstance(
-            default, (numbers.Integral if annotation is int else numbers.Real) | None
-        ):
+        annotation = type(default) if type(default) in _SCALARS else Tensor
+    if annotation in (float, int, bool):
+        accepted, scalar_type = _SCALARS[annotation]
+        if not isinstance(default, accepted | None):
             raise at.error(f"the default of `{name}` must be of type {annotation.__name__}")
-        scalar_type = I64 if annotation is int else F64 if dtype is F64 else F32
+        scalar_type = F64 if annotation is float and dtype is F64 else scalar_type
         return ScalarSpec(name, scalar_type, None if default is None else annotation(default))
     if parameter.default is not parameter.empty:
-        raise at.error(f"only a `float` or `int` argument can have a default, and `{name}` is not")
+        raise at.error(f"only a `float`, `int` or `bool` can have a default, and `{name}` is not")
     return _tensor(name, annotation, dtype, at)
 
 
@@ -79,7 +79,7 @@ def _tensor(name: str, annotation: Any, dtype: DType, at: Location) -> TensorSpe
     named = get_args(annotation)
     if get_origin(annotation) is not Tensor or not all(loop in _LOOPS for loop in named):
         raise at.error(
-            f"annotate `{name}` as float, int, af.Tensor, or af.Tensor[...] of "
+            f"annotate `{name}` as float, int, bool, af.Tensor, or af.Tensor[...] of "
             "af.Outside, af.Axis and af.Inside"
         )
     return TensorSpec(name, dtype, Loops(sum({_LOOPS[loop].value for loop in named})))

@@ -6,7 +6,7 @@ from typing import Any
 
 from axisfold.language import functions, limits
 from axisfold.language.context import Trace, active_trace
-from axisfold.language.dtypes import WEAK_FLOAT, WEAK_INT, DType, register_type
+from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT, DType, register_type
 from axisfold.language.graph import Fold, Level, Node, node, walk
 from axisfold.language.location import Location, blaming_misused_functions
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
@@ -45,6 +45,8 @@ def trace(
         unroll=unroll,
         packed=packed,
         names=_variable_names(recording, results),
+        result_names=getattr(returned, "_fields", ()),
+        result_type=type(returned) if hasattr(returned, "_fields") else None,
     )
     _check_graph(program, at)
     return program, recording.custom_folds
@@ -70,8 +72,8 @@ def _variable_names(recording: Trace, results: tuple[Node, ...]) -> dict[Node, s
 
 def argument_node(spec: TensorSpec | ScalarSpec) -> Node:
     if isinstance(spec, ScalarSpec):
-        weak = WEAK_FLOAT if spec.dtype.is_float else WEAK_INT
-        return node("scalar", weak, attr=spec.name, level=Level.UNIFORM)
+        dtype = WEAK_FLOAT if spec.dtype.is_float else WEAK_INT if spec.dtype.is_integer else BOOL
+        return node("scalar", dtype, attr=spec.name, level=Level.UNIFORM)
     return node(
         "input", spec.dtype, attr=spec, level=Level.ELEMENT if spec.has_axis else Level.LINE
     )

@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 _MODULES = {
-    "elementwise": "spatial_product",
-    "normalization": "layer_norm rms_norm",
+    "elementwise": "gelu silu spatial_product",
+    "normalization": "add_rms_norm layer_norm rms_norm",
     "positions": "argmax argmin",
     "reductions": "all any max mean min prod sum",
     "softmaxes": "cross_entropy log_softmax logsumexp masked_softmax softmax softmax_qu8",

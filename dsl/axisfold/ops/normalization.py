@@ -1,5 +1,7 @@
 """Lines rescaled by their own statistics."""
 
+from typing import NamedTuple
+
 import axisfold as af
 from axisfold.ops.dtype_sets import FLOATS
 from axisfold.ops.statistics import centered
@@ -18,3 +20,17 @@ def layer_norm(
 def rms_norm(x: af.Tensor, gamma: af.Tensor[af.Axis], eps: float = 1e-5) -> af.Tensor:
     """Each line over its root mean square, times gamma."""
     return x * af.rsqrt(af.mean(x * x) + eps) * gamma
+
+
+class NormedAndSum(NamedTuple):
+    normed: af.Tensor
+    sum: af.Tensor
+
+
+@af.op(dtypes=FLOATS)
+def add_rms_norm(
+    x: af.Tensor, residual: af.Tensor, gamma: af.Tensor[af.Axis], eps: float = 1e-5
+) -> NormedAndSum:
+    """The rms_norm of x + residual, and that sum."""
+    total = x + residual
+    return NormedAndSum(rms_norm(total, gamma, eps), total)

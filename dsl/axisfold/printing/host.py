@@ -50,6 +50,7 @@ class Entry(NamedTuple):
     shape: list[str]
 
 
+_SCALAR_KINDS = {"float": "r", "int": "w", "bool": "b"}  # as in af_form
 _THREE_LOOPS = ["size_t outside", "size_t axis", "size_t inside"]
 _EXTENTS = ["const size_t *shape", "size_t rank"]
 PLAIN = Entry("", "three_loops", _THREE_LOOPS)
@@ -113,13 +114,20 @@ class Host:
         self.returns_tuple = program.returns_tuple
         self.weights = sum(1 << program.inputs.index(spec) for spec in weights_of(program))
         self.kinds = "".join(
-            "t" if isinstance(spec, TensorSpec) else "r" if spec.dtype.is_float else "w"
+            "t" if isinstance(spec, TensorSpec) else _SCALAR_KINDS[spec.dtype.kind]
             for spec in program.arguments
         )
-        names = unique_names(argument.name for argument in program.arguments)
+        given = [spec.name for spec in program.arguments]
+        # An output may share an argument's name; no identifier has a space.
+        own = [f"{name} out" if name in given else name for name in program.result_names]
+        names = unique_names([*given, *own])
+        results = [names[name] for name in own] or [spec.name for spec in program.outputs]
         self.arguments = [
             Argument(names[spec.name], _c_type(spec, "const "), spec) for spec in program.arguments
-        ] + [Argument(spec.name, _c_type(spec, ""), spec) for spec in program.outputs]
+        ] + [
+            Argument(name, _c_type(spec, ""), spec)
+            for name, spec in zip(results, program.outputs, strict=True)
+        ]
         self.scalars = [a for a in self.arguments if isinstance(a.spec, ScalarSpec)]
         self.tensors = [a for a in self.arguments if isinstance(a.spec, TensorSpec)]
 
@@ -187,5 +195,6 @@ class Host:
 
 
 def _c_type(spec: TensorSpec | ScalarSpec, qualifier: str) -> str:
-    stored = C_STORAGE[spec.dtype.name]
-    return stored if isinstance(spec, ScalarSpec) else f"{qualifier}{stored} *"
+    if isinstance(spec, ScalarSpec):
+        return HOST_C.types[spec.dtype.name]
+    return f"{qualifier}{C_STORAGE[spec.dtype.name]} *"

@@ -89,6 +89,9 @@ class Bounder(Interpreter):
             result = ranges.mapped(plain, *probes)
         if all(len(each) == 1 for each in probes):
             return result
+        if primitive(n.op).oscillates:  # it strays only so far from the line between the ends
+            span = operands[0]["high"].astype(np.float64) - operands[0]["low"]
+            return ranges.widened(result, 0, np.fmin(span * span / 8, 2))
         is_certain = np.all(np.broadcast_arrays(*map(ranges.is_certain, operands)), axis=0)
         return np.where(is_certain | _is_monotonic(n, operands), result, ranges.anything(result))
 

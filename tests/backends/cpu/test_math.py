@@ -1,54 +1,80 @@
 """The vector functions, beside the C library's in extended precision."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import special
 
 import axisfold as af
 from axisfold.backends.cpu.jit import runnable_targets
 
-FORMULAS = [
-    np.exp,
-    lambda x: np.exp(-abs(x)),
-    np.log,
-    np.log1p,
-    np.tanh,
-    np.sqrt,
-    lambda x: 1 / np.sqrt(x),
-    lambda x: abs(x) ** 2.5,
-]
+EXACT = {  # each function, and its formula
+    af.exp: np.exp,
+    (lambda x: af.exp(-abs(x))): lambda x: np.exp(-abs(x)),
+    af.rsqrt: lambda x: 1 / np.sqrt(x),
+    (lambda x: abs(x) ** 2.5): lambda x: abs(x) ** 2.5,
+    af.sigmoid: special.expit,
+    **{getattr(af, f): np.vectorize(getattr(math, f), [float]) for f in ("erf", "erfc")},
+    **{
+        getattr(af, name): getattr(np, name)
+        for name in [
+            "exp2",
+            "expm1",
+            "log",
+            "log2",
+            "log1p",
+            "tanh",
+            "sqrt",
+            "sin",
+            "cos",
+            "ceil",
+            "trunc",
+        ]
+    },
+}
 
 
 def functions(x):
-    plain = [af.log(x), af.log1p(x), af.tanh(x), af.sqrt(x), af.rsqrt(x), abs(x) ** 2.5]
-    return af.exp(x), af.exp(-abs(x)), *plain
+    return [function(x) for function in EXACT]
 
 
 def inputs(dtype):
     random, width = np.random.default_rng(0), np.finfo(dtype)
     any_bits = random.integers(256, size=400_000, dtype="u1").view(dtype)
     limit = np.log(width.max)
-    spans = [(-1, 1), (0.5, 2), (-20, 20), (-limit - 20, limit + 1), (limit - 0.1, limit + 0.1)]
-    special = [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, width.max, width.smallest_subnormal]
+    spans = [(-(2**20), 2**20), (-10, 10), (-130, 130)]
+    spans += [(-1, 1), (0.5, 2), (-20, 20), (-limit - 20, limit + 1), (limit - 0.1, limit + 0.1)]
+    edges = [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, width.max, width.smallest_subnormal]
     spread = [random.uniform(*span, 30_000) for span in spans]
-    return np.concatenate([any_bits, np.concatenate([*spread, special]).astype(dtype)])
+    return np.concatenate([any_bits, np.concatenate([*spread, edges]).astype(dtype)])
 
 
-@pytest.mark.parametrize("target", ["avx512", "avx2", "neon", "generic", "scalar"])
 @np.errstate(all="ignore")
-def test_within_4_ulp_with_ieee_special_values(target, monkeypatch):
-    if target not in runnable_targets():
-        pytest.skip(f"this processor has no {target}")
-    op = af.op(["f32", "f64"])(functions)
-    monkeypatch.setenv("AXISFOLD_TARGET", target)
-    for dtype in (np.float32, np.float64):
+def check(dtypes, backend="c"):
+    op = af.op(dtypes)(functions)
+    for dtype in dtypes:
         x = inputs(dtype)
-        for got, formula in zip(op(x), FORMULAS, strict=True):
+        for got, (function, formula) in zip(op(x, backend=backend), EXACT.items(), strict=True):
             exact = formula(x.astype(np.longdouble))
             want = exact.astype(dtype)
-            special = ~np.isfinite(want) | (exact == 0)
-            assert_array_equal(got[special], want[special])
+            is_special = ~np.isfinite(want) | (exact == 0)
+            assert_array_equal(got[is_special], want[is_special])
             assert_array_equal(np.signbit(got[exact == 0]), np.signbit(want[exact == 0]))
             flushed = (got == 0) & (abs(want) < np.finfo(dtype).tiny)
             ulps = abs(got - exact) / np.spacing(abs(want))
-            assert ulps[~special & ~flushed].max() <= 4
+            assert ulps[~is_special & ~flushed].max() <= 4, function
+
+
+@pytest.mark.parametrize("target", ["avx512", "avx2", "neon", "generic", "scalar"])
+def test_within_4_ulp_with_ieee_special_values(target, monkeypatch):
+    if target not in runnable_targets():
+        pytest.skip(f"this processor has no {target}")
+    monkeypatch.setenv("AXISFOLD_TARGET", target)
+    check([np.float32, np.float64])
+
+
+@pytest.mark.parametrize("backend", ["metal-emulator", "cuda-emulator"])
+def test_the_gpus_have_them_too(backend):
+    check([np.float32], backend)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from axisfold.backends import Files, Language
-from axisfold.backends.cpu.float_formats import float_formats
 from axisfold.backends.cpu.kernel import CKernel
 from axisfold.backends.cpu.targets import DEFAULT_TARGETS, Target, find_targets
 from axisfold.backends.cpu.tuning import tune
@@ -61,7 +60,7 @@ def driver_files(name: str, targets: Sequence[Target], sources: Iterable[str]) -
 
 @cache
 def kernel_headers(name: str, targets: tuple[Target, ...]) -> Files:
-    context = {"name": name, "targets": targets, "float_formats": float_formats()}
+    context = {"name": name, "targets": targets}
     files = host_headers(name, name, f"{name}.h")
     for file in ("kernel.h", "plan.h"):
         files[f"{name}_{file}"] = render(f"cpu/driver/{file}.j2", **context)

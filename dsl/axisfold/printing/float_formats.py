@@ -34,7 +34,7 @@ class FloatFormat(NamedTuple):
 
 
 def float_formats() -> list[FloatFormat]:
-    fits = json.loads((files("axisfold.backends.cpu") / "polynomials.json").read_bytes())
+    fits = json.loads((files("axisfold.printing") / "polynomials.json").read_bytes())
     return [
         FloatFormat(F32, "i32", "f32_from_i32", 23, 127, fits["f32"]),
         FloatFormat(F64, "i64", "f64_from_small", 52, 1023, fits["f64"]),
