@@ -118,8 +118,11 @@ class Host:
             for spec in program.arguments
         )
         given = [spec.name for spec in program.arguments]
-        # An output may share an argument's name; no identifier has a space.
-        own = [f"{name} out" if name in given else name for name in program.result_names]
+        own: list[str] = []
+        for name in program.result_names:
+            while name in given or name in own:
+                name += "_out"
+            own.append(name)
         names = unique_names([*given, *own])
         results = [names[name] for name in own] or [spec.name for spec in program.outputs]
         self.arguments = [
