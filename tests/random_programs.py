@@ -179,7 +179,7 @@ def scattered(array, draw):
 
 def on_views(run, draw):
     def run_on_views(call):
-        if call.packed_order:
+        if call.packing:
             return run(call)
         targets = call.outputs
         call.inputs, call.outputs = (

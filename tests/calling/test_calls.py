@@ -198,3 +198,21 @@ def test_packed_along_every_axis(order, shape, backend):
         got = ops.softmax(af.pack(x, order), axis=axis, backend=backend)
         assert_allclose(got.data, af.pack(special.softmax(x, axis), order).data, rtol=2e-6)
         assert_array_equal(ops.max(af.pack(x, order), axis=axis, backend=backend), x.max(axis))
+
+
+@pytest.mark.parametrize("width", [8, 16])
+def test_wider_blocks(width, backend):
+    x = normal(2, 19, 3)
+    for order, offset in (
+        ("batch", (-(-19 // width) + 17 // width) * 3),
+        ("block", 17 // width * 6 + 3),
+    ):
+        packed = af.pack(x, order, width)
+        assert packed.data[(offset + 2) * width + 17 % width] == x[1, 17, 2]
+        for axis in range(3):
+            got = ops.softmax(packed, axis=axis, backend=backend)
+            assert_allclose(got.data, af.pack(special.softmax(x, axis), order, width).data, 2e-6)
+    with pytest.raises(af.ArgumentError, match=f"at width {width}"):
+        ops.softmax(packed, out=af.pack(x, order), backend=backend)
+    with pytest.raises(af.ArgumentError, match="width is 4, 8 or 16"):
+        af.pack(x, width=5)

@@ -22,17 +22,19 @@ class NumPy(Backend):
 
 def _run(call: Call) -> None:
     call.check_requirements()
-    geometry, program, order = call.geometry, call.program, call.packed_order
+    geometry, program, packing = call.geometry, call.program, call.packing
     arguments: dict[str, object] = dict(call.scalars)
     for spec, array in zip(program.inputs, call.inputs, strict=True):
-        plain = Packed(array, geometry.shape, order).unpack() if order and spec.is_full else array
+        plain = (
+            Packed(array, geometry.shape, *packing).unpack() if packing and spec.is_full else array
+        )
         arguments[spec.name] = geometry.folded(plain, spec.loops)
     values = Interpreter(geometry.three_loops(), arguments).evaluate(program.results)
     _store(call, values)
 
 
 def _store(call: Call, values: Sequence[Array]) -> None:
-    geometry, order = call.geometry, call.packed_order
+    geometry, packing = call.geometry, call.packing
     with np.errstate(all="ignore"):
         # All are copied before any is stored: a value may be an input that an output replaces.
         results = [
@@ -40,9 +42,9 @@ def _store(call: Call, values: Sequence[Array]) -> None:
             for spec, value in zip(call.program.outputs, values, strict=True)
         ]
     for spec, target, result in zip(call.program.outputs, call.outputs, results, strict=True):
-        if order is None:
+        if packing is None:
             geometry.unfold_into(target, result)
         elif spec.is_full:
-            target[...] = pack(result.reshape(geometry.shape), order).data
+            target[...] = pack(result.reshape(geometry.shape), *packing).data
         else:
             target[...] = result.reshape(target.shape)

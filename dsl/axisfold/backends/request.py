@@ -20,9 +20,9 @@ def request_for(call: Call, tensors: Sequence[tuple[int, list[int]]] | None = No
     ffi, geometry = declared(REQUEST), call.geometry
     request = ffi.new("af_request *", {"rank": len(geometry.shape), "shape": geometry.shape})
     request.axes = sum(1 << d for d in geometry.axes)
-    if call.packed_order:
-        request.axis, request.order = geometry.axes[0], ORDERS.index(call.packed_order)
-        request.width = 4
+    if call.packing:
+        request.axis, request.order = geometry.axes[0], ORDERS.index(call.packing.order)
+        request.width = call.packing.width
     own = ((array.ctypes.data, strides_of(array)) for array in call.inputs + call.outputs)
     for at, (address, strides) in enumerate(tensors or own):
         request.tensors[at], request.strides[at] = (

@@ -10,7 +10,7 @@ import numpy as np
 from axisfold.calling.arrays import addressable, as_array, converted
 from axisfold.calling.call import Call
 from axisfold.calling.geometry import Geometry
-from axisfold.calling.packed import Packed, pack
+from axisfold.calling.packed import Packed, Packing, pack
 from axisfold.errors import ArgumentError
 from axisfold.language.composition import forms_of, weights_of
 from axisfold.language.dtypes import BOOL, DType, find_dtype
@@ -50,11 +50,11 @@ def bind(
         raise ArgumentError(f"{program.name} has no packed form; declare packed=True, or unpack")
     if packed and len(geometry.axes) != 1:
         raise ArgumentError(f"a packed tensor takes one axis, not {axis!r}")
-    order = packed.order if packed else None
+    packing = packed.packing if packed else None
     inputs = [array.ravel() if packed else array]
-    inputs += [_secondary(values[s.name], s, geometry, order) for s in program.inputs[1:]]
+    inputs += [_secondary(values[s.name], s, geometry, packing) for s in program.inputs[1:]]
     scalars = {spec.name: scalar(values[spec.name], spec) for spec in program.scalars}
-    return Call(program, geometry, inputs, [], scalars, order)
+    return Call(program, geometry, inputs, [], scalars, packing)
 
 
 def _for_weights(program: Program, values: dict[str, Any]) -> Program:
@@ -100,18 +100,18 @@ def mistaken_for_axis(program: Program) -> str | None:
     return None
 
 
-def _secondary(value: Any, spec: TensorSpec, geometry: Geometry, order: str | None) -> Array:
+def _secondary(value: Any, spec: TensorSpec, geometry: Geometry, packing: Packing | None) -> Array:
     if isinstance(value, Packed):
-        if order is None:
+        if packing is None:
             raise ArgumentError(f"`{spec.name}` is packed but the first argument is not")
-        if spec.is_full and (value.shape, value.order) == (geometry.shape, order):
+        if spec.is_full and (value.shape, value.packing) == (geometry.shape, packing):
             return addressable(converted(value.data, spec.dtype, spec.name)).ravel()
         value = value.unpack()
     array = addressable(converted(as_array(value, spec.name), spec.dtype, spec.name))
     view = geometry.at_full_rank(array, spec)
-    if order is None:
+    if packing is None:
         return view
-    return pack(view, order).data if spec.is_full else np.ascontiguousarray(view)
+    return pack(view, *packing).data if spec.is_full else np.ascontiguousarray(view)
 
 
 def scalar(value: Any, spec: ScalarSpec) -> float:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from axisfold.calling.geometry import Geometry
+from axisfold.calling.packed import Packing
 from axisfold.errors import ArgumentError
 from axisfold.interpreter import unmet_requirement
 from axisfold.language.limits import MAX_DIMENSIONS
@@ -29,7 +30,7 @@ class Call:
     inputs: list[Array]
     outputs: list[Array]
     scalars: dict[str, float]
-    packed_order: str | None = None
+    packing: Packing | None = None
     threads: int | None = None
 
     def in_few_loops(self) -> AbstractContextManager["Call"]:
@@ -44,7 +45,7 @@ class Call:
     def in_three_loops(self) -> Iterator["Call"]:
         """The same call on (outside, axis, inside), through copies where views will not do."""
         geometry = self.geometry
-        if self.packed_order:
+        if self.packing:
             batch, channels, *plane = geometry.shape
             at = geometry.axes[0] - 2
             pieces = (plane[:at], plane[at : at + 1], plane[at + 1 :]) if at >= 0 else (plane,)

@@ -9,7 +9,7 @@ import numpy as np
 
 from axisfold.calling.arrays import as_array, has_pending_sign
 from axisfold.calling.call import Call
-from axisfold.calling.packed import Packed, packed_size
+from axisfold.calling.packed import Packed
 from axisfold.errors import ArgumentError
 from axisfold.language.primitives import Array
 from axisfold.language.program import TensorSpec
@@ -60,7 +60,7 @@ def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
         if np.shares_memory(a.target, b.target):
             raise ArgumentError("the arrays in out overlap each other")
     call.outputs = [
-        output.written if call.packed_order or output.written.ndim == len(call.geometry.shape)
+        output.written if call.packing or output.written.ndim == len(call.geometry.shape)
         else np.expand_dims(output.written, call.geometry.axes)
         for output in outputs
     ]  # fmt: skip
@@ -68,13 +68,13 @@ def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
 
 
 def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
-    geometry, order = call.geometry, call.packed_order
+    geometry, packing = call.geometry, call.packing
     shape = geometry.kept_shape(spec.loops) if keepdims else geometry.own_shape(spec.loops)
-    is_packed = order is not None and spec.is_full
+    is_packed = packing is not None and spec.is_full
 
     def fresh() -> Array:
-        if order:
-            return allocate((packed_size(shape),) if is_packed else shape, spec.dtype.numpy)
+        if packing:
+            return allocate((packing.size(shape),) if is_packed else shape, spec.dtype.numpy)
         steps = zip(call.inputs[0].strides, geometry.loops, strict=True)
         return allocate(
             shape, spec.dtype.numpy, [s for s, loop in steps if keepdims or loop in spec.loops]
@@ -82,12 +82,17 @@ def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
 
     if given is None:
         array = fresh()
-        return Output(Packed(array, shape, order) if order and is_packed else array, array, array)
-    if is_packed and not (
-        isinstance(given, Packed) and (given.shape, given.order) == (shape, order)
+        return Output(
+            Packed(array, shape, *packing) if packing and is_packed else array, array, array
+        )
+    if (
+        packing
+        and is_packed
+        and not (isinstance(given, Packed) and (given.shape, given.packing) == (shape, packing))
     ):
         raise ArgumentError(
-            f"{spec.name} must be an af.Packed of shape {shape} and order {order!r}"
+            f"{spec.name} must be an af.Packed of shape {shape} and order {packing.order!r}, "
+            f"at width {packing.width}"
         )
     if not is_packed and not hasattr(given, "__dlpack__"):
         raise ArgumentError(f"{spec.name} must be an array, not {type(given).__name__}")
@@ -103,7 +108,7 @@ def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
         raise ArgumentError(
             f"{spec.name} overlaps itself, as a broadcast view or a sliding window does"
         )
-    if not target.flags.aligned or (order and not target.flags.c_contiguous):
+    if not target.flags.aligned or (packing and not target.flags.c_contiguous):
         return Output(given, target, fresh())
     written = target.ravel() if is_packed else target
     return Output(given, target, fresh() if _would_clobber(call, spec, written) else written)

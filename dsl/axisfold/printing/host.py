@@ -57,6 +57,7 @@ PLAIN = Entry("", "three_loops", _THREE_LOOPS)
 STRIDED = Entry("_strided", "three_loops", _THREE_LOOPS)
 GENERAL = Entry("_nd", "any_loops", [*_EXTENTS, "uint32_t axes"])
 C4 = Entry("_c4", "packed_loops", [*_EXTENTS, "size_t axis", "af_c4_order order"])
+PACKED = Entry("_packed", "packed_loops", [*C4.shape, "size_t width"])
 
 
 class Argument(NamedTuple):
@@ -109,7 +110,7 @@ class Host:
     def __init__(self, schedule: Schedule, fields: Fields) -> None:
         program = schedule.program
         self.stem, self.dtype = fields.stem, program.dtype.name
-        self.entries = [PLAIN, STRIDED, GENERAL] + [C4] * program.packed
+        self.entries = [PLAIN, STRIDED, GENERAL] + [C4, PACKED] * program.packed
         self.input_count, self.is_ordered = len(program.inputs), program.uses_index
         self.returns_tuple = program.returns_tuple
         self.weights = sum(1 << program.inputs.index(spec) for spec in weights_of(program))
@@ -176,9 +177,10 @@ class Host:
         """Statements that fill in `described`. @ stands for the prefix of the describers."""
         strides = ", ".join("".join(_names(a.stride(entry))) or "0" for a in self.tensors)
         listed = {STRIDED.suffix: "size_t", GENERAL.suffix: "ptrdiff_t *const"}.get(entry.suffix)
-        last = "4" if entry is C4 else "strides" if listed and not sizes_only else "NULL"
-        arguments = ["&described", f"&{self.stem}_op.signature", *_names(entry.shape), last]
-        declared = [f"const {listed} strides[] = {{{strides}}};"] * (last == "strides")
+        unlisted = {C4.suffix: ["4"], PACKED.suffix: []}.get(entry.suffix, ["NULL"])
+        last = ["strides"] if listed and not sizes_only else unlisted
+        arguments = ["&described", f"&{self.stem}_op.signature", *_names(entry.shape), *last]
+        declared = [f"const {listed} strides[] = {{{strides}}};"] * (last == ["strides"])
         return [*declared, *f"{call(f'@_{entry.describer}', arguments)};".splitlines()]
 
     def from_request(self, entry: Entry, door: Door) -> list[str]:

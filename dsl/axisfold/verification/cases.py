@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from axisfold.calling.geometry import Geometry
-from axisfold.calling.packed import ORDERS
+from axisfold.calling.packed import ORDERS, WIDTHS, Packing
 from axisfold.errors import ArgumentError
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program
 from axisfold.verification.values import KINDS, sample
 
-LAYOUTS = ("dense", "strided", "in-place", *ORDERS)
+PACKINGS = {
+    order + str(width) * (width != 4): Packing(order, width) for width in WIDTHS for order in ORDERS
+}
+LAYOUTS = ("dense", "strided", "in-place", *PACKINGS)
 _LANES = (1, 4, 8, 16)
 
 
@@ -110,6 +113,8 @@ def cases_for(program: Program) -> list[Case]:
         cases.append(Case(shape, 1, next(hard), next(layouts)))
     for (logical, axis), order in itertools.product(_PACKED if program.packed else [], ORDERS):
         cases.append(Case(logical, axis, "normal" if order == "batch" else next(hard), order))
+    for (logical, axis), layout in zip(_PACKED * program.packed, itertools.cycle([*PACKINGS][2:])):
+        cases.append(Case(logical, axis, "normal", layout))
     cases += [
         Case(shape, 1, values, "dense") for shape in _DRIFTING for values in ("constant", "spike")
     ]

@@ -10,7 +10,7 @@ import numpy as np
 from axisfold.backends import Run
 from axisfold.calling.arguments import scalar
 from axisfold.calling.call import Call
-from axisfold.calling.packed import ORDERS, Packed, pack
+from axisfold.calling.packed import Packed, Packing, pack
 from axisfold.errors import ArgumentError, DeviceError, VerificationError
 from axisfold.interpreter import Interpreter, unmet_requirement
 from axisfold.language.graph import Fold, Node, walk
@@ -19,7 +19,7 @@ from axisfold.language.program import Program, TensorSpec
 from axisfold.laws import broken_law
 from axisfold.samples import sample_scalars
 from axisfold.verification.bounds import Liberties
-from axisfold.verification.cases import Case
+from axisfold.verification.cases import PACKINGS, Case
 from axisfold.verification.expectation import Expectation
 from axisfold.verification.guard import Guarded
 
@@ -77,10 +77,10 @@ class Trial:
     def _run(self, run: Run, fill: int, in_place: bool) -> tuple[list[Array], list[Array]]:
         """The results, none if refused, and which of their elements are as they were before."""
         specs, case = self.program.tensors, self.case
-        order = case.layout if case.layout in ORDERS else None
+        packing = PACKINGS.get(case.layout)
         blanks = [_blank(self.geometry.kept_shape(s.loops), s, fill) for s in self.program.outputs]
         contents = [
-            _with_hostile_padding(array, order) if order and spec.is_full else array
+            _with_hostile_padding(array, packing) if packing and spec.is_full else array
             for spec, array in zip(specs, self.inputs + blanks, strict=True)
         ]
         gap = _ROW_GAP if case.layout == "strided" else 0
@@ -95,7 +95,7 @@ class Trial:
             blanks[twins[0] - count] = self.inputs[0]
         arrays = [buffer.array for buffer in buffers]
         call = Call(
-            self.program, self.geometry, arrays[:count], arrays[count:], self.scalars, order
+            self.program, self.geometry, arrays[:count], arrays[count:], self.scalars, packing
         )
         refusal = _refusal(run, call)
         taken = {buffer: buffer.take() for buffer in set(buffers)}
@@ -111,9 +111,9 @@ class Trial:
             )
         results = [taken[buffer] for buffer in written]
         for at, result in enumerate(results):
-            if order and specs[count + at].is_full:
-                results[at] = Packed(result, self.geometry.shape, order).unpack()
-                if pack(results[at], order).data.tobytes() != result.tobytes():
+            if packing and specs[count + at].is_full:
+                results[at] = Packed(result, self.geometry.shape, *packing).unpack()
+                if pack(results[at], *packing).data.tobytes() != result.tobytes():
                     raise VerificationError("it left padding that is not zero")
         return results, [_bits(a) == _bits(b) for a, b in zip(results, blanks, strict=False)]
 
@@ -196,9 +196,9 @@ def _blank(shape: tuple[int, ...], spec: TensorSpec, fill: int) -> Array:
     return np.full((*shape, spec.dtype.size), fill, np.uint8).view(spec.dtype.numpy)[..., 0]
 
 
-def _with_hostile_padding(array: Array, order: str) -> Array:
+def _with_hostile_padding(array: Array, packing: Packing) -> Array:
     """Padding bytes of 0xFF are NaN in every float type."""
-    data = pack(array, order).data
-    is_padding = ~pack(np.ones(array.shape, bool), order).data
+    data = pack(array, *packing).data
+    is_padding = ~pack(np.ones(array.shape, bool), *packing).data
     data.view(f"u{data.itemsize}")[is_padding] = 256**data.itemsize - 1
     return data

@@ -14,10 +14,9 @@ import numpy as np
 
 from axisfold.backends import Run
 from axisfold.callable_op import Op
-from axisfold.calling.packed import ORDERS
 from axisfold.errors import ArgumentError, VerificationError
 from axisfold.language.program import Program
-from axisfold.verification.cases import Case, cases_for
+from axisfold.verification.cases import PACKINGS, Case, cases_for
 from axisfold.verification.subjects import chosen_subjects, liberties_of, prepare
 from axisfold.verification.trial import NoVerdict, Trial, Verdict, custom_folds
 
@@ -156,7 +155,7 @@ def check_program(
             failure = _shrink(trial, problem, Trial.judge_laws, scalars)
             return [Outcome(program, "laws", failure=failure)]
         for name, outcome in outcomes.items():
-            not_its_concern = name == "reference" and (trial.is_refused or case.layout in ORDERS)
+            not_its_concern = name == "reference" and (trial.is_refused or case.layout in PACKINGS)
             if outcome.failure or not_its_concern:
                 continue
             try:

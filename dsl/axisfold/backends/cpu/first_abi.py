@@ -11,6 +11,7 @@ import numpy as np
 from axisfold.backends.request import strides_of
 from axisfold.calling.call import Call
 from axisfold.calling.packed import ORDERS
+from axisfold.errors import ArgumentError
 from axisfold.language.program import Program
 
 _TENSORS, _RANK = 24, 6
@@ -41,8 +42,10 @@ def run(program: Program, call_plain: int, call_c4: int, pool_create: int, call:
         status = _c_function(address, len(leading) + 3)(*leading, tensors.ctypes.data, *rest)
         call.check_status(status & 0xFF)
 
-    if call.packed_order:
-        shape, order = np.array(call.geometry.shape, np.intp), ORDERS.index(call.packed_order)
+    if call.packing:
+        if call.packing.width != 4:
+            raise ArgumentError(f"this wheel's {program.name} takes only a width of 4; rebuild it")
+        shape, order = np.array(call.geometry.shape, np.intp), ORDERS.index(call.packing.order)
         invoke(call_c4, call, shape.ctypes.data, len(shape), call.geometry.axes[0], order)
         return
     with call.in_three_loops() as plain:
