@@ -33,6 +33,7 @@ BINARY = {
     "int": [*ARITHMETIC, *BITS, *DIVISIONS, operator.lshift, operator.rshift],
     "bool": [*BITS, af.maximum, af.minimum],
 }
+LOOPS = [af.Axis, af.Axis, af.Outside, af.Inside]
 UNARY = {
     "float": [
         *(operator.neg, abs, af.exp, af.log, af.log1p, af.sqrt, af.rsqrt, af.tanh, af.floor),
@@ -73,7 +74,11 @@ def _partner(draw, v, pool, scale, shift):
     kind = v.dtype.kind
     if kind != "bool" and draw.random() < 0.35:
         literals = [0, 1, 2, 3, 7, 100, *([0.5, -1.25, 1e-3] if kind == "float" else [])]
-        weak = [shift, af.count(), *([scale, scale * shift + 1] if kind == "float" else [])]
+        weak = [
+            shift,
+            af.count(draw.choice(LOOPS)),
+            *([scale, scale * shift + 1] if kind == "float" else []),
+        ]
         return draw.choice(literals if draw.random() < 0.6 else weak)
     other = draw.choice(pool)
     return other if other.dtype == v.dtype else af.cast(other, v.dtype)
@@ -119,7 +124,7 @@ def _step(draw, pool, scale, shift):
         case 5:
             return af.cast(v, draw.choice(DTYPES))
         case 6:
-            return af.index()
+            return af.index(draw.choice(LOOPS))
     size, dtype = draw.choice([1, 5, 40, 256, 300]), draw.choice(DTYPES)
     table = af.table(size, lambda i: (i * 7 % 11) * scale - shift, dtype)
     return table[v if v.dtype.is_integer else af.cast(v, "i32")]

@@ -71,6 +71,12 @@ class Interpreter:
                 value = self.shape[1]
             case "index":
                 value = np.arange(self.shape[1]).reshape(1, -1, 1)
+            case "extent":
+                value = self.shape[0 if n.attr == "outside" else 2]
+            case "position" if n.attr == "outside":
+                value = np.arange(self.shape[0]).reshape(-1, 1, 1)
+            case "position":
+                value = np.arange(self.shape[2]).reshape(1, 1, -1)
             case "pick":
                 value = operands[0][n.attr]
             case "cast":
@@ -114,7 +120,7 @@ def _operands(n: Node) -> tuple[Node, ...]:
 
 
 def unmet_requirement(
-    program: Program, count: int, scalars: Mapping[str, float]
+    program: Program, shape: tuple[int, int, int], scalars: Mapping[str, float]
 ) -> Requirement | None:
-    held = Interpreter((1, count, 1), scalars).evaluate(program.conditions)
+    held = Interpreter(shape, scalars).evaluate(program.conditions)
     return next((r for r, holds in zip(program.requirements, held, strict=True) if not holds), None)

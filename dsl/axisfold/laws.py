@@ -45,7 +45,7 @@ def check_laws(program: Program, fold: Node, at: Location) -> None:
     """Raises a definition error if modest values break a law. The verifier tries hard ones."""
     shape, random = (_TRIALS, _LENGTH, 1), np.random.default_rng(0)
     samples = {spec.name: modest_sample(spec, shape, random) for spec in program.inputs}
-    interpreter = Interpreter(shape, samples | sample_scalars(program, _LENGTH))
+    interpreter = Interpreter(shape, samples | sample_scalars(program, shape))
     if problem := broken_law(interpreter, fold, with_nan=False):
         raise at.error(problem)
 

@@ -12,10 +12,13 @@ _WIDE = 40_000
 
 
 def sample_scalars(
-    program: Program, count: int, vary: bool = False, fixed: Mapping[str, float] = {}
+    program: Program,
+    shape: tuple[int, int, int],
+    vary: bool = False,
+    fixed: Mapping[str, float] = {},
 ) -> dict[str, float]:
     """Plain values that the op accepts, if any do. Defaults are kept unless `vary` is set."""
-    random = np.random.default_rng(count)
+    random = np.random.default_rng(shape[1])
     floats, integers = [0.75, 2.5, 0.0625, 1.0, 0.0, -1.5, 100.0], [2, 1, 0, 3, 8, -1, 100]
     scalars: dict[str, float] = {}
     for attempt in range(64 if program.scalars else 0):
@@ -25,7 +28,7 @@ def sample_scalars(
             if spec.default is not None and not (vary and attempt == 0):
                 value = spec.default
             scalars[spec.name] = spec.dtype.numpy.type(fixed.get(spec.name, value)).item()
-        if unmet_requirement(program, count, scalars) is None:
+        if unmet_requirement(program, shape, scalars) is None:
             break
     return scalars
 

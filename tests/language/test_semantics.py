@@ -221,3 +221,29 @@ def test_a_named_tuple_names_the_outputs(backend):
         got = span(np.float32([3, 1, 4]), backend=backend)
         assert (type(got), got.low, got.x) == (Span, 1, 4)
     assert pickle.loads(pickle.dumps(span))(np.float32([2, 5]), backend="numpy").x == 5
+
+
+@af.op(["i32"], packed=True)
+def places(x):
+    place = (af.index(af.Outside) * af.count() + af.index()) * af.count(af.Inside)
+    return x + place + af.index(af.Inside), af.max(x) + af.count(af.Outside) - af.index(af.Outside)
+
+
+@pytest.mark.parametrize(
+    "shape", [(700, 3, 1), (1, 2, 1100), (37, 5, 3), (3, 9, 6, 20), (2, 3000, 2)]
+)
+def test_positions_follow_the_logical_shape(shape, backend):
+    want, x = np.arange(np.prod(shape)).reshape(shape), np.zeros(shape, "i4")
+    for axis in range(3):
+        outside = int(np.prod(shape[:axis]))
+        for view in (x, np.asfortranarray(x), x[::-1], af.pack(x), af.pack(x, "block", 8)):
+            full, rest = places(view, axis=axis, backend=backend)
+            np.testing.assert_array_equal(full.unpack() if hasattr(full, "unpack") else full, want)
+            assert (np.arange(outside, 0, -1) == rest.reshape(outside, -1).T).all()
+
+
+def test_a_position_needs_a_loop():
+    with pytest.raises(
+        af.DefinitionError, match=r"takes af\.Outside, af\.Axis or af\.Inside, not 0"
+    ):
+        af.op()(lambda x: af.index(0))

@@ -63,8 +63,7 @@ class Call:
                 geometry.unfold_into(target, result)
 
     def check_requirements(self) -> None:
-        count = self.geometry.three_loops()[1]
-        if unmet := unmet_requirement(self.program, count, self.scalars):
+        if unmet := unmet_requirement(self.program, self.geometry.three_loops(), self.scalars):
             verdict = "does not support this call" if unmet.unsupported else "refuses this call"
             raise ArgumentError(f"{self.program.name} {verdict}: {unmet.message}")
 

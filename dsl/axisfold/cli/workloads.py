@@ -42,4 +42,4 @@ def arguments_for(program: Program, shape: Shape, scalars: Mapping[str, float]) 
     arrays = Case(shape, 1, values, "dense").inputs(program)
     tensors = {spec.name: array for spec, array in zip(program.inputs, arrays, strict=True)}
     given = {spec.name: scalars[spec.name] for spec in program.scalars if spec.name in scalars}
-    return {**tensors, **sample_scalars(program, shape[1], fixed=given), **given}
+    return {**tensors, **sample_scalars(program, shape, fixed=given), **given}

@@ -9,7 +9,7 @@ from axisfold.language.dtypes import I32, WEAK_FLOAT, WEAK_INT
 from axisfold.language.graph import Level, node
 from axisfold.language.location import mistake
 from axisfold.language.program import Requirement
-from axisfold.language.tensor import Operand, Tensor, as_node
+from axisfold.language.tensor import Axis, Inside, Operand, Outside, Tensor, as_node
 
 lowest: Tensor = Tensor(node("limit", WEAK_FLOAT, attr="lowest"))
 """The least value of the dtype it meets: -inf for floats."""
@@ -18,14 +18,24 @@ highest: Tensor = Tensor(node("limit", WEAK_FLOAT, attr="highest"))
 """The greatest value of the dtype it meets: inf for floats."""
 
 
-def index() -> Tensor:
-    """Each element's position along the axis, as i32."""
-    return Tensor(node("index", I32, level=Level.ELEMENT))
+def _loop(loop: object, function: str) -> str:
+    if not (loop is Outside or loop is Axis or loop is Inside):
+        raise mistake(f"af.{function} takes af.Outside, af.Axis or af.Inside, not {loop!r}")
+    return loop.__name__.lower()
 
 
-def count() -> Tensor:
-    """The length of the axis."""
-    return Tensor(node("count", WEAK_INT, level=Level.UNIFORM))
+def index(loop: type = Axis) -> Tensor:
+    """Each element's position in a loop, as i32, counted in C order whatever the strides."""
+    if loop is Axis:
+        return Tensor(node("index", I32, level=Level.ELEMENT))
+    return Tensor(node("position", I32, attr=_loop(loop, "index"), level=Level.LINE))
+
+
+def count(loop: type = Axis) -> Tensor:
+    """The length of a loop."""
+    if loop is Axis:
+        return Tensor(node("count", WEAK_INT, level=Level.UNIFORM))
+    return Tensor(node("extent", WEAK_INT, attr=_loop(loop, "count"), level=Level.UNIFORM))
 
 
 def require(condition: Operand, message: str, unsupported: bool = False) -> None:

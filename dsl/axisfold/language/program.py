@@ -96,6 +96,11 @@ class Program:
         return any(n.op == "index" for n in walk(self.results))
 
     @cached_property
+    def positions(self) -> list[str]:
+        """Which of "outside" and "inside" it asks a line's place in."""
+        return sorted(n.attr for n in walk(self.results) if n.op == "position")
+
+    @cached_property
     def fingerprint(self) -> str:
         """Equal for programs that generate the same code."""
         return hashlib.sha256(repr(self.__reduce__()[1]).encode()).hexdigest()

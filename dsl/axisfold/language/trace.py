@@ -12,7 +12,7 @@ from axisfold.language.location import Location, blaming_misused_functions
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
 from axisfold.language.promotion import settle
 from axisfold.language.signature import arguments, read_signature
-from axisfold.language.tensor import Tensor, as_node
+from axisfold.language.tensor import Axis, Inside, Outside, Tensor, as_node
 
 
 def trace(
@@ -29,9 +29,12 @@ def trace(
         with blaming_misused_functions():
             returned = function(*bound.args, **bound.kwargs)
         results = _results(returned, at)
-        if any(n.op == "index" for n in walk(results)):
-            message = "af.index() is i32, so the axis must be shorter than 2**31"
-            functions.require(functions.count() < 2**31, message, unsupported=True)
+        nodes = set(walk(results))
+        for loop in (Axis, Outside, Inside):
+            if functions.index(loop).node in nodes:
+                name = loop.__name__.lower()
+                message = f"af.index() is i32, so the {name} must be shorter than 2**31"
+                functions.require(functions.count(loop) < 2**31, message, unsupported=True)
     finally:
         active_trace.reset(token)
     program = Program(
@@ -95,7 +98,10 @@ def _check_graph(program: Program, at: Location) -> None:
     tables = [n for n in nodes if n.op == "table"]
     met = [arg for n in nodes if n.level > Level.ENTRY for arg in n.args] + list(program.results)
     sizes = {
-        "tensor arguments and outputs": (len(program.tensors), limits.MAX_TENSORS),
+        "tensor arguments and outputs": (
+            len(program.tensors),
+            limits.MAX_TENSORS - len(program.positions),
+        ),
         "scalar arguments": (len(program.scalars), limits.MAX_SCALARS),
         "folded values": (
             sum(len(Fold.of(n).inputs) for n in nodes if n.op == "fold"),

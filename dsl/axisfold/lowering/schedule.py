@@ -112,7 +112,9 @@ def make_schedule(program: Program, *own_rules: Rule) -> Schedule:
         needed |= {arg for arg in n.args if n.level > Level.LINE or ready[arg] < ready[n]}
     saved = [n for n in nodes if n.level == Level.LINE and n in needed and n.op != "fold"]
     if words(saved) > _MAX_HOISTED_WORDS:
-        saved = [n for n in nodes if n.level == Level.LINE and n.op in ("pick", "input")]
+        saved = [
+            n for n in nodes if n.level == Level.LINE and n.op in ("pick", "input", "position")
+        ]
     stages = [
         Stage(tuple(n for n in saved if ready[n] == at), reduced if at == len(folds) else ())
         for at in range(len(folds) + 1)

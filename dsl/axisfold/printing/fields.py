@@ -61,6 +61,8 @@ class Fields:
             return (
                 "no_nan" if is_flag else ascii_name(value.args[0].attr).lower().strip("_") or "fold"
             )
+        if value.op in ("position", "extent"):
+            return f"{value.attr}_{'index' if value.op == 'position' else 'count'}"
         if value.op in ("scalar", "input", "count", "table"):
             return {"scalar": value.attr, "input": getattr(value.attr, "name", "")}.get(
                 value.op, value.op

@@ -112,6 +112,7 @@ class Host:
         self.stem, self.dtype = fields.stem, program.dtype.name
         self.entries = [PLAIN, STRIDED, GENERAL] + [C4, PACKED] * program.packed
         self.input_count, self.is_ordered = len(program.inputs), program.uses_index
+        self.positions = [f"{{4, AF_{loop.upper()}}}" for loop in program.positions]
         self.returns_tuple = program.returns_tuple
         self.weights = sum(1 << program.inputs.index(spec) for spec in weights_of(program))
         self.kinds = "".join(
@@ -152,15 +153,23 @@ class Host:
         ]
         self.has_params = bool(self.uniforms or self.tables)
         self.uses_count = "count" in known.values()
-        self.unused = [a.name for a in self.scalars if a.spec.name not in {n.attr for n in known}]
+        used = {n.attr for n in known if n.op == "scalar"}
+        self.unused = [a.name for a in self.scalars if a.spec.name not in used]
 
     def _leaves(self, roots: list[Node]) -> dict[Node, str]:
         scalars = {
             a.spec.name: f"(double){a.name}" if a.spec.dtype is F32 else a.name
             for a in self.scalars
         }
-        leaves = (n for n in walk(roots) if n.op in ("scalar", "count", "entry"))
-        return {n: scalars[n.attr] if n.op == "scalar" else n.op for n in leaves}
+        known = {}
+        for n in walk(roots):
+            if n.op == "scalar":
+                known[n] = scalars[n.attr]
+            elif n.op == "extent":
+                known[n] = f"af_extent(described, AF_{n.attr.upper()})"
+            elif n.op in ("count", "entry"):
+                known[n] = n.op
+        return known
 
     def passed_on(self, door: Door) -> list[Argument]:
         return self.arguments if door.takes_tensors else self.scalars

@@ -41,10 +41,10 @@ class Trial:
     def __init__(self, program: Program, case: Case, scalars: Mapping[str, float]) -> None:
         self.program, self.case, self.geometry = program, case, case.geometry
         self.inputs = case.inputs(program)
-        count = self.geometry.three_loops()[1]
+        loops = self.geometry.three_loops()
         fixed = {s.name: scalar(scalars[s.name], s) for s in program.scalars if s.name in scalars}
-        self.scalars = sample_scalars(program, count, vary=case.values != "ramp", fixed=fixed)
-        self.is_refused = unmet_requirement(program, count, self.scalars) is not None
+        self.scalars = sample_scalars(program, loops, vary=case.values != "ramp", fixed=fixed)
+        self.is_refused = unmet_requirement(program, loops, self.scalars) is not None
 
     @cached_property
     def _arguments(self) -> dict[str, Any]:

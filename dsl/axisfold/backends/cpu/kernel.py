@@ -95,6 +95,12 @@ class CKernel:
                 loads.append(
                     f"const v{n.dtype} {view.name} = load_{view.dtype}({address(view)}, n);"
                 )
+            elif n.op == "position" and n not in known:
+                known[n], at = f"af_{n.attr}", self._schedule.program.positions.index(n.attr)
+                listed = (
+                    f"af_positions((int32_t[LANES]){{0}}, LANES, tile->positions[{at}], slab, c)"
+                )
+                loads.append(f"const vi32 {known[n]} = load_i32({listed}, n);")
         code = self._print(roots, known)
         saves, outputs = code.results[: len(stage.saves)], code.results[len(stage.saves) :]
         body = loads + code.statements

@@ -35,7 +35,9 @@ def list_passes(program: Program) -> str:
 
     def section(heading: str, names: list[str], roots: list[Node], states: dict[Node, str]) -> None:
         for n in walk(roots, stop=known.__contains__):
-            if not n.args and n.op not in ("const", "state"):
+            if n.op in ("position", "extent"):
+                known[n] = f"{'index' if n.op == 'position' else 'count'}({n.attr})"
+            elif not n.args and n.op not in ("const", "state"):
                 known[n] = n.attr.name if n.op == "input" else n.attr or n.op
         code = print_code(roots, known | states, _PLAIN, names=fields.names)
         assigned = [

@@ -69,6 +69,7 @@ class GpuKernel:
             )
             for at, (name, s) in enumerate(zip(names, program.tensors, strict=True))
         ]
+        self.positions = {loop: at for at, loop in enumerate(program.positions, len(self.tensors))}
         types = {n: _in_params(n.dtype).name for n in schedule.tables + schedule.uniforms}
         self.tables = [
             Table(f"{fields[n]}_at", GPU.types[types[n]], spelling.stored[types[n]], n.attr)
@@ -129,6 +130,9 @@ class GpuKernel:
         for n in walk(roots, stop=known.__contains__):
             if n.op == "index":
                 known[n] = "index"
+            elif n.op == "position" and n not in known:
+                step = f"c.params->steps[{self.positions[n.attr]}].line[0]"
+                known[n] = f"int(c.{n.attr} + j * {step})"
             elif n.op == "input" and n not in known:
                 known[n] = self._fields.tensors[n.attr.name]
                 reads.append(f"const {GPU.types[n.dtype.name]} {known[n]} = {self._read(n.attr)};")
