@@ -123,6 +123,9 @@ def _step(draw, pool, scale, shift):
             return af.where(draw.choice(pool), *pair)
         case 5:
             return af.cast(v, draw.choice(DTYPES))
+        case 6 if draw.random() < 0.5:
+            bound = draw.choice([20, shift, af.index(af.Outside) * 9, af.count() // 2])
+            return af.where(draw.choice(COMPARISONS)(af.index(), bound), v, af.max(v))
         case 6:
             return af.index(draw.choice(LOOPS))
     size, dtype = draw.choice([1, 5, 40, 256, 300]), draw.choice(DTYPES)

@@ -7,7 +7,7 @@
 
 AF_DECLARE_KERNELS(af_all_f32);
 static const af_op all_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
     AF_KERNELS(af_all_f32),
 };
 
@@ -48,11 +48,18 @@ af_status af_all_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return all_f32_run(&described, x, out, threads);
 }
 
+af_status af_all_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const float *x, uint8_t *out, const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &all_f32_op.signature, shape, rank, axis, order, width);
+    return all_f32_run(&described, x, out, threads);
+}
+
 /* all, f16 */
 
 AF_DECLARE_KERNELS(af_all_f16);
 static const af_op all_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {1, AF_LINE}}},
     AF_KERNELS(af_all_f16),
 };
 
@@ -93,11 +100,19 @@ af_status af_all_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return all_f16_run(&described, x, out, threads);
 }
 
+af_status af_all_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const uint16_t *x, uint8_t *out,
+                            const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &all_f16_op.signature, shape, rank, axis, order, width);
+    return all_f16_run(&described, x, out, threads);
+}
+
 /* all, i32 */
 
 AF_DECLARE_KERNELS(af_all_i32);
 static const af_op all_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
     AF_KERNELS(af_all_i32),
 };
 
@@ -138,11 +153,19 @@ af_status af_all_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return all_i32_run(&described, x, out, threads);
 }
 
+af_status af_all_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const int32_t *x, uint8_t *out,
+                            const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &all_i32_op.signature, shape, rank, axis, order, width);
+    return all_i32_run(&described, x, out, threads);
+}
+
 /* any, f32 */
 
 AF_DECLARE_KERNELS(af_any_f32);
 static const af_op any_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
     AF_KERNELS(af_any_f32),
 };
 
@@ -183,11 +206,18 @@ af_status af_any_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return any_f32_run(&described, x, out, threads);
 }
 
+af_status af_any_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const float *x, uint8_t *out, const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &any_f32_op.signature, shape, rank, axis, order, width);
+    return any_f32_run(&described, x, out, threads);
+}
+
 /* any, f16 */
 
 AF_DECLARE_KERNELS(af_any_f16);
 static const af_op any_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {1, AF_LINE}}},
     AF_KERNELS(af_any_f16),
 };
 
@@ -228,11 +258,19 @@ af_status af_any_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return any_f16_run(&described, x, out, threads);
 }
 
+af_status af_any_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const uint16_t *x, uint8_t *out,
+                            const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &any_f16_op.signature, shape, rank, axis, order, width);
+    return any_f16_run(&described, x, out, threads);
+}
+
 /* any, i32 */
 
 AF_DECLARE_KERNELS(af_any_i32);
 static const af_op any_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
     AF_KERNELS(af_any_i32),
 };
 
@@ -273,11 +311,19 @@ af_status af_any_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return any_i32_run(&described, x, out, threads);
 }
 
+af_status af_any_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const int32_t *x, uint8_t *out,
+                            const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &any_i32_op.signature, shape, rank, axis, order, width);
+    return any_i32_run(&described, x, out, threads);
+}
+
 /* max, f32 */
 
 AF_DECLARE_KERNELS(af_max_f32);
 static const af_op max_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     AF_KERNELS(af_max_f32),
 };
 
@@ -322,11 +368,18 @@ af_status af_max_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return max_f32_run(&described, x, out, threads);
 }
 
+af_status af_max_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const float *x, float *out, const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &max_f32_op.signature, shape, rank, axis, order, width);
+    return max_f32_run(&described, x, out, threads);
+}
+
 /* max, f16 */
 
 AF_DECLARE_KERNELS(af_max_f16);
 static const af_op max_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
     AF_KERNELS(af_max_f16),
 };
 
@@ -371,11 +424,19 @@ af_status af_max_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return max_f16_run(&described, x, out, threads);
 }
 
+af_status af_max_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const uint16_t *x, uint16_t *out,
+                            const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &max_f16_op.signature, shape, rank, axis, order, width);
+    return max_f16_run(&described, x, out, threads);
+}
+
 /* max, i32 */
 
 AF_DECLARE_KERNELS(af_max_i32);
 static const af_op max_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     AF_KERNELS(af_max_i32),
 };
 
@@ -420,11 +481,19 @@ af_status af_max_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return max_i32_run(&described, x, out, threads);
 }
 
+af_status af_max_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const int32_t *x, int32_t *out,
+                            const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &max_i32_op.signature, shape, rank, axis, order, width);
+    return max_i32_run(&described, x, out, threads);
+}
+
 /* mean, f32 */
 
 AF_DECLARE_KERNELS(af_mean_f32);
 static const af_op mean_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     AF_KERNELS(af_mean_f32),
 };
 
@@ -468,11 +537,18 @@ af_status af_mean_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_or
     return mean_f32_run(&described, x, out, threads);
 }
 
+af_status af_mean_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const float *x, float *out, const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &mean_f32_op.signature, shape, rank, axis, order, width);
+    return mean_f32_run(&described, x, out, threads);
+}
+
 /* mean, f16 */
 
 AF_DECLARE_KERNELS(af_mean_f16);
 static const af_op mean_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
     AF_KERNELS(af_mean_f16),
 };
 
@@ -516,11 +592,19 @@ af_status af_mean_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_or
     return mean_f16_run(&described, x, out, threads);
 }
 
+af_status af_mean_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const uint16_t *x, uint16_t *out,
+                             const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &mean_f16_op.signature, shape, rank, axis, order, width);
+    return mean_f16_run(&described, x, out, threads);
+}
+
 /* mean, i32 */
 
 AF_DECLARE_KERNELS(af_mean_i32);
 static const af_op mean_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     AF_KERNELS(af_mean_i32),
 };
 
@@ -576,11 +660,19 @@ af_status af_mean_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_or
     return mean_i32_run(&described, x, out, threads);
 }
 
+af_status af_mean_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const int32_t *x, int32_t *out,
+                             const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &mean_i32_op.signature, shape, rank, axis, order, width);
+    return mean_i32_run(&described, x, out, threads);
+}
+
 /* min, f32 */
 
 AF_DECLARE_KERNELS(af_min_f32);
 static const af_op min_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     AF_KERNELS(af_min_f32),
 };
 
@@ -625,11 +717,18 @@ af_status af_min_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return min_f32_run(&described, x, out, threads);
 }
 
+af_status af_min_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const float *x, float *out, const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &min_f32_op.signature, shape, rank, axis, order, width);
+    return min_f32_run(&described, x, out, threads);
+}
+
 /* min, f16 */
 
 AF_DECLARE_KERNELS(af_min_f16);
 static const af_op min_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
     AF_KERNELS(af_min_f16),
 };
 
@@ -674,11 +773,19 @@ af_status af_min_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return min_f16_run(&described, x, out, threads);
 }
 
+af_status af_min_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const uint16_t *x, uint16_t *out,
+                            const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &min_f16_op.signature, shape, rank, axis, order, width);
+    return min_f16_run(&described, x, out, threads);
+}
+
 /* min, i32 */
 
 AF_DECLARE_KERNELS(af_min_i32);
 static const af_op min_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     AF_KERNELS(af_min_i32),
 };
 
@@ -723,11 +830,19 @@ af_status af_min_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return min_i32_run(&described, x, out, threads);
 }
 
+af_status af_min_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const int32_t *x, int32_t *out,
+                            const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &min_i32_op.signature, shape, rank, axis, order, width);
+    return min_i32_run(&described, x, out, threads);
+}
+
 /* prod, f32 */
 
 AF_DECLARE_KERNELS(af_prod_f32);
 static const af_op prod_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     AF_KERNELS(af_prod_f32),
 };
 
@@ -768,11 +883,18 @@ af_status af_prod_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_or
     return prod_f32_run(&described, x, out, threads);
 }
 
+af_status af_prod_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const float *x, float *out, const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &prod_f32_op.signature, shape, rank, axis, order, width);
+    return prod_f32_run(&described, x, out, threads);
+}
+
 /* prod, f16 */
 
 AF_DECLARE_KERNELS(af_prod_f16);
 static const af_op prod_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
     AF_KERNELS(af_prod_f16),
 };
 
@@ -813,11 +935,19 @@ af_status af_prod_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_or
     return prod_f16_run(&described, x, out, threads);
 }
 
+af_status af_prod_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const uint16_t *x, uint16_t *out,
+                             const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &prod_f16_op.signature, shape, rank, axis, order, width);
+    return prod_f16_run(&described, x, out, threads);
+}
+
 /* prod, i32 */
 
 AF_DECLARE_KERNELS(af_prod_i32);
 static const af_op prod_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     AF_KERNELS(af_prod_i32),
 };
 
@@ -858,11 +988,19 @@ af_status af_prod_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_or
     return prod_i32_run(&described, x, out, threads);
 }
 
+af_status af_prod_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const int32_t *x, int32_t *out,
+                             const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &prod_i32_op.signature, shape, rank, axis, order, width);
+    return prod_i32_run(&described, x, out, threads);
+}
+
 /* softmax, f32 */
 
 AF_DECLARE_KERNELS(af_softmax_f32);
 static const af_op softmax_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_FULL}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_FULL}}},
     AF_KERNELS(af_softmax_f32),
 };
 
@@ -904,11 +1042,19 @@ af_status af_softmax_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4
     return softmax_f32_run(&described, x, out, threads);
 }
 
+af_status af_softmax_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                                size_t width, const float *x, float *out,
+                                const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &softmax_f32_op.signature, shape, rank, axis, order, width);
+    return softmax_f32_run(&described, x, out, threads);
+}
+
 /* softmax, f16 */
 
 AF_DECLARE_KERNELS(af_softmax_f16);
 static const af_op softmax_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_FULL}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_FULL}}},
     AF_KERNELS(af_softmax_f16),
 };
 
@@ -950,11 +1096,19 @@ af_status af_softmax_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4
     return softmax_f16_run(&described, x, out, threads);
 }
 
+af_status af_softmax_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                                size_t width, const uint16_t *x, uint16_t *out,
+                                const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &softmax_f16_op.signature, shape, rank, axis, order, width);
+    return softmax_f16_run(&described, x, out, threads);
+}
+
 /* spatial_product, f32 */
 
 AF_DECLARE_KERNELS(af_spatial_product_f32);
 static const af_op spatial_product_f32_op = {
-    {2, 3, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
+    {2, 3, 0, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
     AF_KERNELS(af_spatial_product_f32),
 };
 
@@ -994,7 +1148,7 @@ af_status af_spatial_product_f32_nd(const size_t *shape, size_t rank, uint32_t a
 
 AF_DECLARE_KERNELS(af_spatial_product_f16);
 static const af_op spatial_product_f16_op = {
-    {2, 3, false, {{2, AF_FULL}, {2, AF_LINE}, {2, AF_FULL}}},
+    {2, 3, 0, false, {{2, AF_FULL}, {2, AF_LINE}, {2, AF_FULL}}},
     AF_KERNELS(af_spatial_product_f16),
 };
 
@@ -1037,7 +1191,7 @@ af_status af_spatial_product_f16_nd(const size_t *shape, size_t rank, uint32_t a
 
 AF_DECLARE_KERNELS(af_spatial_product_i32);
 static const af_op spatial_product_i32_op = {
-    {2, 3, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
+    {2, 3, 0, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
     AF_KERNELS(af_spatial_product_i32),
 };
 
@@ -1080,7 +1234,7 @@ af_status af_spatial_product_i32_nd(const size_t *shape, size_t rank, uint32_t a
 
 AF_DECLARE_KERNELS(af_sum_f32);
 static const af_op sum_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     AF_KERNELS(af_sum_f32),
 };
 
@@ -1121,11 +1275,18 @@ af_status af_sum_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return sum_f32_run(&described, x, out, threads);
 }
 
+af_status af_sum_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const float *x, float *out, const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &sum_f32_op.signature, shape, rank, axis, order, width);
+    return sum_f32_run(&described, x, out, threads);
+}
+
 /* sum, f16 */
 
 AF_DECLARE_KERNELS(af_sum_f16);
 static const af_op sum_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
     AF_KERNELS(af_sum_f16),
 };
 
@@ -1166,11 +1327,19 @@ af_status af_sum_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
     return sum_f16_run(&described, x, out, threads);
 }
 
+af_status af_sum_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const uint16_t *x, uint16_t *out,
+                            const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &sum_f16_op.signature, shape, rank, axis, order, width);
+    return sum_f16_run(&described, x, out, threads);
+}
+
 /* sum, i32 */
 
 AF_DECLARE_KERNELS(af_sum_i32);
 static const af_op sum_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     AF_KERNELS(af_sum_i32),
 };
 
@@ -1208,5 +1377,13 @@ af_status af_sum_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_ord
                         const int32_t *x, int32_t *out, const af_threads *threads) {
     af_shape described;
     af_packed_loops(&described, &sum_i32_op.signature, shape, rank, axis, order, 4);
+    return sum_i32_run(&described, x, out, threads);
+}
+
+af_status af_sum_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const int32_t *x, int32_t *out,
+                            const af_threads *threads) {
+    af_shape described;
+    af_packed_loops(&described, &sum_i32_op.signature, shape, rank, axis, order, width);
     return sum_i32_run(&described, x, out, threads);
 }

@@ -10,6 +10,7 @@
  *   tensor its `rank` strides in elements. They may be negative, and 0 broadcasts an input.
  * - A _c4 function takes full tensors in NC4HW4, their logical shape, and which dimension is the
  *   axis. Other tensors are plain. Padding is ignored on read and written as zero.
+ *   A _packed one also takes the width of a block: 4, 8 or 16.
  * - An output may be exactly an input of the same shape and type; other overlap is undefined.
  * - A call that does not return AF_OK has written nothing.
  */
@@ -73,6 +74,8 @@ af_status af_all_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const f
                         const af_threads *threads);
 af_status af_all_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const float *x, uint8_t *out, const af_threads *threads);
+af_status af_all_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const float *x, uint8_t *out, const af_threads *threads);
 af_status af_all_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x, uint8_t *out,
                      const af_threads *threads);
 af_status af_all_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -82,6 +85,9 @@ af_status af_all_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const u
                         const af_threads *threads);
 af_status af_all_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const uint16_t *x, uint8_t *out, const af_threads *threads);
+af_status af_all_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const uint16_t *x, uint8_t *out,
+                            const af_threads *threads);
 af_status af_all_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, uint8_t *out,
                      const af_threads *threads);
 af_status af_all_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
@@ -91,6 +97,9 @@ af_status af_all_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const i
                         const af_threads *threads);
 af_status af_all_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const int32_t *x, uint8_t *out, const af_threads *threads);
+af_status af_all_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const int32_t *x, uint8_t *out,
+                            const af_threads *threads);
 
 /* Whether some value of each line is not zero. Negative numbers and NaN are true.
  * x[outside][axis][inside], out[outside][inside]
@@ -104,6 +113,8 @@ af_status af_any_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const f
                         const af_threads *threads);
 af_status af_any_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const float *x, uint8_t *out, const af_threads *threads);
+af_status af_any_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const float *x, uint8_t *out, const af_threads *threads);
 af_status af_any_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x, uint8_t *out,
                      const af_threads *threads);
 af_status af_any_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -113,6 +124,9 @@ af_status af_any_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const u
                         const af_threads *threads);
 af_status af_any_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const uint16_t *x, uint8_t *out, const af_threads *threads);
+af_status af_any_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const uint16_t *x, uint8_t *out,
+                            const af_threads *threads);
 af_status af_any_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, uint8_t *out,
                      const af_threads *threads);
 af_status af_any_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
@@ -122,6 +136,9 @@ af_status af_any_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const i
                         const af_threads *threads);
 af_status af_any_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const int32_t *x, uint8_t *out, const af_threads *threads);
+af_status af_any_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const int32_t *x, uint8_t *out,
+                            const af_threads *threads);
 
 /* The greatest value of each line, or NaN if it has one.
  * x[outside][axis][inside], out[outside][inside]
@@ -135,6 +152,8 @@ af_status af_max_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const f
                         const af_threads *threads);
 af_status af_max_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const float *x, float *out, const af_threads *threads);
+af_status af_max_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const float *x, float *out, const af_threads *threads);
 af_status af_max_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x, uint16_t *out,
                      const af_threads *threads);
 af_status af_max_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -144,6 +163,9 @@ af_status af_max_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const u
                         const af_threads *threads);
 af_status af_max_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const uint16_t *x, uint16_t *out, const af_threads *threads);
+af_status af_max_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const uint16_t *x, uint16_t *out,
+                            const af_threads *threads);
 af_status af_max_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, int32_t *out,
                      const af_threads *threads);
 af_status af_max_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
@@ -153,6 +175,9 @@ af_status af_max_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const i
                         const af_threads *threads);
 af_status af_max_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const int32_t *x, int32_t *out, const af_threads *threads);
+af_status af_max_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const int32_t *x, int32_t *out,
+                            const af_threads *threads);
 
 /* The mean of each line. That of integers is exact, and truncated toward zero.
  * x[outside][axis][inside], out[outside][inside]
@@ -166,6 +191,8 @@ af_status af_mean_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const af_threads *threads);
 af_status af_mean_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                          const float *x, float *out, const af_threads *threads);
+af_status af_mean_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const float *x, float *out, const af_threads *threads);
 af_status af_mean_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x,
                       uint16_t *out, const af_threads *threads);
 af_status af_mean_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -175,6 +202,9 @@ af_status af_mean_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const af_threads *threads);
 af_status af_mean_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                          const uint16_t *x, uint16_t *out, const af_threads *threads);
+af_status af_mean_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const uint16_t *x, uint16_t *out,
+                             const af_threads *threads);
 af_status af_mean_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, int32_t *out,
                       const af_threads *threads);
 af_status af_mean_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
@@ -184,6 +214,9 @@ af_status af_mean_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const af_threads *threads);
 af_status af_mean_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                          const int32_t *x, int32_t *out, const af_threads *threads);
+af_status af_mean_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const int32_t *x, int32_t *out,
+                             const af_threads *threads);
 
 /* The least value of each line, or NaN if it has one.
  * x[outside][axis][inside], out[outside][inside]
@@ -197,6 +230,8 @@ af_status af_min_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const f
                         const af_threads *threads);
 af_status af_min_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const float *x, float *out, const af_threads *threads);
+af_status af_min_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const float *x, float *out, const af_threads *threads);
 af_status af_min_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x, uint16_t *out,
                      const af_threads *threads);
 af_status af_min_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -206,6 +241,9 @@ af_status af_min_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const u
                         const af_threads *threads);
 af_status af_min_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const uint16_t *x, uint16_t *out, const af_threads *threads);
+af_status af_min_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const uint16_t *x, uint16_t *out,
+                            const af_threads *threads);
 af_status af_min_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, int32_t *out,
                      const af_threads *threads);
 af_status af_min_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
@@ -215,6 +253,9 @@ af_status af_min_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const i
                         const af_threads *threads);
 af_status af_min_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const int32_t *x, int32_t *out, const af_threads *threads);
+af_status af_min_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const int32_t *x, int32_t *out,
+                            const af_threads *threads);
 
 /* The product of each line. Integers keep their dtype and wrap.
  * x[outside][axis][inside], out[outside][inside]
@@ -228,6 +269,8 @@ af_status af_prod_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const af_threads *threads);
 af_status af_prod_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                          const float *x, float *out, const af_threads *threads);
+af_status af_prod_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const float *x, float *out, const af_threads *threads);
 af_status af_prod_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x,
                       uint16_t *out, const af_threads *threads);
 af_status af_prod_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -237,6 +280,9 @@ af_status af_prod_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const af_threads *threads);
 af_status af_prod_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                          const uint16_t *x, uint16_t *out, const af_threads *threads);
+af_status af_prod_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const uint16_t *x, uint16_t *out,
+                             const af_threads *threads);
 af_status af_prod_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, int32_t *out,
                       const af_threads *threads);
 af_status af_prod_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
@@ -246,6 +292,9 @@ af_status af_prod_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const 
                          const af_threads *threads);
 af_status af_prod_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                          const int32_t *x, int32_t *out, const af_threads *threads);
+af_status af_prod_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                             size_t width, const int32_t *x, int32_t *out,
+                             const af_threads *threads);
 
 /* exp(x) over the sum of exp(x) along each line.
  * x[outside][axis][inside], out[outside][axis][inside]
@@ -260,6 +309,9 @@ af_status af_softmax_f32_nd(const size_t *shape, size_t rank, uint32_t axes, con
                             const af_threads *threads);
 af_status af_softmax_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                             const float *x, float *out, const af_threads *threads);
+af_status af_softmax_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                                size_t width, const float *x, float *out,
+                                const af_threads *threads);
 af_status af_softmax_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x,
                          uint16_t *out, const af_threads *threads);
 af_status af_softmax_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -270,6 +322,9 @@ af_status af_softmax_f16_nd(const size_t *shape, size_t rank, uint32_t axes, con
                             const ptrdiff_t *out_strides, const af_threads *threads);
 af_status af_softmax_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                             const uint16_t *x, uint16_t *out, const af_threads *threads);
+af_status af_softmax_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                                size_t width, const uint16_t *x, uint16_t *out,
+                                const af_threads *threads);
 
 /* Each line times its one mask value: y[n, c, h, w] = x[n, c, h, w] * mask[n, 0, h, w].
  * x[outside][axis][inside], mask[outside][inside], out[outside][axis][inside]
@@ -318,6 +373,8 @@ af_status af_sum_f32_nd(const size_t *shape, size_t rank, uint32_t axes, const f
                         const af_threads *threads);
 af_status af_sum_f32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const float *x, float *out, const af_threads *threads);
+af_status af_sum_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const float *x, float *out, const af_threads *threads);
 af_status af_sum_f16(size_t outside, size_t axis, size_t inside, const uint16_t *x, uint16_t *out,
                      const af_threads *threads);
 af_status af_sum_f16_strided(size_t outside, size_t axis, size_t inside, const uint16_t *x,
@@ -327,6 +384,9 @@ af_status af_sum_f16_nd(const size_t *shape, size_t rank, uint32_t axes, const u
                         const af_threads *threads);
 af_status af_sum_f16_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const uint16_t *x, uint16_t *out, const af_threads *threads);
+af_status af_sum_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const uint16_t *x, uint16_t *out,
+                            const af_threads *threads);
 af_status af_sum_i32(size_t outside, size_t axis, size_t inside, const int32_t *x, int32_t *out,
                      const af_threads *threads);
 af_status af_sum_i32_strided(size_t outside, size_t axis, size_t inside, const int32_t *x,
@@ -336,6 +396,9 @@ af_status af_sum_i32_nd(const size_t *shape, size_t rank, uint32_t axes, const i
                         const af_threads *threads);
 af_status af_sum_i32_c4(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
                         const int32_t *x, int32_t *out, const af_threads *threads);
+af_status af_sum_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4_order order,
+                            size_t width, const int32_t *x, int32_t *out,
+                            const af_threads *threads);
 
 #ifdef __cplusplus
 }

@@ -35,6 +35,11 @@ HELPER size_t af_least(size_t a, size_t b) { return a < b ? a : b; }
 HELPER size_t af_most(size_t a, size_t b) { return a > b ? a : b; }
 HELPER size_t af_parts(size_t whole, size_t part) { return (whole + part - 1) / part; }
 
+/* How many indices there are from `first` to `last`. */
+HELPER size_t af_up_to(int32_t last, size_t first) {
+    return last < 0 || (size_t)last < first ? 0 : (size_t)last - first + 1;
+}
+
 /* The greatest power of two that is at most n, or 1. */
 HELPER size_t af_power_below(size_t n) {
     size_t power = 1;

@@ -20,12 +20,28 @@ typedef struct {
 
 enum { AF_KEPT = AF_MAX_TENSORS }; /* the view of a value that the last pass keeps for the store */
 
+/* The place of a tile's line j in a loop: j counts `period` near steps, then one far step. */
+typedef struct {
+    uint32_t first, slab_step, near, far, period;
+} af_position;
+
+/* Those of a cell's lines, as a kernel loads them. */
+HELPER const int32_t *af_positions(int32_t *to, size_t lanes, af_position at, size_t slab, size_t line) {
+    uint32_t rounds = (uint32_t)line / at.period, steps = (uint32_t)line % at.period;
+    for (size_t k = 0; k < lanes; k++) {
+        to[k] = (int32_t)(at.first + (uint32_t)slab * at.slab_step + rounds * at.far + steps * at.near);
+        if (++steps == at.period) steps = 0, rounds++;
+    }
+    return to;
+}
+
 typedef struct {
     size_t slabs, width; /* the tile's lines; rows come in one slab */
     size_t first_line;   /* the row store skips the lines before this one */
     size_t first, count; /* the chunk of the axis */
     const void *params;
     void *lines; /* for each cell, the values that are constant on a line */
+    af_position positions[2];
     af_view views[AF_MAX_TENSORS + 1];
 } af_tile;
 

@@ -16,7 +16,7 @@ static void add_dimension(af_shape *shape, size_t extent, unsigned loop) {
 
 /* Finds the empty tensors. Refuses one that spans more than memory, and a broadcast output. */
 static void check_spans(af_shape *shape, const af_signature *signature) {
-    for (size_t t = 0; t < signature->count; t++) {
+    for (size_t t = 0; t < signature->count + signature->positions; t++) {
         size_t elements = 1, span = 0;
         bool repeats = false;
         for (af_dimension *d = shape->dimensions; d < shape->dimensions + shape->rank; d++) {
@@ -49,7 +49,7 @@ void af_three_loops(af_shape *shape, const af_signature *signature, size_t outsi
     add_dimension(shape, outside, AF_OUTSIDE);
     add_dimension(shape, axis, AF_AXIS);
     add_dimension(shape, inside, AF_INSIDE);
-    for (size_t t = 0; t < signature->count; t++) {
+    for (size_t t = 0; t < signature->count + signature->positions; t++) {
         make_dense(shape, t, signature->tensors[t].loops, 3, 1);
         if (!steps || signature->tensors[t].loops != AF_FULL) continue;
         if (steps[t] < af_times(axis, inside) || steps[t] > PTRDIFF_MAX) shape->status = AF_INVALID;
@@ -77,7 +77,7 @@ void af_any_loops(af_shape *shape, const af_signature *signature, const size_t *
         }
         add_dimension(shape, extents[d], loop);
     }
-    for (size_t t = 0; !strides && t < signature->count; t++) {
+    for (size_t t = strides ? signature->count : 0; t < signature->count + signature->positions; t++) {
         make_dense(shape, t, signature->tensors[t].loops, shape->rank, 1);
     }
     check_spans(shape, signature);
@@ -103,7 +103,7 @@ void af_packed_loops(af_shape *shape, const af_signature *signature,
     af_dimension *const at = shape->dimensions;
     const size_t blocks = extents[1] / width + (extents[1] % width != 0);
     const size_t block = af_times(af_times(logical[BEFORE], logical[ALONG]), af_times(logical[AFTER], width));
-    for (size_t t = 0; t < signature->count; t++) {
+    for (size_t t = 0; t < signature->count + signature->positions; t++) {
         const bool is_packed = signature->tensors[t].loops == AF_FULL;
         make_dense(shape, t, signature->tensors[t].loops, LANE, is_packed ? width : 1);
         const size_t lane = is_packed ? 1 : (size_t)at[BLOCKS].stride[t];
@@ -155,7 +155,7 @@ static bool append(af_nest *nest, const loop *loops, size_t count, size_t tensor
 
 bool af_lay_out(af_layout *layout, const af_shape *shape, const af_signature *signature,
         af_part part) {
-    const size_t tensors = signature->count;
+    const size_t tensors = signature->count + signature->positions;
     const af_dimension *blocks = &shape->dimensions[1], *lanes = blocks + 4;
     const size_t whole = shape->lanes ? shape->channels / shape->lanes : 0;
     const size_t used = shape->channels - whole * shape->lanes;

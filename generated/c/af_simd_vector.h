@@ -52,6 +52,7 @@ INLINE vu8 narrow_u8(vi32 a) { return __builtin_convertvector(a, vu8); }
 #endif
 
 INLINE vi32 positions_from(size_t first) { return (vi32)((vu32){EVERY_LANE} + (uint32_t)first); }
+INLINE size_t elements_up_to(vi32 last, size_t first) { return af_up_to(last[0], first); }
 INLINE vi32 advanced(vi32 positions, size_t by) { return (vi32)((vu32)positions + (uint32_t)by); }
 INLINE vi32 narrow_i64(hi64 low, hi64 high) { return SHUFFLE(vi32, (vi32)low, (vi32)high, EVEN_LANES); }
 

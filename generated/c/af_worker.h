@@ -158,9 +158,22 @@ static void show_woven(af_tile *wide, const af_worker *w, bool last_row) {
     }
 }
 
+static af_position position_of(const af_worker *w, size_t t) {
+    const af_nest *lines = &w->call->layout->lines;
+    const uint32_t first = (uint32_t)(w->call->layout->origin[t] + w->lines.offset[t]);
+    const uint32_t outside = (uint32_t)lines->stride[lines->rank - 2][t];
+    const uint32_t inside = (uint32_t)lines->stride[lines->rank - 1][t];
+    if (w->plan->order == AF_FLAT_OUTSIDE_FASTEST) {
+        return (af_position){first, 0, outside, inside, (uint32_t)w->lines.extent[0]};
+    }
+    return (af_position){first, outside, inside, outside, (uint32_t)w->lines.extent[1]};
+}
+
 static void start_tile(af_worker *w, size_t index) {
     const af_call *call = w->call;
-    locate(&w->lines, &call->layout->lines, &w->plan->tiles, call->signature->count, index);
+    const size_t tensors = call->signature->count, positions = call->signature->positions;
+    locate(&w->lines, &call->layout->lines, &w->plan->tiles, tensors + positions, index);
+    for (size_t k = 0; k < positions; k++) w->tile.positions[k] = position_of(w, tensors + k);
     const bool flat = w->plan->order != AF_SLABS;
     w->tile.slabs = flat ? 1 : w->lines.extent[0];
     w->tile.width = w->lines.extent[1] * (flat ? w->lines.extent[0] : 1);

@@ -9,9 +9,11 @@
 enum { AF_MAX_TENSORS = 24, AF_MAX_DIMENSIONS = 12, AF_MAX_RANK = 6 };
 enum { AF_OUTSIDE = 1, AF_AXIS = 2, AF_INSIDE = 4, AF_LINE = 5, AF_FULL = 7 };
 
-/* An op's tensors: the inputs, then the outputs. */
+/* An op's tensors: the inputs, then the outputs. After those `count` come its `positions`, which
+ * are laid out like dense tensors but have no memory: an element's offset is its value.
+ */
 typedef struct {
-    size_t inputs, count;
+    size_t inputs, count, positions;
     bool is_ordered; /* the op can tell in which order the axis is visited */
     struct { uint8_t size, loops; } tensors[AF_MAX_TENSORS];
 } af_signature;
@@ -73,6 +75,16 @@ HELPER size_t af_nest_size(const af_nest *nest) {
 HELPER size_t af_times(size_t a, size_t b) {
     const bool small = (a | b) >> 4 * sizeof(size_t) == 0;
     return small || a == 0 || b <= SIZE_MAX / a ? a * b : SIZE_MAX;
+}
+
+/* The length of outside or of inside. */
+HELPER int64_t af_extent(const af_shape *shape, unsigned loop) {
+    size_t size = 1;
+    for (size_t d = 0; d < shape->rank - (shape->lanes != 0); d++) {
+        const size_t extent = shape->lanes && d == 1 ? shape->channels : shape->dimensions[d].extent;
+        if (shape->dimensions[d].loop == loop) size = af_times(size, extent);
+    }
+    return (int64_t)af_least(size, PTRDIFF_MAX);
 }
 
 HELPER bool af_lacks_a_tensor(const af_shape *shape, const af_signature *signature,

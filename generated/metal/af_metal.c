@@ -36,7 +36,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op all_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
     1, 1, false,
     {
         {"af_all_f32_streamed", 4, 1, 8, 256},
@@ -91,13 +91,21 @@ af_status af_all_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return all_f32_run(&described, limits, plan);
 }
 
+af_status af_all_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &all_f32_op.signature, shape, rank, axis, order, width);
+    return all_f32_run(&described, limits, plan);
+}
+
 /* all, f16 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op all_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {1, AF_LINE}}},
     1, 1, false,
     {
         {"af_all_f16_streamed", 8, 1, 8, 256},
@@ -152,13 +160,21 @@ af_status af_all_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return all_f16_run(&described, limits, plan);
 }
 
+af_status af_all_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &all_f16_op.signature, shape, rank, axis, order, width);
+    return all_f16_run(&described, limits, plan);
+}
+
 /* all, i32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op all_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
     1, 1, false,
     {
         {"af_all_i32_streamed", 4, 1, 8, 256},
@@ -213,13 +229,21 @@ af_status af_all_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return all_i32_run(&described, limits, plan);
 }
 
+af_status af_all_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &all_i32_op.signature, shape, rank, axis, order, width);
+    return all_i32_run(&described, limits, plan);
+}
+
 /* any, f32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op any_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
     1, 1, false,
     {
         {"af_any_f32_streamed", 4, 1, 8, 256},
@@ -274,13 +298,21 @@ af_status af_any_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return any_f32_run(&described, limits, plan);
 }
 
+af_status af_any_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &any_f32_op.signature, shape, rank, axis, order, width);
+    return any_f32_run(&described, limits, plan);
+}
+
 /* any, f16 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op any_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {1, AF_LINE}}},
     1, 1, false,
     {
         {"af_any_f16_streamed", 8, 1, 8, 256},
@@ -335,13 +367,21 @@ af_status af_any_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return any_f16_run(&described, limits, plan);
 }
 
+af_status af_any_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &any_f16_op.signature, shape, rank, axis, order, width);
+    return any_f16_run(&described, limits, plan);
+}
+
 /* any, i32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op any_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
     1, 1, false,
     {
         {"af_any_i32_streamed", 4, 1, 8, 256},
@@ -396,13 +436,21 @@ af_status af_any_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return any_i32_run(&described, limits, plan);
 }
 
+af_status af_any_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &any_i32_op.signature, shape, rank, axis, order, width);
+    return any_i32_run(&described, limits, plan);
+}
+
 /* max, f32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op max_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     1, 1, false,
     {
         {"af_max_f32_streamed", 4, 1, 8, 256},
@@ -461,13 +509,21 @@ af_status af_max_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return max_f32_run(&described, limits, plan);
 }
 
+af_status af_max_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &max_f32_op.signature, shape, rank, axis, order, width);
+    return max_f32_run(&described, limits, plan);
+}
+
 /* max, f16 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op max_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
     1, 1, false,
     {
         {"af_max_f16_streamed", 8, 1, 8, 256},
@@ -526,13 +582,21 @@ af_status af_max_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return max_f16_run(&described, limits, plan);
 }
 
+af_status af_max_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &max_f16_op.signature, shape, rank, axis, order, width);
+    return max_f16_run(&described, limits, plan);
+}
+
 /* max, i32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op max_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     1, 1, false,
     {
         {"af_max_i32_streamed", 4, 1, 8, 256},
@@ -591,6 +655,14 @@ af_status af_max_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return max_i32_run(&described, limits, plan);
 }
 
+af_status af_max_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &max_i32_op.signature, shape, rank, axis, order, width);
+    return max_i32_run(&described, limits, plan);
+}
+
 /* mean, f32 */
 
 typedef struct {
@@ -601,7 +673,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op mean_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     1, 1, false,
     {
         {"af_mean_f32_streamed", 4, 1, 8, 256},
@@ -660,6 +732,14 @@ af_status af_mean_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axi
     return mean_f32_run(&described, limits, plan);
 }
 
+af_status af_mean_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &mean_f32_op.signature, shape, rank, axis, order, width);
+    return mean_f32_run(&described, limits, plan);
+}
+
 /* mean, f16 */
 
 typedef struct {
@@ -670,7 +750,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op mean_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
     1, 1, false,
     {
         {"af_mean_f16_streamed", 8, 1, 8, 256},
@@ -729,6 +809,14 @@ af_status af_mean_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axi
     return mean_f16_run(&described, limits, plan);
 }
 
+af_status af_mean_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &mean_f16_op.signature, shape, rank, axis, order, width);
+    return mean_f16_run(&described, limits, plan);
+}
+
 /* mean, i32 */
 
 typedef struct {
@@ -742,7 +830,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op mean_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     1, 2, false,
     {
         {"af_mean_i32_streamed", 4, 1, 8, 256},
@@ -813,13 +901,21 @@ af_status af_mean_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axi
     return mean_i32_run(&described, limits, plan);
 }
 
+af_status af_mean_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &mean_i32_op.signature, shape, rank, axis, order, width);
+    return mean_i32_run(&described, limits, plan);
+}
+
 /* min, f32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op min_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     1, 1, false,
     {
         {"af_min_f32_streamed", 4, 1, 8, 256},
@@ -878,13 +974,21 @@ af_status af_min_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return min_f32_run(&described, limits, plan);
 }
 
+af_status af_min_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &min_f32_op.signature, shape, rank, axis, order, width);
+    return min_f32_run(&described, limits, plan);
+}
+
 /* min, f16 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op min_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
     1, 1, false,
     {
         {"af_min_f16_streamed", 8, 1, 8, 256},
@@ -943,13 +1047,21 @@ af_status af_min_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return min_f16_run(&described, limits, plan);
 }
 
+af_status af_min_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &min_f16_op.signature, shape, rank, axis, order, width);
+    return min_f16_run(&described, limits, plan);
+}
+
 /* min, i32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op min_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     1, 1, false,
     {
         {"af_min_i32_streamed", 4, 1, 8, 256},
@@ -1008,13 +1120,21 @@ af_status af_min_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return min_i32_run(&described, limits, plan);
 }
 
+af_status af_min_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &min_i32_op.signature, shape, rank, axis, order, width);
+    return min_i32_run(&described, limits, plan);
+}
+
 /* prod, f32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op prod_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     1, 1, false,
     {
         {"af_prod_f32_streamed", 4, 1, 8, 256},
@@ -1070,13 +1190,21 @@ af_status af_prod_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axi
     return prod_f32_run(&described, limits, plan);
 }
 
+af_status af_prod_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &prod_f32_op.signature, shape, rank, axis, order, width);
+    return prod_f32_run(&described, limits, plan);
+}
+
 /* prod, f16 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op prod_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
     1, 1, false,
     {
         {"af_prod_f16_streamed", 8, 1, 8, 256},
@@ -1132,13 +1260,21 @@ af_status af_prod_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axi
     return prod_f16_run(&described, limits, plan);
 }
 
+af_status af_prod_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &prod_f16_op.signature, shape, rank, axis, order, width);
+    return prod_f16_run(&described, limits, plan);
+}
+
 /* prod, i32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op prod_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     1, 1, false,
     {
         {"af_prod_i32_streamed", 4, 1, 8, 256},
@@ -1194,13 +1330,21 @@ af_status af_prod_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axi
     return prod_i32_run(&described, limits, plan);
 }
 
+af_status af_prod_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &prod_i32_op.signature, shape, rank, axis, order, width);
+    return prod_i32_run(&described, limits, plan);
+}
+
 /* softmax, f32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op softmax_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_FULL}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_FULL}}},
     2, 1, true,
     {
         {"af_softmax_f32_streamed", 4, 1, 4, 256},
@@ -1256,13 +1400,21 @@ af_status af_softmax_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t 
     return softmax_f32_run(&described, limits, plan);
 }
 
+af_status af_softmax_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                           af_c4_order order, size_t width,
+                                           af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &softmax_f32_op.signature, shape, rank, axis, order, width);
+    return softmax_f32_run(&described, limits, plan);
+}
+
 /* softmax, f16 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op softmax_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_FULL}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_FULL}}},
     2, 1, true,
     {
         {"af_softmax_f16_streamed", 8, 1, 4, 256},
@@ -1318,13 +1470,21 @@ af_status af_softmax_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t 
     return softmax_f16_run(&described, limits, plan);
 }
 
+af_status af_softmax_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                           af_c4_order order, size_t width,
+                                           af_metal_limits limits, af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &softmax_f16_op.signature, shape, rank, axis, order, width);
+    return softmax_f16_run(&described, limits, plan);
+}
+
 /* spatial_product, f32 */
 
 static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op spatial_product_f32_op = {
-    {2, 3, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
+    {2, 3, 0, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
     0, 0, false,
     {
         {"af_spatial_product_f32_streamed", 4, 1, 4, 256},
@@ -1380,7 +1540,7 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op spatial_product_f16_op = {
-    {2, 3, false, {{2, AF_FULL}, {2, AF_LINE}, {2, AF_FULL}}},
+    {2, 3, 0, false, {{2, AF_FULL}, {2, AF_LINE}, {2, AF_FULL}}},
     0, 0, false,
     {
         {"af_spatial_product_f16_streamed", 8, 1, 4, 256},
@@ -1436,7 +1596,7 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op spatial_product_i32_op = {
-    {2, 3, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
+    {2, 3, 0, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
     0, 0, false,
     {
         {"af_spatial_product_i32_streamed", 4, 1, 4, 256},
@@ -1492,7 +1652,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op sum_f32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     1, 1, false,
     {
         {"af_sum_f32_streamed", 4, 1, 8, 256},
@@ -1547,13 +1707,21 @@ af_status af_sum_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return sum_f32_run(&described, limits, plan);
 }
 
+af_status af_sum_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &sum_f32_op.signature, shape, rank, axis, order, width);
+    return sum_f32_run(&described, limits, plan);
+}
+
 /* sum, f16 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op sum_f16_op = {
-    {1, 2, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
     1, 1, false,
     {
         {"af_sum_f16_streamed", 8, 1, 8, 256},
@@ -1608,13 +1776,21 @@ af_status af_sum_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
     return sum_f16_run(&described, limits, plan);
 }
 
+af_status af_sum_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &sum_f16_op.signature, shape, rank, axis, order, width);
+    return sum_f16_run(&described, limits, plan);
+}
+
 /* sum, i32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op sum_i32_op = {
-    {1, 2, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
     1, 1, false,
     {
         {"af_sum_i32_streamed", 4, 1, 8, 256},
@@ -1666,5 +1842,13 @@ af_status af_sum_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
     af_metal_packed_loops(&described, &sum_i32_op.signature, shape, rank, axis, order, 4);
+    return sum_i32_run(&described, limits, plan);
+}
+
+af_status af_sum_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan) {
+    af_shape described;
+    af_metal_packed_loops(&described, &sum_i32_op.signature, shape, rank, axis, order, width);
     return sum_i32_run(&described, limits, plan);
 }

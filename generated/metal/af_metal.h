@@ -98,6 +98,9 @@ af_status af_all_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_all_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 af_status af_all_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -108,6 +111,9 @@ af_status af_all_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_all_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 af_status af_all_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -118,6 +124,9 @@ af_status af_all_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_all_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 
 /* Whether some value of each line is not zero. Negative numbers and NaN are true.
  * x[outside][axis][inside], out[outside][inside]
@@ -133,6 +142,9 @@ af_status af_any_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_any_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 af_status af_any_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -143,6 +155,9 @@ af_status af_any_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_any_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 af_status af_any_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -153,6 +168,9 @@ af_status af_any_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_any_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 
 /* The greatest value of each line, or NaN if it has one.
  * x[outside][axis][inside], out[outside][inside]
@@ -168,6 +186,9 @@ af_status af_max_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_max_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 af_status af_max_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -178,6 +199,9 @@ af_status af_max_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_max_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 af_status af_max_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -188,6 +212,9 @@ af_status af_max_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_max_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 
 /* The mean of each line. That of integers is exact, and truncated toward zero.
  * x[outside][axis][inside], out[outside][inside]
@@ -204,6 +231,9 @@ af_status af_mean_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t a
 af_status af_mean_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
+af_status af_mean_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan);
 af_status af_mean_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -215,6 +245,9 @@ af_status af_mean_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t a
 af_status af_mean_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
+af_status af_mean_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan);
 af_status af_mean_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -226,6 +259,9 @@ af_status af_mean_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t a
 af_status af_mean_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
+af_status af_mean_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan);
 
 /* The least value of each line, or NaN if it has one.
  * x[outside][axis][inside], out[outside][inside]
@@ -241,6 +277,9 @@ af_status af_min_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_min_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 af_status af_min_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -251,6 +290,9 @@ af_status af_min_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_min_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 af_status af_min_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -261,6 +303,9 @@ af_status af_min_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_min_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 
 /* The product of each line. Integers keep their dtype and wrap.
  * x[outside][axis][inside], out[outside][inside]
@@ -277,6 +322,9 @@ af_status af_prod_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t a
 af_status af_prod_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
+af_status af_prod_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan);
 af_status af_prod_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -288,6 +336,9 @@ af_status af_prod_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t a
 af_status af_prod_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
+af_status af_prod_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan);
 af_status af_prod_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -299,6 +350,9 @@ af_status af_prod_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t a
 af_status af_prod_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
                                     af_metal_plan *plan);
+af_status af_prod_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                        af_c4_order order, size_t width, af_metal_limits limits,
+                                        af_metal_plan *plan);
 
 /* exp(x) over the sum of exp(x) along each line.
  * x[outside][axis][inside], out[outside][axis][inside]
@@ -315,6 +369,9 @@ af_status af_softmax_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_
 af_status af_softmax_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                        af_c4_order order, af_metal_limits limits,
                                        af_metal_plan *plan);
+af_status af_softmax_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                           af_c4_order order, size_t width,
+                                           af_metal_limits limits, af_metal_plan *plan);
 af_status af_softmax_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_softmax_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -326,6 +383,9 @@ af_status af_softmax_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_
 af_status af_softmax_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                        af_c4_order order, af_metal_limits limits,
                                        af_metal_plan *plan);
+af_status af_softmax_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                           af_c4_order order, size_t width,
+                                           af_metal_limits limits, af_metal_plan *plan);
 
 /* Each line times its one mask value: y[n, c, h, w] = x[n, c, h, w] * mask[n, 0, h, w].
  * x[outside][axis][inside], mask[outside][inside], out[outside][axis][inside]
@@ -376,6 +436,9 @@ af_status af_sum_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_sum_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 af_status af_sum_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -386,6 +449,9 @@ af_status af_sum_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_sum_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 af_status af_sum_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
@@ -396,6 +462,9 @@ af_status af_sum_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t ax
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
+af_status af_sum_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t axis,
+                                       af_c4_order order, size_t width, af_metal_limits limits,
+                                       af_metal_plan *plan);
 
 #ifdef __cplusplus
 }

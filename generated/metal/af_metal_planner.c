@@ -302,7 +302,7 @@ size_t af_metal_parameters(unsigned char *bytes, const af_gpu_plan *plan, const 
     const af_layout *layout = &plan->layouts[next->part];
     size_t size = sizeof next->launch;
     memcpy(bytes, &next->launch, size);
-    for (size_t t = 0; t < op->signature.count; t++, size += sizeof(struct af_steps)) {
+    for (size_t t = 0; t < op->signature.count + op->signature.positions; t++, size += sizeof(struct af_steps)) {
         struct af_steps steps;
         memset(&steps, 0, sizeof steps);
         steps.origin = layout->origin[t];

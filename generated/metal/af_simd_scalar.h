@@ -71,6 +71,7 @@ HELPER vbool xor_bool(vbool a, vbool b) { return a ^ b; }
 HELPER vbool not_bool(vbool a) { return !a; }
 HELPER vbool first_lanes(size_t n) { return n > 0; }
 HELPER vi32 positions_from(size_t first) { return (vi32)first; }
+HELPER size_t elements_up_to(vi32 last, size_t first) { return af_up_to(last, first); }
 HELPER vi32 advanced(vi32 position, size_t by) { return (vi32)((uint32_t)position + by); }
 HELPER vbool lookup_bool(const int32_t *table, vi32 index) { return table[index]; }
 HELPER vi64 floordiv_by_i64(vi64 a, vi64 b, vf64 inverse) {

@@ -1,3 +1,4 @@
+import runpy
 import sys
 
 import pytest
@@ -10,6 +11,14 @@ from support import ROOT, gallery, run, write
 @pytest.mark.parametrize("name", ["margin", "welford", "online_softmax", "entropy", "cosine"])
 def test_the_gallery_agrees_with_its_references(name):
     af.verify(gallery()[name], dtypes=["f32"], backends=[default_target(), "metal-emulator"])
+
+
+TRANSFORMER = runpy.run_path(str(ROOT / "examples/transformer.py"))
+
+
+@pytest.mark.parametrize("name", [k for k, v in TRANSFORMER.items() if isinstance(v, af.Op)])
+def test_the_transformers_ops_agree_with_theirs(name):
+    af.verify(TRANSFORMER[name], dtypes=["f32"], backends=[default_target()])
 
 
 def test_a_users_ops_pass_mypy(tmp_path):

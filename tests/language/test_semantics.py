@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import axisfold as af
+from axisfold.backends.cpu.jit import runnable_targets
 from support import normal
 
 INTEGERS = {"i32": np.int32, "i64": np.int64, "u32": np.uint32, "u8": np.uint8, "i8": np.int8}
@@ -247,3 +248,27 @@ def test_a_position_needs_a_loop():
         af.DefinitionError, match=r"takes af\.Outside, af\.Axis or af\.Inside, not 0"
     ):
         af.op()(lambda x: af.index(0))
+
+
+@pytest.mark.parametrize("target", runnable_targets())
+def test_a_bound_on_the_line_changes_no_bit(target, monkeypatch):
+    def weights(x, seen):
+        e = af.exp(af.where(seen, x, af.lowest) - af.max(af.where(seen, x, af.lowest)))
+        return e / af.sum(e), af.sum(af.where(~seen, 0.1, x * x)), af.where(seen, af.tanh(x), 7)
+
+    @af.op(unroll=2)
+    def bounded(x, length: Annotated[af.Tensor[af.Outside, af.Inside], "i32"], n: int):
+        return weights(x, (af.index() < length) & (af.index() <= n))
+
+    @af.op(unroll=2)
+    def masked(x, seen: Annotated[af.Tensor, "bool"]):
+        return weights(x, seen)
+
+    monkeypatch.setenv("AXISFOLD_TARGET", target)
+    assert "_masked1(" in bounded.source()
+    lengths = np.int32([-5, 0, 1, 31, 32, 33, 64, 1000, 4097, 8999, 9000, 2**31 - 1])
+    x, at = np.random.default_rng(0).standard_normal((12, 9000), "f4"), np.arange(9000)
+    for n in (-(2**40), 63, 2**40):
+        wanted = masked(x, (at < lengths[:, None]) & (at <= n))
+        for got, want in zip(bounded(x, lengths, n), wanted, strict=True):
+            np.testing.assert_array_equal(got, want)

@@ -49,6 +49,8 @@ def _by_value(op: str, a: Node, b: Node) -> Node:
     """Compares with the nearest value of the tensor's dtype. The host decides what a tie means."""
     integer, values = (a, b) if a.dtype.weak else (b, a)
     near = saturated(integer, values.dtype)
+    if values.op == "index":  # it never reaches either end of i32, so saturating loses nothing
+        return node(op, BOOL, *((near, values) if a is integer else (values, near)))
     back = convert(near, WEAK_INT)
     above, below = node("lt", BOOL, back, integer), node("lt", BOOL, integer, back)
     if near.dtype.is_float:  # 2^63 has saturated on its way back

@@ -66,7 +66,7 @@ class CKernel:
         self.passes = [self._pass(loop) for loop in tuned.loops if loop.sweep.folds]
         self.store: Visitor | None = None
         if schedule.store:
-            self.store, self.store_function = self._store(tuned.loops[-1])
+            self.store, self.store_functions = self._store(tuned.loops[-1])
 
     def _print(self, roots: Sequence[Node], known: Mapping[Node, str]) -> Code:
         return print_code(roots, known, VECTOR_C, names=self._fields.names)
@@ -188,16 +188,38 @@ class CKernel:
             function("step", [pair[0], *parameters], step, loop.is_inlined),
             function("merge", pair + self._params_parameter(merge), merge, loop.inlines_merge),
         ]
+        if loop.masked:
+            masked, parameters, step = self._visitor(f"{stem}_masked{of.number}", loop.masked)
+            visitor = self._bounded(visitor, masked)
+            functions.append(function("masked", [pair[0], *parameters], step, loop.is_inlined))
         finish = self._stage(of.number, fields.spelled(of.picks, "s->{name}"))
         return CPass(
             of.number, title(of), state, fields.of(of.picks), functions, visitor, finish, of.rounds,
             stem, init.mentions("params"), merge.mentions("params"),
         )  # fmt: skip
 
-    def _store(self, loop: TunedSweep) -> tuple[Visitor, Function]:
-        visitor, parameters, code = self._visitor(f"{self.stem}_store", loop)
-        head = f"{_linkage(loop.is_inlined)} void {visitor.function}"
-        return visitor, Function(head, parameters, code.statements)
+    def _store(self, loop: TunedSweep) -> tuple[Visitor, list[Function]]:
+        def printed(name: str, of: TunedSweep) -> tuple[Visitor, Function]:
+            visitor, parameters, code = self._visitor(f"{self.stem}_{name}", of)
+            head = f"{_linkage(of.is_inlined)} void {visitor.function}"
+            return visitor, Function(head, parameters, code.statements)
+
+        visitor, function = printed("store", loop)
+        if not loop.masked:
+            return visitor, [function]
+        masked, other = printed("store_masked", loop.masked)
+        return self._bounded(visitor, masked), [function, other]
+
+    def _bounded(self, visitor: Visitor, masked: Visitor) -> Visitor:
+        bound = visitor.loop.bound
+        assert bound
+        if bound.op == "const":
+            text = VECTOR_C.constant(bound)
+        elif bound in self._schedule.uniforms:
+            text = f"splat_i32(((const {self.stem}_params *)tile->params)->{self._fields[bound]})"
+        else:
+            text = f"line.{self._fields[bound]}"
+        return visitor._replace(bound=text, masked=masked)
 
     @property
     def description(self) -> dict[str, object]:

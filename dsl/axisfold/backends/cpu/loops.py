@@ -78,6 +78,8 @@ class Visitor(NamedTuple):
     uses_index: bool
     loop: TunedSweep
     prefetched: Sequence[View]
+    bound: str = ""  # in a row, a vi32 of the last index that needs this function
+    masked: "Visitor | None" = None  # for those after it
 
     @property
     def reads(self) -> str:

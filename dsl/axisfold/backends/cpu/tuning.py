@@ -1,5 +1,6 @@
 """Trades arithmetic against memory and registers, and so finishes a schedule for a CPU."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from axisfold.language.dtypes import F64, I64
@@ -7,6 +8,7 @@ from axisfold.language.graph import Level, Node, node, walk, with_args
 from axisfold.language.program import Program, TensorSpec
 from axisfold.language.promotion import convert
 from axisfold.lowering import rules
+from axisfold.lowering.masks import beyond_a_bound
 from axisfold.lowering.nodes import make
 from axisfold.lowering.reuse import cost, worth_keeping
 from axisfold.lowering.schedule import Schedule, Sweep, make_schedule, words
@@ -43,6 +45,8 @@ class TunedSweep(NamedTuple):
     loads_first: bool
     is_inlined: bool
     inlines_merge: bool
+    bound: Node | None = None  # past this index, rows run `masked`, which gives the same bits
+    masked: "TunedSweep | None" = None
 
     @property
     def block_steps(self) -> int:
@@ -66,7 +70,7 @@ def tune(program: Program) -> Tuned:
     )
     tabulates = _tabulates(schedule)
     kept = None if tabulates else _kept_value(schedule)
-    loops = [_loop(schedule, sweep, kept) for sweep in schedule.sweeps]
+    loops = [_with_masked(schedule, _loop(schedule, sweep, kept)) for sweep in schedule.sweeps]
     costs = (
         cost(schedule.work(each.sweep.roots, each.given)) + 1 + len(each.sweep.stores)
         for each in loops
@@ -84,6 +88,20 @@ def _divide_through_f64(old: Node, args: list[Node]) -> Node:
     if old.op == "floordiv" and old.dtype is I64 and args[1].level < old.level == Level.ELEMENT:
         return node("floordiv_by", I64, *args, make("div", 1, convert(args[1], F64)))
     return with_args(old, args)
+
+
+def _with_masked(schedule: Schedule, tuned: TunedSweep) -> TunedSweep:
+    sweep = tuned.sweep
+    beyond = beyond_a_bound(schedule, [*sweep.roots, *filter(None, [tuned.keeps])], tuned.given)
+    if not beyond:
+        return tuned
+    roots = iter(beyond.roots)
+    step = tuple(next(roots) for _ in sweep.step)
+    stores = tuple((spec, next(roots)) for spec, _ in sweep.stores)
+    masked = tuned._replace(
+        sweep=replace(sweep, step=step, stores=stores), keeps=next(roots, None), prefetched=[]
+    )
+    return tuned._replace(bound=beyond.bound, masked=masked)
 
 
 def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
