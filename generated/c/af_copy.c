@@ -6,13 +6,36 @@
 #define AF_ELEMENT_SIZES (1 | 2 | 4 | 8) /* in bytes, of the tensors that this may be given */
 #endif
 
+/* A short run costs less as a few 16-byte moves, the last of which overlaps, than as a call. */
+INLINE void copy_run(char *to, const char *from, size_t bytes) {
+    if (bytes < 16 || bytes > 64) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    memcpy(to, from, 16);
+    if (bytes > 32) memcpy(to + 16, from + 16, 16);
+    if (bytes > 48) memcpy(to + 32, from + 32, 16);
+    memcpy(to + bytes - 16, from + bytes - 16, 16);
+}
+
+/* Repeats one element, for a broadcast input, by doubling what has been written. */
+INLINE void fill_run(char *to, const char *from, size_t size, size_t bytes) {
+    for (size_t done = 0; done < 64; done += size) memcpy(to + done, from, size);
+    for (size_t done = 64; done < bytes; done *= 2) copy_run(to + done, to, af_least(done, bytes - done));
+}
+
 /* The target is densest along `inner`. */
 INLINE void copy_plane(char *to, const char *from, size_t size, af_copy_loop outer,
                        af_copy_loop inner) {
     if (inner.to == 1 && inner.from == 1) {
         for (ptrdiff_t j = 0; j < (ptrdiff_t)outer.extent; j++) {
-            memcpy(to + j * outer.to * (ptrdiff_t)size, from + j * outer.from * (ptrdiff_t)size,
-                   inner.extent * size);
+            copy_run(to + j * outer.to * (ptrdiff_t)size, from + j * outer.from * (ptrdiff_t)size,
+                     inner.extent * size);
+        }
+    } else if (inner.to == 1 && inner.from == 0 && inner.extent * size >= 64) {
+        for (ptrdiff_t j = 0; j < (ptrdiff_t)outer.extent; j++) {
+            fill_run(to + j * outer.to * (ptrdiff_t)size, from + j * outer.from * (ptrdiff_t)size, size,
+                     inner.extent * size);
         }
     } else if (inner.to != 1 || outer.from != 1 || !transpose(to, from, size, inner, outer)) {
         copy_elements(to, from, size, outer, inner);
