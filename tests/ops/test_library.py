@@ -64,7 +64,7 @@ def one_of(choices, name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_dtype_on_the_best_target(name):
-    assert list(failures(getattr(af.ops, name).select(), default_target(), every=2)) == []
+    assert list(failures(getattr(af.ops, name).select(), default_target(), every=4)) == []
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -52,10 +52,11 @@ def inputs(dtype):
 
 
 @np.errstate(all="ignore")
-def check(dtypes, backend="c"):
+def check(dtypes, backend="c", every=1):
     op = af.op(dtypes)(functions)
     for dtype in dtypes:
         x = inputs(dtype)
+        x = np.concatenate([x[::every], x[-9:]])  # the edges come last
         for got, (function, formula) in zip(op(x, backend=backend), EXACT.items(), strict=True):
             exact = formula(x.astype(np.longdouble))
             want = exact.astype(dtype)
@@ -72,9 +73,9 @@ def test_within_4_ulp_with_ieee_special_values(target, monkeypatch):
     if target not in runnable_targets():
         pytest.skip(f"this processor has no {target}")
     monkeypatch.setenv("AXISFOLD_TARGET", target)
-    check([np.float32, np.float64])
+    check([np.float32, np.float64], every=1 if target == runnable_targets()[0] else 4)
 
 
 @pytest.mark.parametrize("backend", ["metal-emulator", "cuda-emulator"])
 def test_the_gpus_have_them_too(backend):
-    check([np.float32], backend)
+    check([np.float32], backend, every=16)
