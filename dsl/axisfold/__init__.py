@@ -15,7 +15,7 @@ from axisfold.errors import (
     Error,
     VerificationError,
 )
-from axisfold.language.folds import all, any, max, mean, min, prod, sum
+from axisfold.language.folds import all, any, cummax, cummin, cumprod, cumsum, max, mean, min, prod, sum
 from axisfold.language.functions import (
     abs,
     cast,
@@ -52,6 +52,7 @@ from axisfold.language.functions import (
 )
 from axisfold.language.kinds import ReduceKind, reduce_kind
 from axisfold.language.location import no_such_name
+from axisfold.language.ranking import top_k
 from axisfold.language.tables import table
 from axisfold.language.tensor import Axis, Inside, Outside, Tensor
 from axisfold.version import __version__
@@ -81,6 +82,10 @@ __all__ = [
     "clip",
     "cos",
     "count",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumsum",
     "erf",
     "erfc",
     "exp",
@@ -116,6 +121,7 @@ __all__ = [
     "sum",
     "table",
     "tanh",
+    "top_k",
     "trunc",
     "use_extension",
     "verify",

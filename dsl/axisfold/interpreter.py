@@ -1,15 +1,16 @@
 """What a graph means: vectorised NumPy, with floats in float64."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from axisfold.language.dtypes import BOOL, F32, DType, register_type
-from axisfold.language.graph import Fold, Node, walk
+from axisfold.language.graph import Fold, Node, Ranks, ranks_of, walk
 from axisfold.language.primitives import Array, apply
-from axisfold.language.program import Program, Requirement
+from axisfold.language.program import Program, Requirement, length
 
 
 def _cast(value: Array, source: DType, target: DType) -> Array:
@@ -54,10 +55,17 @@ class Interpreter:
                         del values[arg]
         return [values[root] for root in roots]
 
+    def shape_along(self, ranks: Ranks) -> tuple[int, int, int]:
+        outside, count, inside = self.shape
+        return outside, count if ranks is None else length(ranks, self.arguments, count), inside
+
     def _value(self, n: Node, operands: list[Any]) -> Any:
-        if n.op == "fold":
-            return self.fold(Fold.of(n), [np.broadcast_to(v, self.shape) for v in operands])
-        return self.compute(n, operands)
+        if n.op not in ("fold", "scan", "top_k"):
+            return self.compute(n, operands)
+        parts = [np.broadcast_to(v, self.shape_along(ranks_of(n.args))) for v in operands]
+        if n.op == "top_k":
+            return self.top_k(parts[0], self.shape_along(n.ranks)[1])
+        return self.fold(Fold.of(n), parts) if n.op == "fold" else self._scan(n, parts)
 
     def compute(self, n: Node, operands: list[Any]) -> Array:
         match n.op:
@@ -77,7 +85,7 @@ class Interpreter:
                 value = np.arange(self.shape[0]).reshape(-1, 1, 1)
             case "position":
                 value = np.arange(self.shape[2]).reshape(1, 1, -1)
-            case "pick":
+            case "pick" | "part":
                 value = operands[0][n.attr]
             case "cast":
                 value = _cast(operands[0], n.args[0].dtype, n.dtype)
@@ -106,17 +114,56 @@ class Interpreter:
     def fold(self, fold: Fold, parts: list[Array]) -> list[Array]:
         """Combines neighbours, halving the axis each round; an odd one out joins the result."""
         result = self.identity(fold)
-        while length := parts[0].shape[1]:
-            if length % 2:
+        while count := parts[0].shape[1]:
+            if count % 2:
                 result = self.combine(fold, [part[:, -1:] for part in parts], result)
-            evens = [part[:, : length - 1 : 2] for part in parts]
+            evens = [part[:, : count - 1 : 2] for part in parts]
             parts = self.combine(fold, evens, [part[:, 1::2] for part in parts])
         return result
+
+    def running(self, fold: Fold, parts: list[Array]) -> list[Array]:
+        """The forward, inclusive scan."""
+        return prefixes(partial(self.combine, fold), parts)
+
+    def _scan(self, n: Node, parts: list[Array]) -> list[Array]:
+        fold, order = Fold.of(n), slice(None, None, -1 if n.attr.reverse else 1)
+        found = self.running(fold, [part[:, order] for part in parts])
+        if n.attr.exclusive:
+            pairs = zip(self.identity(fold), found, strict=True)
+            found = [np.concatenate(pair, axis=1)[:, :-1] for pair in pairs]
+        return [part[:, order] for part in found]
+
+    def top_k(self, values: Array, k: int) -> list[Array]:
+        indices = descending(values)[:, :k]
+        return [np.take_along_axis(values, indices, axis=1), indices]
+
+
+def descending(values: Array) -> Array:
+    """Indices that sort each line: NaN first, and ties by their index."""
+    return values.shape[1] - 1 - np.argsort(values[:, ::-1], axis=1, kind="stable")[:, ::-1]
+
+
+def prefixes(
+    combine: Callable[[list[Array], list[Array]], list[Array]], parts: list[Array]
+) -> list[Array]:
+    """Scans neighbouring pairs, and then fills in the places between them."""
+    count = parts[0].shape[1]
+    if count < 2:
+        return parts
+    pairs = combine([p[:, : count - 1 : 2] for p in parts], [p[:, 1::2] for p in parts])
+    odds = prefixes(combine, pairs)
+    evens = combine([p[:, : (count - 1) // 2] for p in odds], [p[:, 2::2] for p in parts])
+    results = [part.copy() for part in parts]
+    for result, odd, even in zip(results, odds, evens, strict=True):
+        result[:, 1::2], result[:, 2::2] = odd, even
+    return results
 
 
 def _operands(n: Node) -> tuple[Node, ...]:
     """The arguments that are computed before a node; the rest are functions that it calls."""
-    return () if n.op == "table" else Fold.of(n).inputs if n.op == "fold" else n.args
+    if n.op in ("fold", "scan"):
+        return Fold.of(n).inputs
+    return () if n.op == "table" else n.args[:1] if n.op == "top_k" else n.args
 
 
 def unmet_requirement(

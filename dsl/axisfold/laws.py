@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from axisfold.interpreter import Interpreter
-from axisfold.language.graph import Fold, Level, Node
+from axisfold.language.graph import Fold, Level, Node, kind_name, ranks_of
 from axisfold.language.location import Location
 from axisfold.language.primitives import Array, primitive
 from axisfold.language.program import Program
@@ -43,9 +43,11 @@ class _Jittery(Interpreter):
 
 def check_laws(program: Program, fold: Node, at: Location) -> None:
     """Raises a definition error if modest values break a law. The verifier tries hard ones."""
-    shape, random = (_TRIALS, _LENGTH, 1), np.random.default_rng(0)
+    count = max([_LENGTH, *(k for k in program.ranks if isinstance(k, int))])
+    shape, random = (_TRIALS, count, 1), np.random.default_rng(0)
     samples = {spec.name: modest_sample(spec, shape, random) for spec in program.inputs}
-    interpreter = Interpreter(shape, samples | sample_scalars(program, shape))
+    longest = {k: _LENGTH for k in program.ranks if isinstance(k, str)}
+    interpreter = Interpreter(shape, samples | sample_scalars(program, shape, fixed=longest))
     if problem := broken_law(interpreter, fold, with_nan=False):
         raise at.error(problem)
 
@@ -53,20 +55,27 @@ def check_laws(program: Program, fold: Node, at: Location) -> None:
 @np.errstate(all="ignore")
 def broken_law(interpreter: Interpreter, node: Node, with_nan: bool = True) -> str | None:
     """Which values of the interpreter's lines break which law, if any do."""
-    fold = Fold.of(node)
-    if interpreter.shape[1] < 4:
+    fold, shape = Fold.of(node), interpreter.shape_along(ranks_of(node.args))
+    if shape[1] < 4:
         return None
-    elements = [np.broadcast_to(v, interpreter.shape) for v in interpreter.evaluate(fold.inputs)]
+    order = slice(None, None, -1 if node.op == "scan" and node.attr.reverse else 1)
+    elements = [np.broadcast_to(v, shape)[:, order] for v in interpreter.evaluate(fold.inputs)]
+    waived = ["step"] * (node.op == "scan")  # a scan only combines
+    waived += ["commutativity"] * (node.op == "scan" and not node.attr.commutative)
     has_nan = _has_nan(elements).any(axis=1, keepdims=True)
     jittered = None
     for at, claim in enumerate(_claims(interpreter, fold, elements)):
+        if claim.law.split()[0] in waived:
+            continue
         broken = _differ(claim, claim, fold.rounds) & (with_nan | ~has_nan)
         if broken.any() and fold.rounds:
             jittery = _Jittery(interpreter.shape, interpreter.arguments)
             jittered = jittered or list(_claims(jittery, fold, elements))
             broken &= _differ(claim, jittered[at], fold.rounds)
         if broken.any():
-            return f"{node.attr} {_explain(claim, int(np.flatnonzero(broken)[0]))}"
+            advice = "; if the order matters, declare it with commutative=False"
+            found = _explain(claim, int(np.flatnonzero(broken)[0]))
+            return f"{kind_name(node)} {found}{advice * claim.law.startswith('commutativity')}"
     return None
 
 
@@ -81,7 +90,7 @@ def _claims(interpreter: Interpreter, fold: Fold, elements: State) -> Iterator[_
             return interpreter.fold(fold, [part[:, first:last] for part in elements])
         return combine(run(first, last - 1), run(last - 1, last))
 
-    length = interpreter.shape[1]
+    length = elements[0].shape[1]
     third = length // 3
     e, last = interpreter.identity(fold), run(length - 1, length)
     singles = run(0, 1), run(1, 2), run(2, 3)

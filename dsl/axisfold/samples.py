@@ -5,10 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from axisfold.interpreter import Interpreter, unmet_requirement
+from axisfold.language.limits import MAX_K
 from axisfold.language.primitives import Array
 from axisfold.language.program import Loops, Program, TensorSpec
 
 _WIDE = 40_000
+_KS = (0, 1, 3, 8, 16, 17, 50, MAX_K)
 
 
 def sample_scalars(
@@ -25,6 +27,8 @@ def sample_scalars(
         for spec in program.scalars:
             choice = random.integers(len(floats) if attempt > 1 else 3 if vary else 1)
             value = (floats if spec.dtype.is_float else integers)[choice]
+            if spec.name in program.ranks and vary and attempt == 0:
+                value = min(random.choice(_KS), shape[1])
             if spec.default is not None and not (vary and attempt == 0):
                 value = spec.default
             scalars[spec.name] = spec.dtype.numpy.type(fixed.get(spec.name, value)).item()

@@ -44,6 +44,9 @@ def bind(
     if program is None:
         given, listed = find_dtype(array.dtype) or array.dtype, ", ".join(map(str, programs))
         raise ArgumentError(f"{declared.name} is declared for {listed}, but `{name}` is {given}")
+    for spec in program.inputs:
+        if values[spec.name] is None and spec.default is not None:
+            values[spec.name] = np.array(spec.default, spec.dtype.numpy)
     program = _for_weights(program, values)
     geometry = Geometry.of(packed.shape if packed else array.shape, axis)
     if packed and not program.packed:
@@ -84,7 +87,8 @@ def by_name(program: Program, args: Sequence[Any], named: Mapping[str, Any]) -> 
             raise ArgumentError(
                 f"{usage} got {'a second' if name in values else 'an unknown'} `{name}`"
             )
-    defaults = {spec.name: spec.default for spec in program.scalars if spec.default is not None}
+    defaults: dict[str, Any] = {spec.name: spec.default for spec in program.scalars if spec.default is not None}
+    defaults |= dict.fromkeys(spec.name for spec in program.inputs if spec.default is not None)
     values = {**defaults, **values, **named}
     if missing := [name for name in names if name not in values]:
         raise ArgumentError(f"{usage} is missing `{missing[0]}`")

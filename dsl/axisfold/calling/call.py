@@ -52,8 +52,7 @@ class Call:
             shape = (batch, channels, *map(math.prod, pieces))
             yield replace(self, geometry=Geometry(shape, (3,) if at >= 0 else geometry.axes))
             return
-        tensors = zip(self.inputs + self.outputs, self.program.tensors, strict=True)
-        folded = [geometry.folded(array, spec.loops) for array, spec in tensors]
+        folded = [geometry.folded(array) for array in self.inputs + self.outputs]
         inputs, outputs = folded[: len(self.inputs)], folded[len(self.inputs) :]
         yield replace(
             self, geometry=Geometry(geometry.three_loops(), (1,)), inputs=inputs, outputs=outputs

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from axisfold.errors import ArgumentError
 from axisfold.language.primitives import Array
-from axisfold.language.program import Loops, TensorSpec
+from axisfold.language.program import Loops, TensorSpec, length
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,22 @@ class Geometry:
         outside, axis, inside = (math.prod(self.own_shape(loop & loops)) for loop in Loops.ALL)
         return outside, axis, inside
 
+    def of_output(self, spec: TensorSpec, scalars: Mapping[str, float]) -> "Geometry":
+        """With 1 for each dimension that it lacks. A top_k's axis is the last of the axes."""
+        shape = list(self.kept_shape(spec.loops))
+        if spec.ranks is not None:
+            if not self.axes:
+                raise ArgumentError("af.top_k needs an axis, for its own to take the place of")
+            shape[self.axes[-1]] = length(spec.ranks, scalars, self.three_loops()[1])
+        return Geometry(tuple(shape), self.axes)
+
+    def dropped(self, spec: TensorSpec) -> tuple[int, ...]:
+        """The dimensions that an output has only with keepdims."""
+        return () if spec.is_full else self.axes if spec.ranks is None else self.axes[:-1]
+
+    def without(self, dimensions: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(n for d, n in enumerate(self.shape) if d not in dimensions)
+
     def at_full_rank(self, array: Array, spec: TensorSpec) -> Array:
         """A view of a secondary tensor with one dimension for each of the first's."""
         kept, own = self.kept_shape(spec.loops), self.own_shape(spec.loops)
@@ -77,9 +94,10 @@ class Geometry:
     def _loop_order(self) -> list[int]:
         return sorted(range(len(self.shape)), key=lambda d: self.loops[d].value)
 
-    def folded(self, array: Array, loops: Loops) -> Array:
+    def folded(self, array: Array) -> Array:
         """A full-rank array as (outside, axis, inside). This may copy."""
-        return array.transpose(self._loop_order).reshape(self.three_loops(loops))
+        loops = Geometry(array.shape, self.axes).three_loops()
+        return array.transpose(self._loop_order).reshape(loops)
 
     def unfold_into(self, target: Array, folded: Array) -> None:
         view = target.transpose(self._loop_order)

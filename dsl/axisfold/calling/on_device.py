@@ -49,7 +49,8 @@ def call_on_device(
     values = by_name(declared, args, named)
     first = values[declared.inputs[0].name]
     device = gpu_of(first)
-    stand_ins = {s.name: _stand_in(values[s.name], s.name, device, True) for s in declared.inputs}
+    present = [s.name for s in declared.inputs if values[s.name] is not None or s.default is None]
+    stand_ins = {name: _stand_in(values[name], name, device, True) for name in present}
     targets = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
     blanks = [each if each is None else _stand_in(each, "out", device, False) for each in targets]
     call = bind(programs, (), values | stand_ins, axis)
@@ -68,6 +69,8 @@ def call_on_device(
 
     library = library_of(first.__class__)
     for spec, view in zip(call.program.inputs, call.inputs, strict=True):
+        if spec.name not in present:
+            continue
         value, stand_in = values[spec.name], stand_ins[spec.name]
         if gpu_of(value) is None:
             value = stand_in if stand_in.dtype != BF16.numpy else stand_in.astype(np.float32)

@@ -49,6 +49,8 @@ def allocate(
 def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
     """Also sets `call.outputs`."""
     specs = call.program.outputs
+    if call.program.ranks:  # k sizes the outputs
+        call.check_requirements()
     given = [None] * len(specs) if out is None else out if isinstance(out, tuple | list) else [out]
     if len(given) != len(specs):
         raise ArgumentError(
@@ -61,24 +63,23 @@ def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
             raise ArgumentError("the arrays in out overlap each other")
     call.outputs = [
         output.written if call.packing or output.written.ndim == len(call.geometry.shape)
-        else np.expand_dims(output.written, call.geometry.axes)
-        for output in outputs
+        else np.expand_dims(output.written, call.geometry.dropped(spec))
+        for spec, output in zip(specs, outputs, strict=True)
     ]  # fmt: skip
     return outputs
 
 
 def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
     geometry, packing = call.geometry, call.packing
-    shape = geometry.kept_shape(spec.loops) if keepdims else geometry.own_shape(spec.loops)
+    dropped = () if keepdims else geometry.dropped(spec)
+    shape = geometry.of_output(spec, call.scalars).without(dropped)
     is_packed = packing is not None and spec.is_full
 
     def fresh() -> Array:
         if packing:
             return allocate((packing.size(shape),) if is_packed else shape, spec.dtype.numpy)
-        steps = zip(call.inputs[0].strides, geometry.loops, strict=True)
-        return allocate(
-            shape, spec.dtype.numpy, [s for s, loop in steps if keepdims or loop in spec.loops]
-        )
+        steps = [step for d, step in enumerate(call.inputs[0].strides) if d not in dropped]
+        return allocate(shape, spec.dtype.numpy, steps)
 
     if given is None:
         array = fresh()

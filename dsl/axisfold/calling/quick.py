@@ -16,7 +16,7 @@ from axisfold.errors import DeviceError
 from axisfold.language.composition import forms_of
 from axisfold.language.dtypes import BF16, DTYPES, DType, find_dtype
 from axisfold.language.primitives import Array
-from axisfold.language.program import Program
+from axisfold.language.program import Program, ScalarSpec
 
 WORTH_THREADS = 1 << 13  # elements; below this no op is worth even asking for the processors
 CPU, CUDA = 1, 2  # DLPack's device types
@@ -72,7 +72,7 @@ class Quick:
             compiled.form
         )
         names = tuple(spec.name for spec in program.arguments)
-        defaults = tuple(getattr(spec, "default", None) for spec in program.arguments)
+        defaults = tuple(s.default if isinstance(s, ScalarSpec) else None for s in program.arguments)
         by_position = 1 if mistaken_for_axis(declared) else len(names)
         library = None if self._device_type == CPU else library_of
         op = (self._forms, names, defaults, by_position, self._device_type, library)

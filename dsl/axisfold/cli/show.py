@@ -46,10 +46,9 @@ def list_ops(sources: options.Sources) -> None:
     """Print each op's signature, dtypes and summary."""
     for op, _, programs in select([load_source(source) for source in sources]):
         arguments = ", ".join(_argument(spec, programs) for spec in programs[0].arguments)
-        names = programs[0].result_names or [spec.name for spec in programs[0].outputs]
         outputs = ", ".join(
             name + _argument(spec, programs).removeprefix(spec.name)
-            for name, spec in zip(names, programs[0].outputs, strict=True)
+            for name, spec in zip(programs[0].output_names, programs[0].outputs, strict=True)
         )
         print(f"{op.name}({arguments}) -> {outputs}")
         print(f"    {' '.join(op.dtypes)}{', packed' if programs[0].packed else ''}")
@@ -58,10 +57,11 @@ def list_ops(sources: options.Sources) -> None:
 
 
 def _argument(spec: TensorSpec | ScalarSpec, programs: list[Program]) -> str:
+    default = "" if spec.default is None else f" = {spec.default}"
     if isinstance(spec, ScalarSpec):
-        default = "" if spec.default is None else f" = {spec.default}"
         return f"{spec.name}: {spec.dtype.kind}{default}"
     names = ", ".join(str(loop.name).lower() for loop in spec.loops)
+    names = names if spec.ranks is None else names.replace(", ", f", {spec.ranks}, ")
     loops = "" if spec.is_full else f"[{names}]"
     follows_op = all(t.dtype is p.dtype for p in programs for t in p.tensors if t.name == spec.name)
-    return spec.name + loops + ("" if follows_op else f": {spec.dtype}")
+    return spec.name + loops + ("" if follows_op else f": {spec.dtype}") + default

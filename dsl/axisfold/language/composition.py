@@ -22,6 +22,8 @@ def inlined(program: Program, arguments: Sequence[object]) -> Any:
     given: dict[Node, Node] = {}
     for spec, argument in zip(program.arguments, arguments, strict=True):
         own = argument_node(spec)
+        if argument is None and spec.default is not None:
+            argument = spec.default
         given[own] = adopt(as_node(argument), own.dtype)
         if given[own].op == "const" and isinstance(spec, ScalarSpec) and spec.dtype is F32:
             given[own] = constant(constant(given[own].attr, F32).attr, own.dtype)  # as a call does

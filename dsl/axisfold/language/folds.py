@@ -1,4 +1,4 @@
-"""The built-in reduce kinds."""
+"""The built-in reduce kinds: their folds and their scans."""
 
 import operator
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 from axisfold.language import comparisons, functions
 from axisfold.language.dtypes import BOOL, I64, WEAK_FLOAT
 from axisfold.language.graph import explained
-from axisfold.language.kinds import Combine, ReduceKind
+from axisfold.language.kinds import Combine, ReduceKind, length_of
 from axisfold.language.location import mistake
 from axisfold.language.promotion import adopt, settle
 from axisfold.language.tensor import Operand, Tensor, as_node
@@ -31,10 +31,19 @@ def takes_one_value(fold: Callable[[Operand], Tensor]) -> Callable[[Operand], Te
     return checked
 
 
-def _fold(name: str, combine: Combine, identity: Operand, value: Operand) -> Tensor:
+def _kind(name: str, combine: Combine, identity: Operand) -> ReduceKind:
     kind = ReduceKind(combine, identity, proven=True)
     kind.name = name
-    result: Tensor = kind(value)
+    return kind
+
+
+def _fold(name: str, combine: Combine, identity: Operand, value: Operand) -> Tensor:
+    result: Tensor = _kind(name, combine, identity)(value)
+    return result
+
+
+def _scan(kind: ReduceKind, value: Operand, reverse: bool, exclusive: bool) -> Tensor:
+    result: Tensor = kind.scan(value, reverse=reverse, exclusive=exclusive)
     return result
 
 
@@ -85,7 +94,8 @@ def all(value: Operand) -> Tensor:
 def mean(value: Operand) -> Tensor:
     """The mean along the axis. That of integers is exact, and truncated toward zero."""
     # Weak whole numbers, as from af.where(mask, 1, 0), are wanted as a fraction.
-    value, count = _number("mean", Tensor(adopt(as_node(value), WEAK_FLOAT))), functions.count()
+    value = _number("mean", Tensor(adopt(as_node(value), WEAK_FLOAT)))
+    count = length_of(value.node)
     if value.dtype.is_float:
         return sum(value) / count
     wide = functions.cast(value, I64)
@@ -99,3 +109,23 @@ def mean(value: Operand) -> Tensor:
         floored = floored + (sum(part) - floored * count) // count
     inexact_below_zero = (floored < 0) & (sum(wide) != floored * count)
     return functions.cast(functions.where(inexact_below_zero, floored + 1, floored), value.dtype)
+
+
+def cumsum(value: Operand, reverse: bool = False, exclusive: bool = False) -> Tensor:
+    """The running sum along the axis."""
+    return _scan(_kind("cumsum", operator.add, 0), _number("cumsum", value), reverse, exclusive)
+
+
+def cumprod(value: Operand, reverse: bool = False, exclusive: bool = False) -> Tensor:
+    """The running product along the axis."""
+    return _scan(_kind("cumprod", operator.mul, 1), _number("cumprod", value), reverse, exclusive)
+
+
+def cummax(value: Operand, reverse: bool = False, exclusive: bool = False) -> Tensor:
+    """The greatest value so far, or NaN from the first NaN on."""
+    return _scan(_kind("cummax", functions.maximum, functions.lowest), value, reverse, exclusive)
+
+
+def cummin(value: Operand, reverse: bool = False, exclusive: bool = False) -> Tensor:
+    """The least value so far, or NaN from the first NaN on."""
+    return _scan(_kind("cummin", functions.minimum, functions.highest), value, reverse, exclusive)

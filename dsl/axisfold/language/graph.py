@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from axisfold.language.dtypes import BOOL, F32, DType, register_type
+from axisfold.language.dtypes import BOOL, F32, I32, DType, register_type
+from axisfold.language.location import mistake
 from axisfold.language.primitives import primitive
 from axisfold.locks import ProcessLock
 
@@ -24,6 +25,10 @@ class Level(IntEnum):
     STATE = 5  # inside a kind's combine function
 
 
+# The axis that a value lies along: a top_k's k, as a number or a scalar's name. None is the op's own.
+Ranks: TypeAlias = int | str | None
+
+
 @dataclass(frozen=True, eq=False, repr=False, slots=True, weakref_slot=True)
 class Node:
     op: str
@@ -31,13 +36,28 @@ class Node:
     args: tuple["Node", ...]
     attr: Any
     level: Level
+    ranks: Ranks
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}>"
 
 
+class Scan(NamedTuple):
+    """The attribute of a `scan` node."""
+
+    name: str
+    reverse: bool
+    exclusive: bool
+    commutative: bool
+
+
+def kind_name(n: Node) -> str:
+    """Of a fold, a scan or a top_k."""
+    return str(n.attr.name if n.op == "scan" else n.attr or n.op)
+
+
 class Fold(NamedTuple):
-    """The arguments of a `fold` node. Each part has one node for each state component."""
+    """The arguments of a `fold` or `scan` node. Each part has one node for each state component."""
 
     inputs: tuple[Node, ...]
     identity: tuple[Node, ...]
@@ -47,11 +67,12 @@ class Fold(NamedTuple):
     @classmethod
     def of(cls, fold: Node) -> "Fold":
         width = len(fold.args) // 4
-        return cls(*(fold.args[part * width : (part + 1) * width] for part in range(4)))
+        return cls(*(fold.args[at * width : (at + 1) * width] for at in range(4)))
 
-    def node(self, name: str) -> Node:
-        args = [component for part in self for component in part]
-        return node("fold", self.inputs[0].dtype, *args, attr=name, level=Level.LINE)
+    def node(self, attr: str | Scan) -> Node:
+        args = [component for each in self for component in each]
+        op, level = ("scan", Level.ELEMENT) if isinstance(attr, Scan) else ("fold", Level.LINE)
+        return node(op, self.inputs[0].dtype, *args, attr=attr, level=level)
 
     def state(self, side: str) -> tuple[Node, ...]:
         return state(side, [component.dtype for component in self.inputs])
@@ -94,8 +115,31 @@ def node(op: str, dtype: DType, *args: Node, attr: Any = None, level: Level | No
         level = max((arg.level for arg in args), default=Level.LITERAL)
     # A node keeps its arguments alive, so their ids are safe keys. repr tells -0.0 from 0.0.
     key = (op, dtype.name, repr(attr), *map(id, args))
+    ranks = ranks_of(args)
+    if op == "top_k":
+        ranks = _k_of(args[1])
+    made = Node(op, dtype, args, attr, level, ranks if level == Level.ELEMENT else None)
     with _interning:
-        return _interned.setdefault(key, Node(op, dtype, args, attr, level))
+        return _interned.setdefault(key, made)
+
+
+def ranks_of(values: Iterable[Node]) -> Ranks:
+    """The one axis that these lie along. For a fold's arguments, it is the axis that is folded."""
+    axes = dict.fromkeys(n.ranks for n in values if n.level == Level.ELEMENT)
+    if len(axes) > 1:
+        a, b, *_ = ("the op's axis" if k is None else f"af.top_k's axis of {k}" for k in axes)
+        raise mistake(
+            f"a value along {a} cannot meet one along {b}; fold either to one value for the line "
+            "first, as in x >= af.min(values)"
+        )
+    return next(iter(axes), None)
+
+
+def _k_of(k: Node) -> Ranks:
+    if k.op not in ("const", "scalar") or not k.dtype.is_integer:
+        raise mistake("af.top_k's k is a whole number or an `int` argument, as in def op(x, k: int)")
+    ranks: Ranks = k.attr
+    return ranks
 
 
 def constant(value: float, dtype: DType) -> Node:
@@ -126,9 +170,15 @@ def pick(fold: Node, position: int) -> Node:
     return node("pick", fold.args[position].dtype, fold, attr=position)
 
 
+def part(of: Node, position: int) -> Node:
+    """One result of a scan or a top_k. A top_k has its values, then their indices."""
+    dtype = I32 if of.op == "top_k" and position else of.args[position].dtype
+    return node("part", dtype, of, attr=position)
+
+
 def with_args(original: Node, args: Sequence[Node], dtype: DType | None = None) -> Node:
-    binds_placeholders = original.op in ("fold", "table")
-    level = original.level if binds_placeholders or not args else None
+    has_own_level = original.op in ("fold", "scan", "top_k", "table") or not args
+    level = original.level if has_own_level else None
     return node(original.op, dtype or original.dtype, *args, attr=original.attr, level=level)
 
 

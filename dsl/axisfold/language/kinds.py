@@ -1,12 +1,13 @@
-"""Reduce kinds: an identity and a combine function, folded along the axis."""
+"""Reduce kinds: an identity and a combine function, folded or scanned along the axis."""
 
 from collections.abc import Callable, Sequence
 from functools import update_wrapper
 from typing import Any
 
+from axisfold.language import functions
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import DType
-from axisfold.language.graph import Fold, Level, Node, pick, state, walk
+from axisfold.language.graph import Fold, Level, Node, Scan, part, pick, ranks_of, state, walk
 from axisfold.language.limits import MAX_STATE_WIDTH
 from axisfold.language.location import mistake, user_location
 from axisfold.language.promotion import adopt, cast, settle
@@ -19,23 +20,53 @@ class ReduceKind:
     """Call it inside an op to fold its arguments, one for each state component, along the axis."""
 
     def __init__(
-        self, combine: Combine, identity: object, step: Combine | None = None, proven: bool = False
+        self,
+        combine: Combine,
+        identity: object,
+        step: Combine | None = None,
+        proven: bool = False,
+        commutative: bool = True,
     ) -> None:
         update_wrapper(self, combine)
         self.name = getattr(combine, "__name__", "kind")
         self._combine, self._step, self._proven = combine, step, proven
+        self._commutative = bool(commutative)
         self._is_tuple = isinstance(identity, tuple | list)
         parts = identity if isinstance(identity, tuple | list) else [identity]
-        self._identity = [as_node(part) for part in parts]
+        self._identity = [as_node(each) for each in parts]
         if not 1 <= len(parts) <= MAX_STATE_WIDTH:
             raise mistake(f"a state has 1 to {MAX_STATE_WIDTH} components, not {len(parts)}")
-        if any(part.level > Level.UNIFORM for part in self._identity):
+        if any(each.level > Level.UNIFORM for each in self._identity):
             raise mistake("an identity is made of numbers, af.lowest and af.highest")
 
     def __call__(self, *values: Operand, **options: object) -> Any:
-        trace = current_trace()
         if options:
             raise mistake(f"{self.name} takes no options: each call of the op chooses the axis")
+        fold = self._applied(values)
+        if self._commutative:
+            made = self._checked(fold.node(self.name))
+            return self._returned([Tensor(pick(made, at)) for at in range(len(values))])
+        made = self._checked(fold.node(Scan(self.name, False, False, False)))
+        return self._returned([_last(part(made, at), e) for at, e in enumerate(fold.identity)])
+
+    def scan(self, *values: Operand, reverse: bool = False, exclusive: bool = False) -> Any:
+        """The running fold: at each place, of the elements up to it, or if `exclusive` before it."""
+        if not (isinstance(reverse, bool) and isinstance(exclusive, bool)):
+            raise mistake("a scan's `reverse` and `exclusive` are True or False, fixed in the op")
+        order = Scan(self.name, reverse, exclusive, self._commutative)
+        made = self._checked(self._applied(values).node(order))
+        return self._returned([Tensor(part(made, at)) for at in range(len(values))])
+
+    def _checked(self, made: Node) -> Node:
+        if not self._proven:
+            current_trace().custom_folds.setdefault(made, user_location())
+        return made
+
+    def _returned(self, results: list[Tensor]) -> Any:
+        return tuple(results) if self._is_tuple else results[0]
+
+    def _applied(self, values: Sequence[Operand]) -> Fold:
+        current_trace()
         if len(values) != len(self._identity):
             raise mistake(
                 f"{self.name} folds {len(self._identity)} value(s), one for each component "
@@ -51,11 +82,7 @@ class ReduceKind:
         combine = self._trace(self._combine, dtypes)
         step = self._trace(self._step, dtypes) if self._step else combine
         identity = tuple(map(_identity_at, self._identity, dtypes))
-        fold = Fold(inputs, identity, combine, step).node(self.name)
-        if not self._proven:
-            trace.custom_folds.setdefault(fold, user_location())
-        results: list[Tensor] = [Tensor(pick(fold, position)) for position in range(len(inputs))]
-        return tuple(results) if self._is_tuple else results[0]
+        return Fold(inputs, identity, combine, step)
 
     def _trace(self, function: Combine, dtypes: list[DType]) -> tuple[Node, ...]:
         a: tuple[Tensor, ...] = tuple(map(Tensor, state("a", dtypes)))
@@ -79,6 +106,32 @@ class ReduceKind:
         return results
 
 
+def length_of(value: Node) -> Tensor:
+    """Of the axis that a value lies along."""
+    if (k := ranks_of([value])) is None:
+        return functions.count()
+    return Tensor(next(n for n in walk([value]) if n.op == "top_k" and n.ranks == k).args[1])
+
+
+def _last(running: Node, identity: Node) -> Tensor:
+    """A fold in order is where its scan ends. A maximum picks that out, and changes no bit."""
+    length, position = length_of(running), functions.index()
+    if running.ranks is not None:
+        ones = functions.cast(functions.where(Tensor(running), 1, 1), "i32")
+        position = ReduceKind(_sum, 0, proven=True).scan(ones, exclusive=True)
+    only_last = functions.where(position == length - 1, Tensor(running), functions.lowest)
+    last = ReduceKind(_last_one, functions.lowest, proven=True)(only_last)
+    return functions.where(length > 0, last, Tensor(identity))
+
+
+def _sum(a: Tensor, b: Tensor) -> Tensor:
+    return a + b
+
+
+def _last_one(a: Tensor, b: Tensor) -> Tensor:
+    return functions.maximum(a, b)
+
+
 def _component_inputs(values: list[Node]) -> tuple[Node, ...]:
     """A weak argument takes the dtype of the first tensor argument that it could meet."""
     numbers = [n.dtype for n in values if not n.dtype.weak and n.dtype.kind != "bool"]
@@ -91,20 +144,21 @@ def _component_inputs(values: list[Node]) -> tuple[Node, ...]:
     return tuple(map(resolved, values))
 
 
-def _identity_at(part: Node, dtype: DType) -> Node:
-    if part.op == "const" and part.dtype.is_float and part.attr.is_integer():
-        part = as_node(int(part.attr)) if not dtype.is_float else part
-    part = adopt(part, dtype)
-    return part if part.dtype is dtype else cast(part, dtype)
+def _identity_at(start: Node, dtype: DType) -> Node:
+    if start.op == "const" and start.dtype.is_float and start.attr.is_integer():
+        start = as_node(int(start.attr)) if not dtype.is_float else start
+    start = adopt(start, dtype)
+    return start if start.dtype is dtype else cast(start, dtype)
 
 
 def reduce_kind(
-    identity: "Operand | Sequence[Operand]", step: Combine | None = None
+    identity: "Operand | Sequence[Operand]", step: Combine | None = None, commutative: bool = True
 ) -> Callable[[Combine], ReduceKind]:
-    """Declares an associative, commutative `combine(a, b)` over a value or a tuple.
+    """Declares an associative `combine(a, b)` over a value or a tuple.
 
     `step` is an optional cheaper combine for when `b` is one element that comes after all of `a`.
+    Unless it is `commutative`, `a` is always the part of the line that is visited first.
     """
     if callable(identity):
         raise mistake("a reduce kind needs its identity: write @af.reduce_kind(identity=...)")
-    return lambda combine: ReduceKind(combine, identity, step)
+    return lambda combine: ReduceKind(combine, identity, step, commutative=commutative)

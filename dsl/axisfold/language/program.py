@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from axisfold.language.dtypes import DType
-from axisfold.language.graph import FlatNode, Level, Node, flatten, unflatten, walk
+from axisfold.language.graph import FlatNode, Level, Node, Ranks, flatten, unflatten, walk
 
 
 class Loops(Flag):
@@ -26,6 +26,8 @@ class TensorSpec(NamedTuple):
     name: str
     dtype: DType
     loops: Loops
+    default: float | None = None  # for an argument that may be left out
+    ranks: Ranks = None  # for an output along a top_k's axis, whose loops are those of a line
 
     @property
     def is_full(self) -> bool:
@@ -42,6 +44,12 @@ class ScalarSpec(NamedTuple):
     name: str
     dtype: DType
     default: float | None
+
+
+def length(ranks: int | str, scalars: Mapping[str, Any], count: int) -> int:
+    """Of a top_k's axis. A k that is out of range will be refused, and has no elements till then."""
+    k = int(scalars[ranks] if isinstance(ranks, str) else ranks)
+    return k if 0 <= k <= count else 0
 
 
 class Requirement(NamedTuple):
@@ -78,7 +86,8 @@ class Program:
             TensorSpec(
                 f"out{position}" if len(self.results) > 1 else "out",
                 result.dtype,
-                Loops.ALL if result.level == Level.ELEMENT else Loops.LINE,
+                Loops.ALL if result.level == Level.ELEMENT and result.ranks is None else Loops.LINE,
+                ranks=result.ranks,
             )
             for position, result in enumerate(self.results)
         )
@@ -94,6 +103,20 @@ class Program:
     @cached_property
     def uses_index(self) -> bool:
         return any(n.op == "index" for n in walk(self.results))
+
+    @cached_property
+    def is_ordered(self) -> bool:
+        """Whether it can tell in which order the axis is visited."""
+        return any(n.op in ("index", "scan", "top_k") for n in walk(self.results))
+
+    @cached_property
+    def ranks(self) -> list[int | str]:
+        """The k of each new axis."""
+        return [*dict.fromkeys(n.ranks for n in walk(self.results) if n.ranks is not None)]
+
+    @property
+    def output_names(self) -> Sequence[str]:
+        return self.result_names or [spec.name for spec in self.outputs]
 
     @cached_property
     def positions(self) -> list[str]:

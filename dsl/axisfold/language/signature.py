@@ -5,6 +5,8 @@ import numbers
 from collections.abc import Callable
 from typing import Annotated, Any, get_args, get_origin
 
+import numpy as np
+
 from axisfold.language.dtypes import BOOL, DTYPES, F32, F64, I64, DType, find_dtype
 from axisfold.language.location import Location, user_frame
 from axisfold.language.program import Loops, ScalarSpec, TensorSpec
@@ -37,9 +39,9 @@ def arguments(
 ) -> tuple[TensorSpec | ScalarSpec, ...]:
     specs = tuple(_argument(parameter, dtype, at) for parameter in signature.parameters.values())
     first = specs[0] if specs else None
-    if not (isinstance(first, TensorSpec) and first.is_full and first.dtype is dtype):
+    if first is None or first != TensorSpec(first.name, dtype, Loops.ALL):
         raise at.error(
-            "an op's first argument is a tensor of the op's dtype over all three loops; "
+            "an op's first argument is a tensor of the op's dtype over all three loops, with no default; "
             "leave it bare, or annotate it af.Tensor"
         )
     return specs
@@ -60,9 +62,18 @@ def _argument(parameter: inspect.Parameter, dtype: DType, at: Location) -> Tenso
             raise at.error(f"the default of `{name}` must be of type {annotation.__name__}")
         scalar_type = F64 if annotation is float and dtype is F64 else scalar_type
         return ScalarSpec(name, scalar_type, None if default is None else annotation(default))
-    if parameter.default is not parameter.empty:
-        raise at.error(f"only a `float`, `int` or `bool` can have a default, and `{name}` is not")
-    return _tensor(name, annotation, dtype, at)
+    spec = _tensor(name, annotation, dtype, at)
+    return spec if parameter.default is parameter.empty else _with_default(spec, default, at)
+
+
+def _with_default(spec: TensorSpec, default: Any, at: Location) -> TensorSpec:
+    dtype = spec.dtype
+    if not isinstance(default, numbers.Real):
+        raise at.error(f"the default of `{spec.name}` must be a number, not {default!r}")
+    if not dtype.is_float and not (dtype.lowest <= default <= dtype.highest and default % 1 == 0):
+        raise at.error(f"the default of `{spec.name}` is not a value of {dtype}")
+    with np.errstate(over="ignore"):
+        return spec._replace(default=np.array(default).astype(dtype.numpy).item())
 
 
 def _tensor(name: str, annotation: Any, dtype: DType, at: Location) -> TensorSpec:

@@ -171,7 +171,7 @@ _REFLECTED = {
 _SHARED_NAMES = {
     *("where", "maximum", "minimum", "exp", "log", "log1p", "sqrt", "tanh", "floor", "round"),
     *("isnan", "isinf", "sum", "prod", "min", "max", "any", "all", "mean"),
-    *("exp2", "expm1", "log2", "sin", "cos", "sign", "clip", "ceil", "trunc"),
+    *("exp2", "expm1", "log2", "sin", "cos", "sign", "clip", "ceil", "trunc", "cumsum", "cumprod"),
 }
 
 

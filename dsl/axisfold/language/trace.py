@@ -107,6 +107,11 @@ def _check_graph(program: Program, at: Location) -> None:
             sum(len(Fold.of(n).inputs) for n in nodes if n.op == "fold"),
             limits.MAX_FOLDED_VALUES,
         ),
+        "scanned values": (
+            sum(len(Fold.of(n).inputs) for n in nodes if n.op == "scan"),
+            limits.MAX_SCANNED_VALUES,
+        ),
+        "uses of af.top_k": (sum(n.op == "top_k" for n in nodes), limits.MAX_TOP_KS),
         "values computed from scalars alone": (
             len({n for n in met if n.level <= Level.UNIFORM and n.op != "const"}),
             limits.MAX_UNIFORMS,

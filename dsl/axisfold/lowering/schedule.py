@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from axisfold.language.graph import Fold, Level, Node, Rule, node, rewrite, substitute, walk
+from axisfold.language.graph import Fold, Level, Node, Ranks, Rule, Scan, node, part, ranks_of, rewrite, substitute, walk
 from axisfold.language.program import Program, TensorSpec
 from axisfold.lowering import rules
 from axisfold.lowering.registers import to_registers
@@ -28,9 +28,10 @@ class Stage:
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """One visit to each element. A pass folds, and the store writes the full outputs.
+    """One visit to each element. A pass folds or selects, a scan runs, and a store writes outputs.
 
-    The states of a pass's folds sit side by side, one field for each component.
+    The states of a pass's folds sit side by side, one field for each component. The `step` of a
+    scan or a selection is just its element.
     """
 
     number: int
@@ -41,6 +42,17 @@ class Sweep:
     merge: tuple[Node, ...] = ()  # from states "a" and "b"
     stores: Written = ()
     after: Stage = field(default_factory=Stage)
+    ranks: Ranks = None  # the axis that it runs along
+
+    @property
+    def kind(self) -> str:
+        """fold, scan, top_k or store."""
+        return self.folds[0].op if self.folds else "store"
+
+    @property
+    def order(self) -> Scan:
+        order: Scan = self.folds[0].attr
+        return order
 
     @property
     def roots(self) -> tuple[Node, ...]:
@@ -49,7 +61,7 @@ class Sweep:
 
     @property
     def rounds(self) -> bool:
-        return any(Fold.of(fold).rounds for fold in self.folds)
+        return self.kind != "top_k" and any(Fold.of(fold).rounds for fold in self.folds)
 
 
 @dataclass(frozen=True)
@@ -60,12 +72,26 @@ class Schedule:
     tables: tuple[Node, ...]
     start: Stage
     passes: tuple[Sweep, ...]
+    scans: tuple[Sweep, ...]  # each after those that it reads
+    ranked_stores: tuple[Sweep, ...]
     store: Sweep | None
     names: Mapping[Node, str]  # the declaration's own
 
-    @property
+    @cached_property
     def sweeps(self) -> tuple[Sweep, ...]:
-        return (*self.passes, self.store) if self.store else self.passes
+        """In an order that works: each scan comes just before the first sweep that needs it."""
+        consumers = (*self.passes, *self.ranked_stores, *filter(None, [self.store]))
+        return tuple(dict.fromkeys(s for each in consumers for s in (*self.scans_for(each), each)))
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether a sweep hands values along an axis to another."""
+        return bool(self.scans or self.program.ranks)
+
+    def scans_for(self, sweep: Sweep) -> list[Sweep]:
+        """Those that it reads, directly or through other scans."""
+        reached = set(walk(sweep.roots, stop=lambda n: n.level <= Level.LINE or n.op == "top_k"))
+        return [scan for scan in self.scans if scan.folds[0] in reached]
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -81,7 +107,7 @@ class Schedule:
 
     def work(self, roots: Iterable[Node], given: Node | None = None) -> list[Node]:
         """The nodes that a sweep evaluates or reads for each element, when it is handed `given`."""
-        nodes = walk(roots, stop=lambda n: n in self._ready_made or n is given)
+        nodes = walk(roots, stop=lambda n: n in self._ready_made or n.op == "part" or n is given)
         return [n for n in nodes if n is not given]
 
     def reads(self, roots: Iterable[Node], given: Node | None = None) -> list[TensorSpec]:
@@ -103,7 +129,8 @@ def make_schedule(program: Program, *own_rules: Rule) -> Schedule:
     ready, folds = _order_folds(nodes)
     outputs = list(zip(program.outputs, results, strict=True))
     stores = tuple((spec, value) for spec, value in outputs if spec.is_full)
-    reduced = tuple((spec, value) for spec, value in outputs if not spec.is_full)
+    reduced = tuple((spec, value) for spec, value in outputs if value.level < Level.ELEMENT)
+    ranked = {k: tuple(each for each in outputs if each[0].ranks == k) for k in program.ranks}
 
     # Whatever is constant on a line is computed once, as early as it can be, and saved.
     needed = {value for _, value in stores}
@@ -120,7 +147,13 @@ def make_schedule(program: Program, *own_rules: Rule) -> Schedule:
         for at in range(len(folds) + 1)
     ]
     products = rules.lone_products(results)
-    passes = [_make_pass(at, folds[at], stages[at], products, names) for at in sorted(folds)]
+    passes = [
+        _make_selection(at, folds[at][0], stages[at])
+        if folds[at][0].op == "top_k"
+        else _make_pass(at, folds[at], stages[at], products, names)
+        for at in sorted(folds)
+    ]
+    scans = [_make_scan(at, n) for at, n in enumerate((n for n in nodes if n.op == "scan"), 1)]
     host = [n for n in nodes if n.level <= Level.UNIFORM and n.op != "const"]
     return Schedule(
         program,
@@ -129,6 +162,10 @@ def make_schedule(program: Program, *own_rules: Rule) -> Schedule:
         tables=tuple(n for n in host if n.op == "table"),
         start=stages[0],
         passes=tuple(passes),
+        scans=tuple(scans),
+        ranked_stores=tuple(
+            Sweep(at, stores=own, ranks=k) for at, (k, own) in enumerate(ranked.items(), 1) if own
+        ),
         store=Sweep(len(passes) + 1, stores=stores) if stores else None,
         names=names,
     )
@@ -140,16 +177,29 @@ def _order_folds(nodes: Sequence[Node]) -> tuple[dict[Node, int], dict[int, list
     folds: dict[int, list[Node]] = {}
     for n in nodes:
         ready[n] = max((ready[arg] for arg in n.args), default=0)
-        if n.op == "fold":
+        if n.op in ("fold", "top_k"):
             ready[n] += 1
-            while ready[n] in folds and _state_words([*folds[ready[n]], n]) > _MAX_PASS_WORDS:
+            while ready[n] in folds and not _share_a_pass([*folds[ready[n]], n]):
                 ready[n] += 1
             folds.setdefault(ready[n], []).append(n)
     return ready, folds
 
 
-def _state_words(folds: Iterable[Node]) -> int:
-    return sum(words(Fold.of(fold).inputs) for fold in folds)
+def _share_a_pass(folds: Sequence[Node]) -> bool:
+    if any(n.op == "top_k" for n in folds) or len({ranks_of(n.args) for n in folds}) > 1:
+        return False
+    return sum(words(Fold.of(fold).inputs) for fold in folds) <= _MAX_PASS_WORDS
+
+
+def _make_scan(number: int, scan: Node) -> Sweep:
+    fold = Fold.of(scan)
+    parts = tuple(part(scan, at) for at in range(len(fold.inputs)))
+    return Sweep(number, (scan,), parts, fold.identity, fold.inputs, fold.combine, ranks=scan.ranks)
+
+
+def _make_selection(number: int, top: Node, after: Stage) -> Sweep:
+    parts, value = (part(top, 0), part(top, 1)), top.args[0]
+    return Sweep(number, (top,), parts, step=(value,), after=after, ranks=value.ranks)
 
 
 def _make_pass(
@@ -177,5 +227,5 @@ def _make_pass(
         picks += [node("pick", n.dtype, fold_node, attr=at) for at, n in enumerate(fold.inputs)]
     step = rewrite(step, rules.drop_infinite_operands, stop=lambda n: n.level < Level.STATE)
     return Sweep(
-        number, tuple(folds), tuple(picks), tuple(identity), tuple(step), tuple(merge), after=after
+        number, tuple(folds), tuple(picks), tuple(identity), tuple(step), tuple(merge), after=after, ranks=ranks_of(folds[0].args)
     )

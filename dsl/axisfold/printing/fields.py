@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from axisfold.language.graph import Fold, Level, Node, node, walk
+from axisfold.language.graph import Fold, Level, Node, kind_name, node, walk
 from axisfold.lowering.schedule import Schedule, Sweep
 from axisfold.printing.declaration import stem
 from axisfold.printing.names import ascii_name, unique_names, variable_name
@@ -28,7 +28,7 @@ class Fields:
         for value, name in schedule.names.items():  # a fold's result, less its check for NaN
             if value.op == "where" and value.attr and value.args[1].op == "pick":
                 self._wanted.setdefault(value.args[1], f"running_{name}")
-        picks = [pick for each in schedule.passes for pick in each.picks]
+        picks = [pick for each in schedule.passes + schedule.scans for pick in each.picks]
         crossing = (*schedule.tables, *schedule.uniforms, *picks, *schedule.line_values)
         used = set(
             walk(
@@ -61,6 +61,9 @@ class Fields:
             return (
                 "no_nan" if is_flag else ascii_name(value.args[0].attr).lower().strip("_") or "fold"
             )
+        if value.op == "part":
+            is_indices = value.args[0].op == "top_k" and value.attr
+            return "indices" if is_indices else ascii_name(kind_name(value.args[0])).lower().strip("_")
         if value.op in ("position", "extent"):
             return f"{value.attr}_{'index' if value.op == 'position' else 'count'}"
         if value.op in ("scalar", "input", "count", "table"):
@@ -97,4 +100,4 @@ class Fields:
 
 
 def title(of: Sweep) -> str:
-    return ", ".join(ascii_name(fold.attr).strip("_") for fold in of.folds)
+    return ", ".join(ascii_name(kind_name(fold)).strip("_") for fold in of.folds)

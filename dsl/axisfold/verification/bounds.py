@@ -15,7 +15,8 @@ from axisfold.language.dtypes import BOOL, F32, register_type
 from axisfold.language.graph import Fold, Level, Node
 from axisfold.language.primitives import Array, primitive
 from axisfold.verification import ranges
-from axisfold.verification.fold_ranges import SUM_ERROR, product_range, sum_range
+from axisfold.verification.fold_ranges import RUNNING, SUM_ERROR, WHOLE, Reach, product_range, sum_range
+from axisfold.verification.rank_ranges import top_ranges
 from axisfold.verification.witness import Witness
 
 _SPREADS = 4  # how far beyond its sampled orders the fold of a custom kind may lie
@@ -44,7 +45,7 @@ class Bounder(Interpreter):
         self.has_sampled = False
 
     def compute(self, n: Node, operands: list[Any]) -> Array:
-        if n.op == "pick":
+        if n.op in ("pick", "part"):
             result: Array = operands[0][n.attr]
         elif n.op == "table":
             result = self.table(n, ranges.hull([np.arange(n.attr)]))
@@ -103,23 +104,34 @@ class Bounder(Interpreter):
         return ranges.hull([probe for arm in arms for probe in ranges.probes(arm)])
 
     def fold(self, fold: Fold, parts: list[Array]) -> list[Array]:
+        return self._combined(fold, parts, WHOLE)
+
+    def running(self, fold: Fold, parts: list[Array]) -> list[Array]:
+        return self._combined(fold, parts, RUNNING)
+
+    def top_k(self, values: Array, k: int) -> list[Array]:
+        return top_ranges(values, k)
+
+    def _combined(self, fold: Fold, parts: list[Array], reach: Reach) -> list[Array]:
+        plain = super().fold if reach is WHOLE else super().running
         operators = [fold.operator(at) for at in range(len(parts))]
         if not fold.rounds:  # every order gives the same
-            return super().fold(fold, parts)
+            return plain(fold, parts)
         if not fold.is_plain:
-            return self._sampled(fold, parts)
-        results = super().fold(fold, parts) if len(parts) > 1 else [parts[0]]
+            return self._sampled(fold, parts, reach)
+        results = list(plain(fold, parts)) if len(parts) > 1 else [parts[0]]
         for at, (operator, terms) in enumerate(zip(operators, parts, strict=True)):
             if fold.inputs[at].dtype.is_float and operator == "mul":
-                results[at] = product_range(terms)
+                results[at] = product_range(terms, reach)
             elif fold.inputs[at].dtype.is_float and operator == "add":
                 is_f32 = terms["low"].itemsize == 4
                 most = SUM_ERROR if is_f32 or self._liberties.reformulates else _F64_SUM_ERROR
                 may_fuse = fold.inputs[at].op == "mul" and fold.inputs[at].level == Level.ELEMENT
-                results[at] = sum_range(terms, most, may_fuse, self._liberties.flushes and is_f32)
+                flushes = self._liberties.flushes and is_f32
+                results[at] = sum_range(terms, reach, most, may_fuse and reach is WHOLE, flushes)
         return results
 
-    def _sampled(self, fold: Fold, parts: list[Array]) -> list[Array]:
+    def _sampled(self, fold: Fold, parts: list[Array], reach: Reach) -> list[Array]:
         """No rule bounds a custom kind's rounding, so this measures it."""
         self.has_sampled = True
         runs = []
@@ -132,11 +144,10 @@ class Bounder(Interpreter):
                 for part in parts
             ]  # fmt: skip
             witness = Witness(self.shape, self.arguments, run, self._liberties.flushes)
-            runs.append(witness.fold(fold, values))
+            runs.append((witness.fold if reach is WHOLE else witness.running)(fold, values))
         found = [ranges.hull(component) for component in zip(*runs, strict=True)]
-        some: Any = partial(np.any, axis=(0, 2))
-        may_be_nan = some([part["nan"] for part in parts])[:, None]
-        must_be_nan = some([part["low"] != part["low"] for part in parts])[:, None]
+        may_be_nan = reach.some(np.any([part["nan"] for part in parts], axis=0))
+        must_be_nan = reach.some(np.any([part["low"] != part["low"] for part in parts], axis=0))
         for at, result in enumerate(found):
             if fold.inputs[at].dtype.is_float and fold.operator(at) in (None, "add", "mul"):
                 low, high, eps = result["low"], result["high"], np.finfo(result["low"].dtype).eps

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from axisfold.calling.geometry import Geometry
 from axisfold.interpreter import Interpreter
 from axisfold.language.primitives import Array
-from axisfold.language.program import Loops, Program
+from axisfold.language.program import Program
 from axisfold.verification.bounds import Bounder, Liberties
 from axisfold.verification.witness import Witness
 
@@ -38,10 +39,10 @@ class Expectation:
         self._bounds: dict[tuple[Liberties, int], list[Bounds]] = {}
 
     def _evaluate(self, interpreter: Interpreter) -> list[Array]:
-        outside, axis, inside = self._shape
+        geometry = Geometry(self._shape, (1,))
         values = interpreter.evaluate(self._program.results)
         return [
-            np.broadcast_to(value, (outside, axis if Loops.AXIS in spec.loops else 1, inside))
+            np.broadcast_to(value, geometry.of_output(spec, self._arguments).shape)
             for spec, value in zip(self._program.outputs, values, strict=True)
         ]
 

@@ -1,15 +1,16 @@
 """What a float sum or product may come to, in any order of its terms. Dimension 1 is the axis."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from axisfold.interpreter import prefixes
 from axisfold.language.primitives import Array
 from axisfold.verification.ranges import between, is_certain
 
 SUM_ERROR = 2e-6  # the numerical rules' promise for f32, of the sum of magnitudes
-
-_some = partial(np.any, axis=1, keepdims=True)
 
 
 def _total(terms: Array) -> Array:
@@ -17,59 +18,78 @@ def _total(terms: Array) -> Array:
     return np.ascontiguousarray(terms.swapaxes(1, 2), np.float64).sum(2)[:, None]
 
 
-def sum_range(terms: Array, most_error: float, may_fuse: bool, may_flush: bool) -> Array:
+def _totals(terms: Array) -> Array:
+    return prefixes(lambda a, b: [a[0] + b[0]], [terms.astype(np.float64)])[0]
+
+
+class Reach(NamedTuple):
+    """Which elements count toward a result: all of the line's, or those up to it."""
+
+    some: Callable[[Array], Array]
+    total: Callable[[Array], Array]
+    product: Callable[[Array], Array]
+
+
+WHOLE = Reach(partial(np.any, axis=1, keepdims=True), _total, partial(np.prod, axis=1, keepdims=True))
+RUNNING = Reach(partial(np.logical_or.accumulate, axis=1), _totals, partial(np.cumprod, axis=1))
+
+
+def sum_range(
+    terms: Array, reach: Reach, most_error: float, may_fuse: bool, may_flush: bool
+) -> Array:
     """`most_error` is a share of the sum of magnitudes. A short sum is held to less."""
+    some, total, _ = reach
     low, high = terms["low"], terms["high"]
     width = np.finfo(low.dtype)
     if may_fuse:  # a fused product neither overflows nor underflows by itself
-        low = np.where(_some(low < 0), np.minimum(low, width.max), low)
-        high = np.where(_some(high > 0), np.maximum(high, -width.max), high)
+        low = np.where(some(low < 0), np.minimum(low, width.max), low)
+        high = np.where(some(high > 0), np.maximum(high, -width.max), high)
     size = np.maximum(np.abs(low), np.abs(high))
-    count = _total(size != 0)
-    is_whole = ~_some(~is_certain(terms) | (low != np.rint(low))) & (_total(size) * width.eps <= 1)
+    count = total(size != 0)
+    is_whole = ~some(~is_certain(terms) | (low != np.rint(low))) & (total(size) * width.eps <= 1)
     count = np.where(is_whole & (not may_fuse), 0, count)
     share = np.clip((count - 1 + may_fuse) * float(width.eps), 0, most_error)
     least = count * float(width.tiny if may_flush else width.smallest_subnormal * may_fuse)
 
     def upper_end(values: Array) -> Array:
-        gains, losses = _total(np.maximum(values, 0)), _total(np.maximum(-values, 0))
+        gains, losses = total(np.maximum(values, 0)), total(np.maximum(-values, 0))
         gains = gains * (1 + share) + least * (gains > 0)
         losses = np.maximum(np.minimum(losses, np.finfo(np.float64).max) * (1 - share) - least, 0)
         end = np.where(np.isinf(gains.astype(low.dtype)), np.inf, gains - losses)
-        return np.where(_some(values == -np.inf), -np.inf, end).astype(low.dtype)
+        return np.where(some(values == -np.inf), -np.inf, end).astype(low.dtype)
 
     def may_reach_infinity(values: Array) -> Array:
-        return np.isinf((_total(np.maximum(values, 0)) * (1 + share)).astype(low.dtype))
+        return np.isinf((total(np.maximum(values, 0)) * (1 + share)).astype(low.dtype))
 
-    nan = _some(terms["nan"]) | (may_reach_infinity(high) & may_reach_infinity(-low))
+    nan = some(terms["nan"]) | (may_reach_infinity(high) & may_reach_infinity(-low))
     top, bottom = upper_end(high) + 0, -upper_end(-low)
-    bottom = np.where(_some(np.signbit(low)), bottom, abs(bottom))
-    only_nan = _some(low != low) | (_some(low == np.inf) & _some(high == -np.inf))
+    bottom = np.where(some(np.signbit(low)), bottom, abs(bottom))
+    only_nan = some(low != low) | (some(low == np.inf) & some(high == -np.inf))
     return between(np.where(only_nan, np.nan, bottom), np.where(only_nan, np.nan, top), nan)
 
 
-def product_range(factors: Array) -> Array:
+def product_range(factors: Array, reach: Reach) -> Array:
     """Factors above 1 may overflow among themselves, and those below it may underflow."""
     low, high = factors["low"], factors["high"]
     width = np.finfo(low.dtype)
     straddles = np.signbit(low) != np.signbit(high)
     most = np.maximum(np.abs(low), np.abs(high)).astype(np.float64)
     least = np.where(straddles, 0, np.minimum(np.abs(low), np.abs(high))).astype(np.float64)
-    product = partial(np.prod, axis=1, keepdims=True)
-    share = factors.shape[1] * float(width.eps)
+    some, total, product = reach
+    share = total(np.ones(factors.shape)) * float(width.eps)
     large = product(np.maximum(most, 1)) * (1 + share)
     overflows = large > width.max
     underflows = product(np.minimum(least, 1)) * (1 - share) < width.tiny
     ceiling = np.maximum(product(np.minimum(most, 1)), 2 * float(width.tiny) * underflows) * large
-    has_zero, has_infinity = _some(most == 0), _some(least == np.inf)
+    has_zero, has_infinity = some(most == 0), some(least == np.inf)
     top = np.where(has_zero, 0, np.where(overflows, np.inf, ceiling)).astype(low.dtype)
     floor = product(np.minimum(least, 1)) * np.minimum(product(np.maximum(least, 1)), 2.0**1023)
     bottom = np.where(underflows, 0, floor * (1 - share))
     bottom = np.where(has_infinity, np.inf, bottom).astype(low.dtype)
-    is_negative, is_either = _total(np.signbit(low)) % 2 == 1, _some(straddles)
-    only_nan = _some(low != low) | (has_zero & has_infinity)
+    is_negative, is_either = total(np.signbit(low)) % 2 == 1, some(straddles)
+    only_nan = some(low != low) | (has_zero & has_infinity)
     return between(
         np.where(only_nan, np.nan, np.where(is_negative | is_either, -top, bottom)),
         np.where(only_nan, np.nan, np.where(is_negative & ~is_either, -bottom, top)),
-        _some(factors["nan"]) | (overflows & underflows),
+        some(factors["nan"]) | (overflows & underflows),
     )

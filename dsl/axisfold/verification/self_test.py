@@ -23,6 +23,7 @@ _CASES = [
     Case((1, 67, 2), 1, "normal", "dense"),
     Case((4, 19, 1), 1, "special", "dense"),
 ]
+_RANKED = Case((2, 300, 1), 1, "normal", "dense")  # long enough for any k
 _DRIFT = Case((1, 20011, 1), 1, "constant", "dense")
 _MOST_WORDS = 1000
 
@@ -31,12 +32,15 @@ def self_test_source(name: str, declarations: Sequence[Declaration]) -> str:
     tests = []
     for program in (program for each in declarations for program in each.programs):
         trials = [trial for case in _CASES if not (trial := Trial(program, case, {})).is_refused]
+        if program.ranks and not (trial := Trial(program, _RANKED, {})).is_refused:
+            trials.append(trial)
         if not trials:
             raise ArgumentError(
                 f"af.require refuses every self-test case of {program.name}; "
                 "give its scalars defaults"
             )
         trials += [trial for trial in [Trial(program, _DRIFT, {})] if not trial.is_refused]
+        trials = [trial for trial in trials if all(e.size for e in trial.expectation.exact)]
         found = [_test(name, program, trial, number) for number, trial in enumerate(trials)]
         # A long case is kept if its arrays repeat one value, and so are short in the source.
         tests += [
@@ -75,7 +79,7 @@ def _bits(array: Array) -> dict[str, Any]:
     if (flat != flat).any():
         flat[flat != flat] = np.nan
     words = flat.view(f"u{flat.itemsize}")
-    listed = words[:1] if (words == words[0]).all() else words
+    listed = words[:1] if (words == words[:1]).all() else words
     return {
         "bits": 8 * flat.itemsize,
         "count": len(words),

@@ -44,12 +44,13 @@ class Trial:
         loops = self.geometry.three_loops()
         fixed = {s.name: scalar(scalars[s.name], s) for s in program.scalars if s.name in scalars}
         self.scalars = sample_scalars(program, loops, vary=case.values != "ramp", fixed=fixed)
+        self._results = [self.geometry.of_output(spec, self.scalars) for spec in program.outputs]
         self.is_refused = unmet_requirement(program, loops, self.scalars) is not None
 
     @cached_property
     def _arguments(self) -> dict[str, Any]:
         tensors = zip(self.program.inputs, self.inputs, strict=True)
-        return {s.name: self.geometry.folded(array, s.loops) for s, array in tensors} | self.scalars
+        return {s.name: self.geometry.folded(array) for s, array in tensors} | self.scalars
 
     @cached_property
     def expectation(self) -> Expectation:
@@ -78,7 +79,8 @@ class Trial:
         """The results, none if refused, and which of their elements are as they were before."""
         specs, case = self.program.tensors, self.case
         packing = PACKINGS.get(case.layout)
-        blanks = [_blank(self.geometry.kept_shape(s.loops), s, fill) for s in self.program.outputs]
+        outputs = zip(self.program.outputs, self._results, strict=True)
+        blanks = [_blank(own.shape, spec, fill) for spec, own in outputs]
         contents = [
             _with_hostile_padding(array, packing) if packing and spec.is_full else array
             for spec, array in zip(specs, self.inputs + blanks, strict=True)
@@ -136,9 +138,9 @@ class Trial:
             return Verdict(
                 f"it returns {len(results)} value(s), and the op {len(self.program.outputs)}"
             )
-        for spec, result in zip(self.program.outputs, results, strict=True):
-            wanted = self.geometry.own_shape(spec.loops)
-            if result.shape not in (wanted, self.geometry.kept_shape(spec.loops)):
+        for spec, own, result in zip(self.program.outputs, self._results, results, strict=True):
+            wanted = own.without(own.dropped(spec))
+            if result.shape not in (wanted, own.shape):
                 return Verdict(f"its {spec.name} has the shape {result.shape}, not {wanted}")
         # A plain formula may overflow, or meet inf - inf, on values that the op handles.
         return self._compare(
@@ -150,7 +152,8 @@ class Trial:
     ) -> Verdict:
         elements = unjudged = 0
         for at, (spec, result) in enumerate(zip(self.program.outputs, results, strict=True)):
-            got = result.reshape(self.geometry.three_loops(spec.loops))
+            own = self._results[at]
+            got = result.reshape(own.three_loops())
             is_storable = spec.dtype.is_float or got.dtype.kind in "iu"
             with np.errstate(all="ignore"):
                 stored = got.astype(spec.dtype.numpy) if is_storable else got
@@ -161,7 +164,7 @@ class Trial:
             unjudged += int((excused | self.expectation.unjudged(at, liberties)).sum())
             if wrong.any():
                 first = int(np.flatnonzero(wrong)[0])
-                index = list(map(int, np.unravel_index(first, self.geometry.own_shape(spec.loops))))
+                index = list(map(int, np.unravel_index(first, own.without(own.dropped(spec)))))
                 want = self.expectation.exact[at].flat[first]
                 found = f"{spec.name}{index} = {got.flat[first]!s}"
                 return Verdict(f"it gives {found}, but the op as declared gives {want!s}")
@@ -170,7 +173,7 @@ class Trial:
 
 def custom_folds(program: Program) -> list[Node]:
     """Those whose laws need checking: any but a plain sum, product or extreme."""
-    folds = {n: Fold.of(n) for n in walk(program.results) if n.op == "fold"}
+    folds = {n: Fold.of(n) for n in walk(program.results) if n.op in ("fold", "scan")}
     return [n for n, fold in folds.items() if not fold.is_plain]
 
 

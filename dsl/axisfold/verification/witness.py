@@ -53,7 +53,7 @@ class Witness(Interpreter):
             return super().fold(fold, parts)
         # Sorting gathers the large values, so that whatever can overflow or absorb does.
         leader = max(parts, key=lambda part: part.strides[1] != 0)
-        keys = (self._random.random(self.shape), np.abs(leader.astype(float)), leader)
+        keys = (self._random.random(leader.shape), np.abs(leader.astype(float)), leader)
         if self._run % 4:
             order = np.argsort(keys[self._run % 4 - 1], axis=1)
             parts = [np.take_along_axis(part, order, axis=1) for part in parts]
@@ -63,6 +63,21 @@ class Witness(Interpreter):
         # One sort of value may overflow among itself, before it meets the rest.
         apart = (np.abs(leader.astype(float)) > 1, leader > 0)[self._run // 4 % 2]
         return self.combine(fold, self._among(apart, fold, parts), self._among(~apart, fold, parts))
+
+    def running(self, fold: Fold, parts: list[Array]) -> list[Array]:
+        if not self._run or not fold.rounds:
+            return super().running(fold, parts)
+        # Identities in front shift which neighbours meet first.
+        lead, count = self._run % 7, parts[0].shape[1]
+        pairs = zip(self.identity(fold), parts, strict=True)
+        parts = [np.concatenate([np.repeat(e, lead, axis=1), part], axis=1) for e, part in pairs]
+        if self._run % 2:
+            return [part[:, lead:] for part in super().running(fold, parts)]
+        for gap in (1 << bit for bit in range((lead + count).bit_length())):
+            later = self.combine(fold, [p[:, :-gap] for p in parts], [p[:, gap:] for p in parts])
+            for part, found in zip(parts, [each.copy() for each in later], strict=True):
+                part[:, gap:] = found
+        return [part[:, lead:] for part in parts]
 
     def _among(self, chosen: Array, fold: Fold, parts: list[Array]) -> list[Array]:
         pairs = zip(parts, self.identity(fold), strict=True)
