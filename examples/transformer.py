@@ -122,3 +122,83 @@ def nan_moments(x: af.Tensor) -> tuple[af.Tensor, af.Tensor]:
     count = af.sum(af.where(missing, 0.0, 1.0))
     mean = af.sum(af.where(missing, 0, x)) / count
     return mean, af.sum(af.where(missing, 0, (x - mean) ** 2)) / count
+
+
+def numpy_top(x, axis, k):
+    """The k greatest, NaN first, and their places."""
+    places = np.take(np.lexsort((-x, ~np.isnan(x)), axis), range(k), axis)
+    return np.take_along_axis(x, places, axis), places
+
+
+class Routing(NamedTuple):
+    weights: af.Tensor
+    experts: af.Tensor
+
+
+def numpy_router(x, axis, k):
+    logits, experts = numpy_top(x, axis, k)
+    return numpy_softmax(logits, axis), experts
+
+
+@af.op(dtypes=["f32", "bf16"], reference=numpy_router)
+def router(x: af.Tensor, k: int = 2) -> Routing:
+    """A mixture of experts: each token's k best, with weights that add up to 1."""
+    af.require(k > 0, "a token needs an expert")
+    logits, experts = af.top_k(x, k)
+    return Routing(af.ops.softmax(logits), experts)
+
+
+def draw(weights: af.Tensor, tokens: af.Tensor, uniform: af.Tensor) -> af.Tensor:
+    """The token whose share of the weights a number from 0 to 1 falls in."""
+    is_reached = af.cumsum(weights, exclusive=True) <= uniform * af.sum(weights)
+    rank = af.cumsum(af.where(tokens >= 0, 1, 0))  # af.index() counts along the op's own axis
+    last = af.max(af.where(is_reached & (weights > 0), rank, 1))
+    return af.max(af.where(rank == last, tokens, 0))
+
+
+def numpy_sample(x, uniform, axis, k, p=np.inf):
+    logits, tokens = numpy_top(x, axis, k)
+    weights = numpy_softmax(logits, axis)
+    weights = np.where(np.cumsum(weights, axis) - weights < p, weights, 0)
+    is_reached = np.cumsum(weights, axis) - weights <= uniform * weights.sum(axis, keepdims=True)
+    last = np.maximum((is_reached & (weights > 0)).sum(axis, keepdims=True), 1) - 1
+    return np.take_along_axis(tokens, last, axis).squeeze(axis)
+
+
+@af.op(dtypes=["f32"], reference=numpy_sample)
+def sample_top_k(x: af.Tensor, uniform: af.Tensor[af.Outside, af.Inside], k: int = 4) -> af.Tensor:
+    """A token from among the k likeliest, for each line's number from 0 to 1."""
+    af.require(k > 0, "there must be a token to draw")
+    logits, tokens = af.top_k(x, k)
+    return draw(af.ops.softmax(logits), tokens, uniform)
+
+
+@af.op(dtypes=["f32"], reference=numpy_sample)
+def sample_top_p(
+    x: af.Tensor, uniform: af.Tensor[af.Outside, af.Inside], k: int = 8, p: float = 0.9
+) -> af.Tensor:
+    """The same, from the fewest of those k whose share of them reaches p."""
+    af.require((k > 0) & (p > 0), "there must be a token to draw")
+    logits, tokens = af.top_k(x, k)
+    weights = af.ops.softmax(logits)
+    return draw(af.where(af.cumsum(weights, exclusive=True) < p, weights, 0), tokens, uniform)
+
+
+@af.reduce_kind(identity=(1, 0), commutative=False)
+def affine(a, b):
+    """h -> a[0] * h + a[1], and then b."""
+    return a[0] * b[0], a[1] * b[0] + b[1]
+
+
+def numpy_recurrence(decay, drive, axis):
+    states, state = np.empty_like(drive), 0
+    for a, b, h in zip(*(np.moveaxis(v, axis, 0) for v in (decay, drive, states)), strict=True):
+        state = a * state + b
+        h[...] = state
+    return states
+
+
+@af.op(dtypes=["f32"], reference=numpy_recurrence)
+def linear_recurrence(decay: af.Tensor, drive: af.Tensor) -> af.Tensor:
+    """h = decay * h + drive at each step, from h = 0."""
+    return affine.scan(decay, drive)[1]

@@ -114,6 +114,10 @@ class Program:
         """The k of each new axis."""
         return [*dict.fromkeys(n.ranks for n in walk(self.results) if n.ranks is not None)]
 
+    def axis_number(self, ranks: Ranks) -> int:
+        """0 for the op's own axis."""
+        return 0 if ranks is None else 1 + self.ranks.index(ranks)
+
     @property
     def output_names(self) -> Sequence[str]:
         return self.result_names or [spec.name for spec in self.outputs]

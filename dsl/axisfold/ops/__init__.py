@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 _MODULES = {
     "elementwise": "gelu silu spatial_product",
     "normalization": "add_rms_norm layer_norm rms_norm",
-    "positions": "argmax argmin",
+    "positions": "argmax argmin top_k",
     "reductions": "all any max mean min prod sum",
+    "scans": "cummax cummin cumprod cumsum logcumsumexp",
     "softmaxes": "cross_entropy log_softmax logsumexp masked_softmax softmax softmax_qu8",
     "statistics": "l1_norm l2_norm std sum_square var",
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from operator import ge, le
+from typing import NamedTuple
 
 import axisfold as af
 from axisfold.ops.dtype_sets import ORDERED
@@ -48,3 +49,15 @@ def argmax(x: af.Tensor) -> af.Tensor:
     af.require(af.count() > 0, "an empty axis has no maximum")
     _, position = _first_greatest(x, af.index())
     return af.cast(position, "i64")
+
+
+class TopK(NamedTuple):
+    values: af.Tensor
+    indices: af.Tensor
+
+
+@af.op(dtypes=ORDERED)
+def top_k(x: af.Tensor, k: int) -> TopK:
+    """The k greatest values of each line, descending, and their positions. NaN is greatest."""
+    values, indices = af.top_k(x, k)
+    return TopK(values, af.cast(indices, "i64"))

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from axisfold.language.composition import weights_of
 from axisfold.language.dtypes import F32
 from axisfold.language.graph import Node, walk
@@ -36,6 +38,7 @@ class Door(NamedTuple):
     driver: str
     parameters: list[str]  # the last ones
     takes_tensors: bool = True
+    holds_defaults: bool = False  # or else its kernels do
 
     @property
     def names(self) -> list[str]:
@@ -64,6 +67,7 @@ class Argument(NamedTuple):
     name: str
     type: str
     spec: TensorSpec | ScalarSpec
+    ranks: int = 0  # the number of the top-k axis that it lies along
 
     def stride(self, entry: Entry) -> list[str]:
         """The parameter that follows it, if one does."""
@@ -82,7 +86,25 @@ class Argument(NamedTuple):
         assert isinstance(self.spec, TensorSpec)
         loops = " | ".join(f"AF_{loop.name}" for loop in self.spec.loops) or "0"
         short = {Loops.ALL: "AF_FULL", Loops.LINE: "AF_LINE"}.get(self.spec.loops, loops)
-        return f"{{{self.spec.dtype.size}, {short}}}"
+        return f"{{{self.spec.dtype.size}, {short}, {self.ranks}}}"
+
+    @property
+    def default_bits(self) -> str | None:
+        """What a tensor that is left out holds, as an unsigned number of its own size."""
+        if not isinstance(self.spec, TensorSpec) or self.spec.default is None:
+            return None
+        stored = np.array(self.spec.default).astype(self.spec.dtype.numpy)
+        return f"{stored.view(f'u{stored.itemsize}').item():#x}u"
+
+    def stride_name(self, entry: Entry) -> str:
+        return "".join(_names(self.stride(entry))) or "0"
+
+    def given_stride(self, entry: Entry) -> str:
+        """What its stride parameter stands for: nothing, beside a tensor that is left out."""
+        if self.stride(entry) and self.default_bits:
+            unused = "af_no_strides()" if entry is GENERAL else "af_times(axis, inside)"
+            return f"{self.name} ? {self.stride_name(entry)} : {unused}"
+        return self.stride_name(entry)
 
 
 class Check(NamedTuple):
@@ -111,8 +133,8 @@ class Host:
         program = schedule.program
         self.stem, self.dtype = fields.stem, program.dtype.name
         self.entries = [PLAIN, STRIDED, GENERAL] + [C4, PACKED] * program.packed
-        self.input_count, self.is_ordered = len(program.inputs), program.uses_index
-        self.positions = [f"{{4, AF_{loop.upper()}}}" for loop in program.positions]
+        self.input_count, self.is_ordered = len(program.inputs), program.is_ordered
+        self.positions = [f"{{4, AF_{loop.upper()}, 0}}" for loop in program.positions]
         self.returns_tuple = program.returns_tuple
         self.weights = sum(1 << program.inputs.index(spec) for spec in weights_of(program))
         self.kinds = "".join(
@@ -130,8 +152,14 @@ class Host:
         self.arguments = [
             Argument(names[spec.name], _c_type(spec, "const "), spec) for spec in program.arguments
         ] + [
-            Argument(name, _c_type(spec, ""), spec)
+            Argument(name, _c_type(spec, ""), spec, program.axis_number(spec.ranks))
             for name, spec in zip(results, program.outputs, strict=True)
+        ]
+        self.ks = [names.get(str(k), k) for k in program.ranks]
+        scalars = [spec.name for spec in program.scalars]
+        self.form_ranks = [
+            -1 - scalars.index(k) if isinstance(k, str) else 0 if k is None else 1 + k
+            for k in (spec.ranks for spec in program.tensors)
         ]
         self.scalars = [a for a in self.arguments if isinstance(a.spec, ScalarSpec)]
         self.tensors = [a for a in self.arguments if isinstance(a.spec, TensorSpec)]
@@ -182,14 +210,20 @@ class Host:
             own += [scalar.declaration for scalar in self.scalars]
         return [*entry.shape, *own, *door.parameters]
 
-    def describing(self, entry: Entry, sizes_only: bool = False) -> list[str]:
+    def describing(self, entry: Entry, door: Door, sizes_only: bool = False) -> list[str]:
         """Statements that fill in `described`. @ stands for the prefix of the describers."""
-        strides = ", ".join("".join(_names(a.stride(entry))) or "0" for a in self.tensors)
+        strides = ", ".join(
+            tensor.given_stride(entry) if door.takes_tensors else tensor.stride_name(entry)
+            for tensor in self.tensors
+        )
         listed = {STRIDED.suffix: "size_t", GENERAL.suffix: "ptrdiff_t *const"}.get(entry.suffix)
         unlisted = {C4.suffix: ["4"], PACKED.suffix: []}.get(entry.suffix, ["NULL"])
         last = ["strides"] if listed and not sizes_only else unlisted
         arguments = ["&described", f"&{self.stem}_op.signature", *_names(entry.shape), *last]
         declared = [f"const {listed} strides[] = {{{strides}}};"] * (last == ["strides"])
+        for number, k in enumerate(self.ks, 1):
+            length = k if isinstance(k, int) else "AF_MAX_K" if sizes_only else f"(size_t){k}"
+            declared.append(f"described.ranks.length[{number}] = {length};")
         return [*declared, *f"{call(f'@_{entry.describer}', arguments)};".splitlines()]
 
     def from_request(self, entry: Entry, door: Door) -> list[str]:
@@ -206,6 +240,14 @@ class Host:
     @property
     def pointers(self) -> str:
         return ", ".join(tensor.name for tensor in self.tensors)
+
+    @property
+    def optional_mask(self) -> int:
+        return sum(1 << at for at in self.optional)
+
+    @property
+    def optional(self) -> dict[int, Argument]:
+        return {at: tensor for at, tensor in enumerate(self.tensors) if tensor.default_bits}
 
 
 def _c_type(spec: TensorSpec | ScalarSpec, qualifier: str) -> str:

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
+
+import numpy as np
 
 from axisfold.backends import Backend, Run
 from axisfold.backends.cpu import jit
@@ -65,6 +67,13 @@ def _guard() -> Any:
 def _run(call: Call, invoke: Callable[[Any], int]) -> None:
     fits = len(call.geometry.shape) <= MAX_DIMENSIONS
     status = invoke(request_for(call)) if fits else UNSUPPORTED
+    if status == UNSUPPORTED and call.program.is_ordered:  # scans that cannot work in place
+        inputs = [
+            array.copy() if any(np.may_share_memory(array, out) for out in call.outputs) else array
+            for array in call.inputs
+        ]
+        call = replace(call, inputs=inputs)
+        status = invoke(request_for(call)) if fits else UNSUPPORTED
     if status == UNSUPPORTED and len(call.geometry.shape) > 3:  # views of too many loops
         call.check_requirements()
         with call.in_three_loops() as plain:

@@ -1,54 +1,18 @@
 """Prints a schedule as small C functions, which the templates' loops then call."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from axisfold.backends.cpu.loops import View, Visitor
+from axisfold.backends.cpu.pieces import CPass, CSelection, CStage, CStore, Function
+from axisfold.backends.cpu.staging import feeds_against, is_backward, staged_buffers
 from axisfold.backends.cpu.tuning import Tuned, TunedSweep
 from axisfold.language.dtypes import register_type
 from axisfold.language.graph import Node, walk
 from axisfold.language.program import Loops, TensorSpec
+from axisfold.lowering.schedule import Sweep
 from axisfold.printing.dialect import C_STORAGE, VECTOR_C
 from axisfold.printing.fields import Field, Fields, title
 from axisfold.printing.printer import Code, print_code, returning
-
-
-class Function(NamedTuple):
-    head: str
-    parameters: list[str]
-    body: list[str]
-
-
-class CStage(NamedTuple):
-    body: list[str]
-    uses_params: bool
-    uses_line: bool
-    uses_memory: bool
-
-
-class CPass(NamedTuple):
-    number: int
-    title: str
-    state: str
-    fields: list[Field]
-    functions: list[Function]
-    sweep: Visitor
-    finish: CStage
-    rounds: bool
-    stem: str
-    init_uses_params: bool
-    merge_uses_params: bool
-
-    @property
-    def accumulators(self) -> list[str]:
-        return [f"s{at}" for at in range(self.sweep.loop.accumulators)]
-
-    def init(self) -> str:
-        return f"{self.stem}_init{self.number}({'tile->params' * self.init_uses_params})"
-
-    def merge(self, a: str, b: str) -> str:
-        params = ", tile->params" * self.merge_uses_params
-        return f"{self.stem}_merge{self.number}({a}, {b}{params})"
 
 
 class CKernel:
@@ -63,10 +27,17 @@ class CKernel:
         self.line_fields = fields.of(schedule.line_values)
         self.weaves = tuned.weaves
         self.start = self._stage(0, {}) if schedule.start.saves or schedule.start.outputs else None
-        self.passes = [self._pass(loop) for loop in tuned.loops if loop.sweep.folds]
-        self.store: Visitor | None = None
-        if schedule.store:
-            self.store, self.store_functions = self._store(tuned.loops[-1])
+        self._buffers, self.selects = staged_buffers(schedule), bool(schedule.program.ranks)
+        loops = {loop.sweep: loop for loop in tuned.loops}
+        self.scans = [self._pass(loops[each]) for each in schedule.scans]
+        self.passes = [
+            self._selection(loops[each]) if each.kind == "top_k" else self._pass(loops[each])
+            for each in schedule.passes
+        ]
+        self.ranked_stores = [
+            self._store(f"ranked{each.number}", loops[each]) for each in schedule.ranked_stores
+        ]
+        self.store = schedule.store and self._store("store", loops[schedule.store])
 
     def _print(self, roots: Sequence[Node], known: Mapping[Node, str]) -> Code:
         return print_code(roots, known, VECTOR_C, names=self._fields.names)
@@ -78,6 +49,11 @@ class CKernel:
             return View(spec.name, index, spec.dtype, spec.loops, True)
         name = self._fields.tensors[spec.name]
         return View(name, program.inputs.index(spec), spec.dtype, spec.loops, False)
+
+    def _staged(self, value: Node, is_written: bool) -> View:
+        at = [*self._buffers].index(value)
+        name = f"staged_{self._fields[value]}" if value.op == "part" else "staged"
+        return View(name, f"AF_STAGED + {at}", self._buffers[value].dtype, Loops.ALL, is_written)
 
     def _stage(self, number: int, picks: Mapping[Node, str]) -> CStage:
         def address(view: View) -> str:
@@ -116,6 +92,7 @@ class CKernel:
         schedule, fields, given = self._schedule, self._fields, loop.given
         roots = [*loop.sweep.roots, *filter(None, [loop.keeps])]
         written = {spec: self._view(spec, True) for spec, _ in loop.sweep.stores}
+        is_staging = loop.sweep.kind == "top_k"
         kept = View(
             "kept", "AF_KEPT", (loop.keeps or given or roots[0]).dtype, Loops.ALL, not given
         )
@@ -124,8 +101,10 @@ class CKernel:
         read = [self._view(spec, False) for spec in schedule.reads(roots, given)] + [kept] * bool(
             given
         )
+        parts = {n: self._staged(n, False) for n in nodes if n.op == "part"}
+        read += parts.values()
         known = (
-            self._params | fields.spelled(line_values, "line->{name}") | fields.states(loop.sweep)
+            self._params | {n: view.name for n, view in parts.items()} | fields.spelled(line_values, "line->{name}") | fields.states(loop.sweep)
         )
         known |= {n: "index" for n in nodes if n.op == "index"} | ({given: "kept"} if given else {})
         known |= {
@@ -133,6 +112,7 @@ class CKernel:
         }
         code = self._print(roots, known)
         targets = [*written.values(), *[kept] * bool(loop.keeps)]
+        targets += [self._staged(top, True) for top in loop.sweep.folds if is_staging]
         fetched = [self._view(spec, False) for spec in loop.prefetched]
         fetched += [written[spec] if spec else kept for spec in loop.prefetches_written]
         uses_index = any(n.op == "index" for n in nodes)
@@ -150,7 +130,7 @@ class CKernel:
         parameters += ["vi32 index"] * uses_index
         parameters += [f"{view.vector_type} {view.name}" for view in read]
         parameters += [f"{C_STORAGE[view.dtype.name]} *{view.name}" for view in targets]
-        stored = zip(targets, code.results[len(loop.sweep.step) :], strict=True)
+        stored = zip(targets, code.results[0 if is_staging else len(loop.sweep.step) :], strict=True)
         code.statements.extend(
             f"store_{view.dtype}({view.name}, {text}, n);" for view, text in stored
         )
@@ -161,7 +141,9 @@ class CKernel:
 
     def _pass(self, loop: TunedSweep) -> CPass:
         of, stem, fields = loop.sweep, self.stem, self._fields
-        state = f"{stem}_state{of.number}"
+        is_scan = of.kind == "scan"
+        number = f"_scan{of.number}" if is_scan else str(of.number)
+        state = f"{stem}_state{number}"
 
         def function(name: str, parameters: list[str], code: Code, is_inlined: bool) -> Function:
             unused = [
@@ -173,42 +155,59 @@ class CKernel:
                 *returning(f"({state})", code.results[: len(of.picks)]),
             ]
             return Function(
-                f"{_linkage(is_inlined)} {state} {stem}_{name}{of.number}",
+                f"{_linkage(is_inlined)} {state} {stem}_{name}{number}",
                 parameters or ["void"],
                 body,
             )
 
-        visitor, parameters, step = self._visitor(f"{stem}_step{of.number}", loop)
+        visitor, parameters, step = self._visitor(f"{stem}_step{number}", loop)
         init = self._print(of.identity, self._params)
         init.statements.insert(0, "/* The identity. */")
         merge = self._print(of.merge, self._params | fields.states(of))
         pair = [f"{state} a", f"{state} b"]
         functions = [
             function("init", self._params_parameter(init), init, True),
-            function("step", [pair[0], *parameters], step, loop.is_inlined),
+            function("step", parameters if is_scan else [pair[0], *parameters], step, loop.is_inlined),
             function("merge", pair + self._params_parameter(merge), merge, loop.inlines_merge),
         ]
         if loop.masked:
             masked, parameters, step = self._visitor(f"{stem}_masked{of.number}", loop.masked)
             visitor = self._bounded(visitor, masked)
             functions.append(function("masked", [pair[0], *parameters], step, loop.is_inlined))
-        finish = self._stage(of.number, fields.spelled(of.picks, "s->{name}"))
+        finish = None if is_scan else self._stage(of.number, fields.spelled(of.picks, "s->{name}"))
+        used = [part for part in of.picks if part in self._buffers]
+        results = [*zip(fields.of(used), (self._staged(part, True) for part in used), strict=True)]
         return CPass(
-            of.number, title(of), state, fields.of(of.picks), functions, visitor, finish, of.rounds,
-            stem, init.mentions("params"), merge.mentions("params"),
+            number, title(of), state, fields.of(of.picks), functions, visitor, finish,
+            stem, init.mentions("params"), merge.mentions("params"), results,
         )  # fmt: skip
 
-    def _store(self, loop: TunedSweep) -> tuple[Visitor, list[Function]]:
+    def _selection(self, loop: TunedSweep) -> CSelection:
+        of = loop.sweep
+        (top,), (value,) = of.folds, of.step
+        is_staged = top in self._buffers
+        return CSelection(
+            str(of.number),
+            title(of),
+            value.dtype.name,
+            self._schedule.program.axis_number(top.ranks),
+            self._store(f"stage{of.number}", loop) if is_staged else None,
+            (self._staged(top, False) if is_staged else self._view(value.attr, False)).slot,
+            [self._staged(part, True).slot for part in of.picks],
+            self._stage(of.number, {}),
+        )
+
+    def _store(self, name: str, loop: TunedSweep) -> CStore:
         def printed(name: str, of: TunedSweep) -> tuple[Visitor, Function]:
             visitor, parameters, code = self._visitor(f"{self.stem}_{name}", of)
             head = f"{_linkage(of.is_inlined)} void {visitor.function}"
             return visitor, Function(head, parameters, code.statements)
 
-        visitor, function = printed("store", loop)
+        visitor, function = printed(name, loop)
         if not loop.masked:
-            return visitor, [function]
-        masked, other = printed("store_masked", loop.masked)
-        return self._bounded(visitor, masked), [function, other]
+            return CStore(visitor, [function])
+        masked, other = printed(f"{name}_masked", loop.masked)
+        return CStore(self._bounded(visitor, masked), [function, other])
 
     def _bounded(self, visitor: Visitor, masked: Visitor) -> Visitor:
         bound = visitor.loop.bound
@@ -221,10 +220,53 @@ class CKernel:
             text = f"line.{self._fields[bound]}"
         return visitor._replace(bound=text, masked=masked)
 
+    def _needs(self, sweep: Sweep) -> str:
+        """Its af_sweep."""
+        schedule, program = self._schedule, self._schedule.program
+        given = next(loop.given for loop in self._tuned.loops if loop.sweep is sweep)
+        reads = sum(1 << program.inputs.index(s) for s in schedule.reads(sweep.roots, given))
+        scans = sum(1 << schedule.scans.index(scan) for scan in schedule.scans_for(sweep))
+        backward = str(is_backward(schedule, sweep)).lower()
+        return f"{{{reads:#x}, {scans:#x}, {program.axis_number(sweep.ranks)}, {backward}}}"
+
+    def _directions(self, name: str) -> str:
+        """`name` has a gap for the direction."""
+        columns = "NULL" if self.selects else f"{self.stem}_{name.format('columns')}"
+        return f"{{{self.stem}_{name.format('rows')}, {columns}}}"
+
+    @property
+    def tables(self) -> list[tuple[str, str, list[list[str]]]]:
+        """The type, the name and the rows of each array that the af_kernel points to."""
+        schedule, stem = self._schedule, self.stem
+        scans = [
+            [self._needs(of), f"sizeof({each.state})", self._directions("{}" + each.number),
+             f"{stem}_merge_all{each.number}"]
+            for of, each in zip(schedule.scans, self.scans, strict=True)
+        ]  # fmt: skip
+        passes = []
+        for of, each in zip(schedule.passes, self.passes, strict=True):
+            held = each.state if isinstance(each, CPass) else C_STORAGE[each.dtype]
+            steps = ["merge_all", "collapse", "finish", *["merge_part", "unweave"] * self.weaves]
+            passes.append(
+                [self._needs(of), str(each.selects), f"sizeof({held})", self._directions("{}" + each.number),
+                 *(f"{stem}_{step}{each.number}" for step in steps), *["NULL"] * (5 - len(steps))]
+            )  # fmt: skip
+        stores = [
+            [self._needs(of), self._directions(f"ranked{of.number}_{{}}")]
+            for of in schedule.ranked_stores
+        ]
+        return [("af_scan", "scans", scans), ("af_pass", "passes", passes), ("af_store", "ranked", stores)]
+
     @property
     def description(self) -> dict[str, object]:
         """The fields of this kernel's af_kernel that are not zero."""
         tuned, stem, kept = self._tuned, self.stem, self._tuned.kept
+        schedule, store = self._schedule, self._schedule.store
+        staged = [
+            f"{{{each.dtype.size}, {schedule.program.axis_number(each.ranks)}}}"
+            for each in self._buffers.values()
+        ]
+        directions = {scan.order.reverse for scan in schedule.scans_for(store)} if store else set()
         fields = {
             "lanes": "LANES",
             "line_size": self.line_fields and f"sizeof({stem}_line)",
@@ -233,8 +275,16 @@ class CKernel:
             "start": self.start and f"{stem}_start",
             "pass_count": len(self.passes),
             "passes": self.passes and f"{stem}_passes",
-            "store_reads": self.store and self.store.reads,
-            "store": self.store and f"{{{stem}_store_rows, {stem}_store_columns}}",
+            "store": store and f"{{{self._needs(store)}, {self._directions('store_{}')}}}",
+            "scan_count": len(self.scans),
+            "ranked_store_count": len(self.ranked_stores),
+            "staged_count": len(staged),
+            "scans": self.scans and f"{stem}_scans",
+            "ranked_stores": self.ranked_stores and f"{stem}_ranked",
+            "staged": staged and f"{{{', '.join(staged)}}}",
+            "selects": self.selects and "true",
+            "scans_both_ways": len(directions) > 1 and "true",
+            "rereads": store and all(feeds_against(schedule, store, way) for way in (False, True)) and "true",
             "kept_size": kept and register_type(kept.value.dtype).size,
             "kept_holder": kept and kept.holder and self._view(kept.holder, True).slot,
             "can_weave": self.weaves and "true",

@@ -20,12 +20,12 @@ _DRIVER = {
     "shape.c": (),
     "dispatch.c": (),
     "plan.c": ("direction.h",),
-    "execute.c": ("worker.h",),
+    "execute.c": ("worker.h", "scans.h"),
     "copy.c": ("transpose.h",),
     "pool.c": (),
 }
-_VECTOR_LAYER = ("types", "vector", "memory", "math")
-_DOOR = Door("", "run", ["const af_threads *threads"])
+_VECTOR_LAYER = ("types", "vector", "memory", "math", "slides")
+_DOOR = Door("", "run", ["const af_threads *threads"], holds_defaults=True)
 
 
 class C(Language):
@@ -64,6 +64,7 @@ def kernel_headers(name: str, targets: tuple[Target, ...]) -> Files:
     files = host_headers(name, name, f"{name}.h")
     for file in ("kernel.h", "plan.h"):
         files[f"{name}_{file}"] = render(f"cpu/driver/{file}.j2", **context)
+    files[f"{name}_select.h"] = render("cpu/select.h.j2", **context)
     vector_targets = [target.name for target in targets if target.name != "scalar"]
     for layer in (*vector_targets, *_VECTOR_LAYER) if vector_targets else ():
         files[f"{name}_simd_{layer}.h"] = render(f"cpu/simd/{layer}.h.j2", **context)

@@ -61,17 +61,22 @@ def list_passes(program: Program) -> str:
         known[table] = fields[table]
     computed("once a call", schedule.uniforms)
     computed("once a line", schedule.stages[0].saves)
-    for each in schedule.passes:
+    for each in (each for each in schedule.sweeps if each.folds):
         states = {n: text.removeprefix("a.") for n, text in fields.states(each).items()}
         names, roots = [f"next {fields[pick]}" for pick in each.picks], list(each.step)
         if kept and each is schedule.passes[-1]:
             names, roots = [*names, "kept"], [*roots, kept.value]
-        section(f"pass {each.number} ({title(each)}), for each element", names, roots, states)
+        if each.kind != "fold":
+            verb = "ranked by" if each.kind == "top_k" else "takes in"
+            names = [f"{fields[part]} {verb}" for part in each.picks][: len(roots)]
+        heading = f"{'scan' if each.kind == 'scan' else 'pass'} {each.number} ({title(each)})"
+        section(f"{heading}, for each element", names, roots, states)
         known.update(fields.spelled(each.picks, "{name}"))
-        computed("once a line", schedule.stages[each.number].saves)
+        computed("once a line", each.after.saves)
     known.update({kept.value: "kept"} if kept else {})
     for heading, outputs in (
         ("for each line", schedule.stages[-1].outputs),
+        *((f"for each of the top {each.ranks}", each.stores) for each in schedule.ranked_stores),
         ("for each element", schedule.store.stores if schedule.store else ()),
     ):
         section(

@@ -82,11 +82,6 @@ class Visitor(NamedTuple):
     masked: "Visitor | None" = None  # for those after it
 
     @property
-    def reads(self) -> str:
-        inputs = (v.slot for v in self.views if not v.is_written and isinstance(v.slot, int))
-        return hex(sum(1 << slot for slot in inputs))
-
-    @property
     def writes(self) -> bool:
         return any(view.is_written for view in self.views)
 

@@ -53,6 +53,13 @@ class TunedSweep(NamedTuple):
         """Turns that a rounding fold takes before its accumulators are merged away."""
         return max(_ADDS_IN_A_BLOCK * self.accumulators // self.steps, 1)
 
+    @property
+    def chunk_vectors(self) -> int:
+        """The most that a sweep which rounds can take at once."""
+        if self.sweep.kind == "scan":
+            return _ADDS_IN_A_BLOCK**2
+        return _BLOCKS_IN_A_CHUNK * self.block_steps * self.steps
+
 
 class Tuned(NamedTuple):
     schedule: Schedule
@@ -72,15 +79,21 @@ def tune(program: Program) -> Tuned:
     kept = None if tabulates else _kept_value(schedule)
     loops = [_with_masked(schedule, _loop(schedule, sweep, kept)) for sweep in schedule.sweeps]
     costs = (
-        cost(schedule.work(each.sweep.roots, each.given)) + 1 + len(each.sweep.stores)
+        cost(schedule.work(each.sweep.roots, each.given)) + 1 + len(each.sweep.stores) + _own_cost(each.sweep)
         for each in loops
+        if each.sweep.ranks is None
     )
-    blocks = (each.block_steps * each.steps for each in loops if each.sweep.rounds)
-    chunk = min((_BLOCKS_IN_A_CHUNK * block for block in blocks), default=_EXACT_CHUNK_VECTORS)
-    by_position = program.uses_index or any(s.has_axis and not s.is_full for s in program.inputs)
+    chunk = min((each.chunk_vectors for each in loops if each.sweep.rounds), default=_EXACT_CHUNK_VECTORS)
+    by_position = program.is_ordered or any(s.has_axis and not s.is_full for s in program.inputs)
     return Tuned(
         schedule, loops, kept, max(sum(costs), 1), chunk, not (by_position or tabulates), tabulates
     )
+
+
+def _own_cost(sweep: Sweep) -> int:
+    """Of a scan's merges within a vector, or a top-k's comparison."""
+    merging = cost(walk(sweep.merge, stop=lambda n: n.level < Level.STATE))
+    return {"scan": 6 * merging + 4 * words(sweep.picks), "top_k": 2}.get(sweep.kind, 0)
 
 
 def _divide_through_f64(old: Node, args: list[Node]) -> Node:
@@ -92,6 +105,8 @@ def _divide_through_f64(old: Node, args: list[Node]) -> Node:
 
 def _with_masked(schedule: Schedule, tuned: TunedSweep) -> TunedSweep:
     sweep = tuned.sweep
+    if sweep.kind in ("scan", "top_k"):
+        return tuned
     beyond = beyond_a_bound(schedule, [*sweep.roots, *filter(None, [tuned.keeps])], tuned.given)
     if not beyond:
         return tuned
@@ -116,7 +131,7 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
     ):
         steps //= 2
     # The store has its outputs to wait for, so an input is left to the last pass that reads it.
-    order = [*schedule.passes[::-1], schedule.store]
+    order = [*(each for each in schedule.sweeps[::-1] if each.folds), *schedule.ranked_stores, schedule.store]
     taken = schedule.reads(
         root for each in order[: order.index(sweep)] if each for root in each.roots
     )
@@ -132,7 +147,7 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         # An output is fetched by the sweep that first writes to it.
         prefetches_written=[None]
         if keeps and holder
-        else [s for s, _ in sweep.stores if s != holder],
+        else [s for s, _ in sweep.stores if s != holder and s.is_full],
         # One light pass along a row is what a processor's own prefetcher does best, left alone.
         prefetches_rows=len(schedule.sweeps) > 1 or bool(sweep.stores) or work >= _LIGHT,
         # A compiler cannot lift a load above a store, which may be to the input.
@@ -143,7 +158,7 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
 
 
 def _tabulates(schedule: Schedule) -> bool:
-    if not schedule.store or len(schedule.store.stores) != 1:
+    if not schedule.store or len(schedule.store.stores) != 1 or schedule.is_staged:
         return False
     nodes, reads = schedule.work(schedule.store.roots), schedule.reads(schedule.store.roots)
     is_simple = len(reads) == 1 and reads[0].dtype.size == 1 and all(n.op != "index" for n in nodes)

@@ -35,6 +35,7 @@ class GpuSweep(NamedTuple):
     title: str
     constants: dict[str, int]
     step: list[str]
+    kind: str
     fields: Sequence[str] = ()
     init: Sequence[str] = ("return State{};",)
     merge: Sequence[str] = ("return a;",)
@@ -43,6 +44,7 @@ class GpuSweep(NamedTuple):
     unpack: Sequence[str] = ()
     finish_locally: Sequence[str] = ()
     shift: Sequence[str] = ("return a;",)
+    keep: Sequence[str] = ()  # a scan's or a top-k's results, for later sweeps
 
 
 def _in_params(dtype: DType) -> DType:
@@ -85,18 +87,29 @@ class GpuKernel:
                 f"c.params->{fields[n]}"
             )
 
+        parts = [part for each in schedule.sweeps if each.kind != "fold" for part in each.picks]
+        self.is_staged, self.staged_fields = schedule.is_staged, [
+            f"{GPU.types[field.dtype]} staged_{field.name}" for field in fields.of(parts)
+        ]
+        self._known |= fields.spelled(parts, "packs.staged_{name}[v]")
+        self._steps = [each for each in schedule.sweeps if each.folds and each.ranks is None]
+        self.steps = len(self._steps)
         self.kept = tuned.kept and GPU.types[tuned.kept.dtype.name]
         self.held_reads = self._mask(
             (root for each in schedule.sweeps for root in each.roots), True
         )
         self.start = self._stage(0, {})
-        self.passes = [self._pass(each) for each in schedule.passes]
+        self.passes = [self._pass(each) for each in schedule.sweeps if each.folds]
         self.stores = [self._sweep(schedule.store, "Store", "The store")] if schedule.store else []
         if schedule.store and tuned.kept:
             self.stores.append(
                 self._sweep(schedule.store, "KeptStore", "The store of a held line", tuned.kept)
             )
-        self.sweeps = self.passes + self.stores
+        ranked = [
+            self._sweep(each, f"Ranked{each.number}", "The store along a top-k's axis")
+            for each in schedule.ranked_stores
+        ]
+        self.sweeps = self.passes + ranked + self.stores
         code = self._print([value for _, value in schedule.stages[-1].outputs])
         self.emit = code.statements + [
             f"{self._at_line(program.tensors.index(spec, len(program.inputs)))} = "
@@ -160,15 +173,13 @@ class GpuKernel:
             (code.results[: len(of.step)], code.results[len(of.step) :]),
         )
         body += [f"packs.kept[v] = {rest[-1]};"] if kept else []
-        body += [
-            f"af::set(packs.{s.name}, v, {encoded(s.dtype, text)});"
-            for (s, _), text in zip(of.stores, rest, strict=False)
-        ]
+        body += [self._written(s, text) for (s, _), text in zip(of.stores, rest, strict=False)]
+        folded += ["index"] * (of.kind == "top_k")
         body += [
             line.replace("return", "a =", 1) for line in returning("State", folded)[:1] if folded
         ]
         body += returning("State", folded)[1:]
-        folds = [Fold.of(fold) for fold in of.folds]
+        folds = [Fold.of(fold) for fold in of.folds if of.kind != "top_k"]
         constants = {
             "number": of.number,
             "words": words(of.picks),
@@ -177,30 +188,60 @@ class GpuKernel:
             "rounds": of.rounds,
             "is_symmetric": all(fold.is_plain for fold in folds),
             "shifts": self.is_online and of.number == 2,
-            "stores": bool(of.stores),
+            "stores": bool(of.stores) and of.ranks is None,
         }
-        return GpuSweep(name, heading, constants, body)
+        if self.is_staged:
+            axis_number = self._schedule.program.axis_number
+            constants |= {
+                "step_number": self._steps.index(of) + 1 if of in self._steps else 0,
+                "ranks": axis_number(of.ranks),
+                "selects": axis_number(of.folds[0].ranks) if of.kind == "top_k" else 0,
+                "reverse": of.kind == "scan" and of.order.reverse,
+                "exclusive": of.kind == "scan" and of.order.exclusive,
+            }
+        return GpuSweep(name, heading, constants, body, of.kind)
+
+    def _written(self, spec: TensorSpec, value: str) -> str:
+        if spec.is_full:
+            return f"af::set(packs.{spec.name}, v, {encoded(spec.dtype, value)});"
+        program = self._schedule.program
+        step = f"c.params->steps[{program.tensors.index(spec, len(program.inputs))}].axis[0]"
+        return f"c.{spec.name}[index * {step}] = {encoded(spec.dtype, value)};"
 
     def _pass(self, of: Sweep) -> GpuSweep:
         fields, online = self._fields, self._tuned.online
         packed: list[str] = []
         unpacked: list[str] = []
-        for pick in of.picks:
-            at, value = len(packed), f"s.{fields[pick]}"
+        names = ["value", "index"] if of.kind == "top_k" else [fields[pick] for pick in of.picks]
+        for pick, own in zip(of.picks, names, strict=True):
+            at, value = len(packed), f"s.{own}"
             bits = f"uint({value})" if pick.dtype is BOOL else encoded(pick.dtype, value)
             packed += [f"uint({bits})", f"uint({bits} >> 32)"] if words([pick]) == 2 else [bits]
             word = (
                 f"af::joined(w.at[{at}], w.at[{at + 1}])" if words([pick]) == 2 else f"w.at[{at}]"
             )
             unpacked.append(decoded(pick.dtype, word))
-        sweep = self._sweep(of, f"Pass{of.number}", title(of))._replace(
-            fields=self._declared(of.picks),
-            init=self._state(of.identity, {}),
-            merge=self._state(of.merge, fields.states(of)),
-            finish=self._stage(of.number, fields.spelled(of.picks, "s.{name}")),
+        kind = "Scan" if of.kind == "scan" else "Pass"
+        sweep = self._sweep(of, f"{kind}{of.number}", title(of))._replace(
+            fields=[f"{GPU.types[p.dtype.name]} {own}" for p, own in zip(of.picks, names, strict=True)],
             pack=[f"return {{{{{', '.join(packed)}}}}};"],
             unpack=returning("State", unpacked),
         )
+        if of.kind != "fold":
+            kept = zip(of.picks, names, strict=True)
+            sweep = sweep._replace(keep=[f"{self._known[part]} = s.{own};" for part, own in kept])
+        if of.kind == "top_k":
+            return sweep._replace(
+                init=["return State{0, -1};"],
+                merge=["return outranks(b, a) ? b : a;"],
+                finish=self._stage(of.number, {}),
+            )
+        sweep = sweep._replace(
+            init=self._state(of.identity, {}), merge=self._state(of.merge, fields.states(of))
+        )
+        if of.kind == "scan":
+            return sweep
+        sweep = sweep._replace(finish=self._stage(of.number, fields.spelled(of.picks, "s.{name}")))
         if not online or of.number > 2:
             return sweep
         first = self._schedule.passes[0].picks

@@ -23,6 +23,7 @@ _HELD_BYTES = 160  # of registers in each thread of the longest held kernel
 _COLUMN_WORDS = 16  # of states in a thread that has several columns
 _TURN_BYTES = 128  # that a streaming thread has in flight
 _MOST_THREADS = 1024
+_LONG_RUN_WORDS = 2  # of scanned and ranked values for each element
 
 
 class Kernel(NamedTuple):
@@ -30,6 +31,7 @@ class Kernel(NamedTuple):
     along: int  # elements of one line in a pack
     across: int  # lines in a pack
     turn: int  # packs that a thread has at a time
+    is_staged: bool = False
 
     @property
     def name(self) -> str:
@@ -46,7 +48,7 @@ class Kernel(NamedTuple):
     @property
     def max_threads(self) -> int:
         """Along rows only one thread of each SIMD group needs a slot."""
-        return _MOST_THREADS if self.holds and self.along > 1 else SHARED_SLOTS
+        return _MOST_THREADS if self.holds and self.along > 1 and not self.is_staged else SHARED_SLOTS
 
 
 class Tuned(NamedTuple):
@@ -59,7 +61,13 @@ class Tuned(NamedTuple):
 
 def tune(program: Program) -> Tuned:
     schedule = _saving_last_folds(make_schedule(program))
-    state = max((words(each.picks) for each in schedule.passes), default=0)
+    state = max((words(each.picks) for each in schedule.sweeps), default=0)
+    pads = [Kernel("pad", 1, 1, 1)] * bool(program.packed and schedule.store)
+    if schedule.is_staged:
+        parts = [part for each in schedule.sweeps if each.kind != "fold" for part in each.picks]
+        run = 16 if words(parts) <= _LONG_RUN_WORDS else 8
+        staged = [Kernel(kind, run, 1, 1, is_staged=True) for kind in ("held_ragged", "general")]
+        return Tuned(schedule, staged + pads, state, None, None)
     reads = [[s for s in schedule.reads(each.roots) if s.is_full] for each in schedule.sweeps]
     element = sum(spec.dtype.size for spec in {spec for each in reads for spec in each})
     widest = max(spec.dtype.size for spec in program.tensors if spec.is_full)
@@ -85,7 +93,7 @@ def tune(program: Program) -> Tuned:
         kernels += [Kernel("held_columns", 1, across, min(max(held // across, 1), 8))] * (
             across > 1
         )
-    kernels += [Kernel("pad", 1, 1, 1)] * bool(program.packed and schedule.store)
+    kernels += pads
     return Tuned(
         schedule,
         kernels,

@@ -1,0 +1,45 @@
+"""Running folds."""
+
+import axisfold as af
+from axisfold.ops.dtype_sets import FLOATS, SUMMABLE
+
+Scaled = tuple[af.Tensor, af.Tensor]  # m and s, which stand for s * exp(m)
+
+
+@af.op(dtypes=SUMMABLE)
+def cumsum(x: af.Tensor) -> af.Tensor:
+    """The running sum. Integers keep their dtype and wrap."""
+    return af.cumsum(x)
+
+
+@af.op(dtypes=SUMMABLE)
+def cumprod(x: af.Tensor) -> af.Tensor:
+    """The running product. Integers keep their dtype and wrap."""
+    return af.cumprod(x)
+
+
+@af.op(dtypes=SUMMABLE)
+def cummin(x: af.Tensor) -> af.Tensor:
+    """The least value so far, or NaN from the first NaN on."""
+    return af.cummin(x)
+
+
+@af.op(dtypes=SUMMABLE)
+def cummax(x: af.Tensor) -> af.Tensor:
+    """The greatest value so far, or NaN from the first NaN on."""
+    return af.cummax(x)
+
+
+@af.reduce_kind(identity=(af.lowest, 0))
+def _add_exponentials(a: Scaled, b: Scaled) -> Scaled:
+    # Equal infinities have no difference to take.
+    ratio = af.exp(af.where(a[0] == b[0], 0, -abs(a[0] - b[0])))
+    return af.maximum(a[0], b[0]), af.where(a[0] < b[0], a[1] * ratio + b[1], a[1] + b[1] * ratio)
+
+
+@af.op(dtypes=FLOATS)
+def logcumsumexp(x: af.Tensor) -> af.Tensor:
+    """The logarithm of the running sum of exp(x), without overflow."""
+    top, total = _add_exponentials.scan(x, 1)
+    result: af.Tensor = top + af.log(total)
+    return result
