@@ -7,6 +7,7 @@ import inspect
 import operator
 import random
 import sys
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 import axisfold as af
 from axisfold.backends.cpu.jit import runnable_targets
 from axisfold.backends.metal.library import Metal
+from axisfold.language.graph import Level
 from axisfold.verification.cases import LAYOUTS, Case
 from axisfold.verification.subjects import prepare
 from axisfold.verification.trial import Trial
@@ -33,7 +35,7 @@ BINARY = {
     "int": [*ARITHMETIC, *BITS, *DIVISIONS, operator.lshift, operator.rshift],
     "bool": [*BITS, af.maximum, af.minimum],
 }
-LOOPS = [af.Axis, af.Axis, af.Outside, af.Inside]
+COUNTED = [af.Axis, *LOOPS]
 UNARY = {
     "float": [
         *(operator.neg, abs, af.exp, af.log, af.log1p, af.sqrt, af.rsqrt, af.tanh, af.floor),
@@ -57,7 +59,46 @@ def mixed(a, b):
     return a[0] + b[0], af.maximum(a[1], b[1]), a[2] ^ b[2]
 
 
-def _fold(draw, v):
+@af.reduce_kind(identity=(1, 0), commutative=False)
+def affine(a, b):
+    return a[0] * b[0], a[1] * b[0] + b[1]
+
+
+@af.reduce_kind(identity=(0, False), commutative=False)
+def latest(a, b):
+    return af.where(b[1], b[0], a[0]), a[1] | b[1]
+
+
+def _scan(draw, v):
+    order = {"reverse": draw.random() < 0.4, "exclusive": draw.random() < 0.4}
+    if v.dtype == "bool":
+        return draw.choice([af.cummin, af.cummax])(v, **order)
+    whole = af.cast(v, "i32")
+    return draw.choice(
+        [
+            *(
+                partial(scan, v)
+                for scan in (af.cumsum, af.cumsum, af.cumprod, af.cummin, af.cummax)
+            ),
+            lambda **order: draw.choice(top2.scan(v, af.lowest, **order)),
+            lambda **order: affine.scan(whole | 1, whole, **order)[1],
+            lambda **order: latest.scan(af.where(v > 0, v, 0), v > 0, **order)[0],
+        ]
+    )(**order)
+
+
+def _ranked(draw, pool, scale, shift, k):
+    """A few steps along a top-k's axis. Returns the last."""
+    v = draw.choice([each for each in pool if each.node.level == Level.ELEMENT])
+    v = af.cast(v, "i32") if v.dtype == "bool" else v
+    ranked = [*af.top_k(v, draw.choice([k, k, 1, 2, 5]))]
+    own = [each for each in pool if each.node.level <= Level.LINE][-1:] + ranked
+    for _ in range(draw.randint(0, 3)):
+        own.append(_step(draw, own, scale, shift, has_index=False))
+    return draw.choice(own[-2:])
+
+
+def _fold(draw, v, has_index):
     if v.dtype == "bool":
         return draw.choice([af.any, af.all, af.min, af.max])(v)
     return draw.choice(
@@ -65,7 +106,8 @@ def _fold(draw, v):
             *(af.sum, af.sum, af.prod, af.min, af.max, af.mean, af.any, af.all),
             lambda v: draw.choice(top2(v, af.lowest)),
             lambda v: draw.choice(mixed(af.cast(v, "i64"), v, v > 0)),
-            lambda v: draw.choice([af.ops.argmax, af.ops.argmin])(v),
+            lambda v: affine(af.cast(v, "i32") | 1, af.cast(v, "i32"))[1],
+            *[lambda v: draw.choice([af.ops.argmax, af.ops.argmin])(v)] * has_index,
         ]
     )(v)
 
@@ -76,7 +118,7 @@ def _partner(draw, v, pool, scale, shift):
         literals = [0, 1, 2, 3, 7, 100, *([0.5, -1.25, 1e-3] if kind == "float" else [])]
         weak = [
             shift,
-            af.count(draw.choice(LOOPS)),
+            af.count(draw.choice(COUNTED)),
             *([scale, scale * shift + 1] if kind == "float" else []),
         ]
         return draw.choice(literals if draw.random() < 0.6 else weak)
@@ -104,19 +146,19 @@ def _cancelling(draw, v, w):
     )
 
 
-def _step(draw, pool, scale, shift):
+def _step(draw, pool, scale, shift, has_index=True):
     v = draw.choice(pool[-3:] if draw.random() < 0.7 else pool)
     pair = [v, _partner(draw, v, pool, scale, shift)]
     if v.dtype.is_float and draw.random() < 0.2:
         return _cancelling(draw, *pair)
     draw.shuffle(pair)
-    match draw.choices(range(8), [30, 14, 18, 6, 8, 10, 4, 3])[0]:
+    match draw.choices(range(9), [30, 14, 18, 6, 8, 10, 4 * has_index, 3, 12])[0]:
         case 0:
             return draw.choice(BINARY[v.dtype.kind])(*pair)
         case 1:
             return draw.choice(UNARY[v.dtype.kind])(v)
         case 2:
-            return _fold(draw, v)
+            return _fold(draw, v, has_index)
         case 3:
             return draw.choice(COMPARISONS)(*pair)
         case 4:
@@ -127,7 +169,9 @@ def _step(draw, pool, scale, shift):
             bound = draw.choice([20, shift, af.index(af.Outside) * 9, af.count() // 2])
             return af.where(draw.choice(COMPARISONS)(af.index(), bound), v, af.max(v))
         case 6:
-            return af.index(draw.choice(LOOPS))
+            return af.index(draw.choice(COUNTED))
+        case 8 if has_index or v.node.level == Level.ELEMENT:
+            return _scan(draw, v)
     size, dtype = draw.choice([1, 5, 40, 256, 300]), draw.choice(DTYPES)
     table = af.table(size, lambda i: (i * 7 % 11) * scale - shift, dtype)
     return table[v if v.dtype.is_integer else af.cast(v, "i32")]
@@ -142,15 +186,20 @@ def random_op(seed):
         annotations[name] = (
             Annotated[tensor, draw.choice(DTYPES)] if draw.random() < 0.4 else tensor
         )
-    annotations |= {"scale": float, "shift": int}
+    annotations |= {"scale": float, "shift": int, "k": int}
 
     def function(*arguments):
-        *pool, scale, shift = arguments
+        *pool, scale, shift, k = arguments
+        ranked = []
         for _ in range(draw.randint(1, 10)):
-            pool.append(_step(draw, pool, scale, shift))
+            if draw.random() < 0.06 and len(ranked) < 2:
+                ranked.append(_ranked(draw, pool, scale, shift, k))
+                pool.append(af.max(ranked[-1]) if ranked[-1].node.ranks else ranked[-1])
+            else:
+                pool.append(_step(draw, pool, scale, shift))
         if draw.random() < 0.1:
             af.require(af.count() != 3, "three is unlucky")
-        return (pool[-1], *draw.sample(pool, draw.choice([0, 0, 1, 2])))
+        return (pool[-1], *draw.sample(pool, draw.choice([0, 0, 1, 2])), *ranked[:1])
 
     function.__name__ = f"random{seed}"
     function.__signature__ = inspect.Signature(

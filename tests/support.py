@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import importlib.util
 import os
 import platform
 import runpy
@@ -28,6 +29,13 @@ def missing(what):
 def tool(*names):
     """The path of the first of these programs that exists."""
     return next(filter(None, map(shutil.which, names)), None) or missing(names[0])
+
+
+def library(name):
+    """A module that `make test` can do without."""
+    if importlib.util.find_spec(name.partition(".")[0]) is None:
+        missing(name)
+    return importlib.import_module(name)
 
 
 def clang():

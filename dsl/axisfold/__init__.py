@@ -15,7 +15,19 @@ from axisfold.errors import (
     Error,
     VerificationError,
 )
-from axisfold.language.folds import all, any, cummax, cummin, cumprod, cumsum, max, mean, min, prod, sum
+from axisfold.language.folds import (
+    all,
+    any,
+    cummax,
+    cummin,
+    cumprod,
+    cumsum,
+    max,
+    mean,
+    min,
+    prod,
+    sum,
+)
 from axisfold.language.functions import (
     abs,
     cast,

@@ -140,7 +140,9 @@ class Op:
         first = args[0] if args else named.get(declared.inputs[0].name)
         dtype: Any = getattr(first, "dtype", None)
         if self._function and not self._has_changed(self.programs.get(dtype, declared)):
-            if any(spec.default is not None for spec in declared.inputs):  # None stands for the default here too
+            if any(
+                spec.default is not None for spec in declared.inputs
+            ):  # None stands for the default here too
                 given = by_name(declared, args, named).items()
                 return self._function(**{name: v for name, v in given if v is not None})
             return self._function(*args, **named)

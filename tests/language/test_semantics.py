@@ -272,3 +272,15 @@ def test_a_bound_on_the_line_changes_no_bit(target, monkeypatch):
         wanted = masked(x, (at < lengths[:, None]) & (at <= n))
         for got, want in zip(bounded(x, lengths, n), wanted, strict=True):
             np.testing.assert_array_equal(got, want)
+
+
+def test_a_tensor_with_a_default_may_be_left_out(backend):
+    @af.op(dtypes=["f32"])
+    def shifted(x, gamma: af.Tensor[af.Axis] = 2, beta: af.Tensor = -1):
+        return x * gamma + beta
+
+    x = np.arange(40, dtype="f4").reshape(2, 20)
+    for _ in range(2):  # the second time, the native caller takes them
+        assert (shifted(x, backend=backend) == 2 * x - 1).all()
+        assert (shifted(x, None, x, backend=backend) == 3 * x).all()
+        assert (shifted(x, gamma=x[0], backend=backend) == x * x[0] - 1).all()

@@ -36,6 +36,9 @@ def cross_entropy(x, label, axis):
 # The other ops have a namesake in NumPy or SciPy.
 FORMULAS = {
     "add_rms_norm": lambda x, r, g, axis: (FORMULAS["rms_norm"](x + r, g, axis), x + r),
+    "cummax": np.maximum.accumulate,
+    "cummin": np.minimum.accumulate,
+    "logcumsumexp": np.logaddexp.accumulate,
     "gelu": lambda x, axis: x * special.ndtr(x),
     "silu": lambda x, axis: x * special.expit(x),
     "cross_entropy": cross_entropy,
@@ -85,7 +88,7 @@ def test_the_gpu_loops(name, monkeypatch):
     check_strictly(op.source("metal"))
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "softmax_qu8"])
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("softmax_qu8", "top_k")])
 def test_numpy_and_scipy_agree(name):
     op = getattr(af.ops, name)
     formula = FORMULAS.get(name) or getattr(np, name, None) or getattr(special, name)

@@ -38,7 +38,9 @@ def _store(call: Call, values: Sequence[Array]) -> None:
     with np.errstate(all="ignore"):
         # All are copied before any is stored: a value may be an input that an output replaces.
         results = [
-            np.broadcast_to(value, geometry.of_output(spec, call.scalars).three_loops()).astype(spec.dtype.numpy)
+            np.broadcast_to(value, geometry.of_output(spec, call.scalars).three_loops()).astype(
+                spec.dtype.numpy
+            )
             for spec, value in zip(call.program.outputs, values, strict=True)
         ]
     for spec, target, result in zip(call.program.outputs, call.outputs, results, strict=True):

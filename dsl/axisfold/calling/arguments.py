@@ -87,7 +87,9 @@ def by_name(program: Program, args: Sequence[Any], named: Mapping[str, Any]) -> 
             raise ArgumentError(
                 f"{usage} got {'a second' if name in values else 'an unknown'} `{name}`"
             )
-    defaults: dict[str, Any] = {spec.name: spec.default for spec in program.scalars if spec.default is not None}
+    defaults: dict[str, Any] = {
+        spec.name: spec.default for spec in program.scalars if spec.default is not None
+    }
     defaults |= dict.fromkeys(spec.name for spec in program.inputs if spec.default is not None)
     values = {**defaults, **values, **named}
     if missing := [name for name in names if name not in values]:

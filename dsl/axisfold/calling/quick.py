@@ -72,7 +72,9 @@ class Quick:
             compiled.form
         )
         names = tuple(spec.name for spec in program.arguments)
-        defaults = tuple(s.default if isinstance(s, ScalarSpec) else None for s in program.arguments)
+        defaults = tuple(
+            s.default if isinstance(s, ScalarSpec) else None for s in program.arguments
+        )
         by_position = 1 if mistaken_for_axis(declared) else len(names)
         library = None if self._device_type == CPU else library_of
         op = (self._forms, names, defaults, by_position, self._device_type, library)

@@ -25,7 +25,7 @@ class Level(IntEnum):
     STATE = 5  # inside a kind's combine function
 
 
-# The axis that a value lies along: a top_k's k, as a number or a scalar's name. None is the op's own.
+# A value's axis: a top_k's k, as a number or a scalar's name. None is the op's own.
 Ranks: TypeAlias = int | str | None
 
 
@@ -137,7 +137,9 @@ def ranks_of(values: Iterable[Node]) -> Ranks:
 
 def _k_of(k: Node) -> Ranks:
     if k.op not in ("const", "scalar") or not k.dtype.is_integer:
-        raise mistake("af.top_k's k is a whole number or an `int` argument, as in def op(x, k: int)")
+        raise mistake(
+            "af.top_k's k is a whole number or an `int` argument, as in def op(x, k: int)"
+        )
     ranks: Ranks = k.attr
     return ranks
 

@@ -50,7 +50,7 @@ class ReduceKind:
         return self._returned([_last(part(made, at), e) for at, e in enumerate(fold.identity)])
 
     def scan(self, *values: Operand, reverse: bool = False, exclusive: bool = False) -> Any:
-        """The running fold: at each place, of the elements up to it, or if `exclusive` before it."""
+        """At each place, the fold of the elements up to it, or if `exclusive` before it."""
         if not (isinstance(reverse, bool) and isinstance(exclusive, bool)):
             raise mistake("a scan's `reverse` and `exclusive` are True or False, fixed in the op")
         order = Scan(self.name, reverse, exclusive, self._commutative)

@@ -47,7 +47,7 @@ class ScalarSpec(NamedTuple):
 
 
 def length(ranks: int | str, scalars: Mapping[str, Any], count: int) -> int:
-    """Of a top_k's axis. A k that is out of range will be refused, and has no elements till then."""
+    """Of a top_k's axis. A k out of range will be refused, and has no elements till then."""
     k = int(scalars[ranks] if isinstance(ranks, str) else ranks)
     return k if 0 <= k <= count else 0
 

@@ -41,8 +41,8 @@ def arguments(
     first = specs[0] if specs else None
     if first is None or first != TensorSpec(first.name, dtype, Loops.ALL):
         raise at.error(
-            "an op's first argument is a tensor of the op's dtype over all three loops, with no default; "
-            "leave it bare, or annotate it af.Tensor"
+            "an op's first argument is a tensor of the op's dtype over all three loops, "
+            "with no default; leave it bare, or annotate it af.Tensor"
         )
     return specs
 
@@ -68,9 +68,11 @@ def _argument(parameter: inspect.Parameter, dtype: DType, at: Location) -> Tenso
 
 def _with_default(spec: TensorSpec, default: Any, at: Location) -> TensorSpec:
     dtype = spec.dtype
-    if not isinstance(default, numbers.Real):
+    if not isinstance(default, int | float | np.number):
         raise at.error(f"the default of `{spec.name}` must be a number, not {default!r}")
-    if not dtype.is_float and not (dtype.lowest <= default <= dtype.highest and default % 1 == 0):
+    if not dtype.is_float and not (
+        dtype.lowest <= float(default) <= dtype.highest and float(default).is_integer()
+    ):
         raise at.error(f"the default of `{spec.name}` is not a value of {dtype}")
     with np.errstate(over="ignore"):
         return spec._replace(default=np.array(default).astype(dtype.numpy).item())

@@ -12,7 +12,11 @@ _WORTH_KEEPING = 10
 
 def cost(nodes: Iterable[Node]) -> int:
     """Of the work for each element, among the nodes of a sweep."""
-    return sum(primitive(n.op).cost * words([n]) for n in nodes if n.level > Level.LINE and n.args and n.op != "part")
+    return sum(
+        primitive(n.op).cost * words([n])
+        for n in nodes
+        if n.level > Level.LINE and n.args and n.op != "part"
+    )
 
 
 def worth_keeping(schedule: Schedule) -> Node | None:

@@ -5,7 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from axisfold.language.graph import Fold, Level, Node, Ranks, Rule, Scan, node, part, ranks_of, rewrite, substitute, walk
+from axisfold.language.graph import (
+    Fold,
+    Level,
+    Node,
+    Ranks,
+    Rule,
+    Scan,
+    node,
+    part,
+    ranks_of,
+    rewrite,
+    substitute,
+    walk,
+)
 from axisfold.language.program import Program, TensorSpec
 from axisfold.lowering import rules
 from axisfold.lowering.registers import to_registers
@@ -227,5 +240,12 @@ def _make_pass(
         picks += [node("pick", n.dtype, fold_node, attr=at) for at, n in enumerate(fold.inputs)]
     step = rewrite(step, rules.drop_infinite_operands, stop=lambda n: n.level < Level.STATE)
     return Sweep(
-        number, tuple(folds), tuple(picks), tuple(identity), tuple(step), tuple(merge), after=after, ranks=ranks_of(folds[0].args)
+        number,
+        tuple(folds),
+        tuple(picks),
+        tuple(identity),
+        tuple(step),
+        tuple(merge),
+        after=after,
+        ranks=ranks_of(folds[0].args),
     )

@@ -63,7 +63,9 @@ class Fields:
             )
         if value.op == "part":
             is_indices = value.args[0].op == "top_k" and value.attr
-            return "indices" if is_indices else ascii_name(kind_name(value.args[0])).lower().strip("_")
+            return (
+                "indices" if is_indices else ascii_name(kind_name(value.args[0])).lower().strip("_")
+            )
         if value.op in ("position", "extent"):
             return f"{value.attr}_{'index' if value.op == 'position' else 'count'}"
         if value.op in ("scalar", "input", "count", "table"):

@@ -15,7 +15,14 @@ from axisfold.language.dtypes import BOOL, F32, register_type
 from axisfold.language.graph import Fold, Level, Node
 from axisfold.language.primitives import Array, primitive
 from axisfold.verification import ranges
-from axisfold.verification.fold_ranges import RUNNING, SUM_ERROR, WHOLE, Reach, product_range, sum_range
+from axisfold.verification.fold_ranges import (
+    RUNNING,
+    SUM_ERROR,
+    WHOLE,
+    Reach,
+    product_range,
+    sum_range,
+)
 from axisfold.verification.rank_ranges import top_ranges
 from axisfold.verification.witness import Witness
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,12 +25,14 @@ def _totals(terms: Array) -> Array:
 class Reach(NamedTuple):
     """Which elements count toward a result: all of the line's, or those up to it."""
 
-    some: Callable[[Array], Array]
+    some: Callable[[Array], Any]
     total: Callable[[Array], Array]
-    product: Callable[[Array], Array]
+    product: Callable[[Array], Any]
 
 
-WHOLE = Reach(partial(np.any, axis=1, keepdims=True), _total, partial(np.prod, axis=1, keepdims=True))
+WHOLE = Reach(
+    partial(np.any, axis=1, keepdims=True), _total, partial(np.prod, axis=1, keepdims=True)
+)
 RUNNING = Reach(partial(np.logical_or.accumulate, axis=1), _totals, partial(np.cumprod, axis=1))
 
 

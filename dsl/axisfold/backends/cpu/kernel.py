@@ -11,7 +11,7 @@ from axisfold.language.graph import Node, walk
 from axisfold.language.program import Loops, TensorSpec
 from axisfold.lowering.schedule import Sweep
 from axisfold.printing.dialect import C_STORAGE, VECTOR_C
-from axisfold.printing.fields import Field, Fields, title
+from axisfold.printing.fields import Fields, title
 from axisfold.printing.printer import Code, print_code, returning
 
 
@@ -104,7 +104,10 @@ class CKernel:
         parts = {n: self._staged(n, False) for n in nodes if n.op == "part"}
         read += parts.values()
         known = (
-            self._params | {n: view.name for n, view in parts.items()} | fields.spelled(line_values, "line->{name}") | fields.states(loop.sweep)
+            self._params
+            | {n: view.name for n, view in parts.items()}
+            | fields.spelled(line_values, "line->{name}")
+            | fields.states(loop.sweep)
         )
         known |= {n: "index" for n in nodes if n.op == "index"} | ({given: "kept"} if given else {})
         known |= {
@@ -130,7 +133,9 @@ class CKernel:
         parameters += ["vi32 index"] * uses_index
         parameters += [f"{view.vector_type} {view.name}" for view in read]
         parameters += [f"{C_STORAGE[view.dtype.name]} *{view.name}" for view in targets]
-        stored = zip(targets, code.results[0 if is_staging else len(loop.sweep.step) :], strict=True)
+        stored = zip(
+            targets, code.results[0 if is_staging else len(loop.sweep.step) :], strict=True
+        )
         code.statements.extend(
             f"store_{view.dtype}({view.name}, {text}, n);" for view, text in stored
         )
@@ -167,7 +172,9 @@ class CKernel:
         pair = [f"{state} a", f"{state} b"]
         functions = [
             function("init", self._params_parameter(init), init, True),
-            function("step", parameters if is_scan else [pair[0], *parameters], step, loop.is_inlined),
+            function(
+                "step", parameters if is_scan else [pair[0], *parameters], step, loop.is_inlined
+            ),
             function("merge", pair + self._params_parameter(merge), merge, loop.inlines_merge),
         ]
         if loop.masked:
@@ -248,14 +255,19 @@ class CKernel:
             held = each.state if isinstance(each, CPass) else C_STORAGE[each.dtype]
             steps = ["merge_all", "collapse", "finish", *["merge_part", "unweave"] * self.weaves]
             passes.append(
-                [self._needs(of), str(each.selects), f"sizeof({held})", self._directions("{}" + each.number),
+                [self._needs(of), str(each.selects), f"sizeof({held})",
+                 self._directions("{}" + each.number),
                  *(f"{stem}_{step}{each.number}" for step in steps), *["NULL"] * (5 - len(steps))]
             )  # fmt: skip
         stores = [
             [self._needs(of), self._directions(f"ranked{of.number}_{{}}")]
             for of in schedule.ranked_stores
         ]
-        return [("af_scan", "scans", scans), ("af_pass", "passes", passes), ("af_store", "ranked", stores)]
+        return [
+            ("af_scan", "scans", scans),
+            ("af_pass", "passes", passes),
+            ("af_store", "ranked", stores),
+        ]
 
     @property
     def description(self) -> dict[str, object]:
@@ -284,7 +296,9 @@ class CKernel:
             "staged": staged and f"{{{', '.join(staged)}}}",
             "selects": self.selects and "true",
             "scans_both_ways": len(directions) > 1 and "true",
-            "rereads": store and all(feeds_against(schedule, store, way) for way in (False, True)) and "true",
+            "rereads": store
+            and all(feeds_against(schedule, store, way) for way in (False, True))
+            and "true",
             "kept_size": kept and register_type(kept.value.dtype).size,
             "kept_holder": kept and kept.holder and self._view(kept.holder, True).slot,
             "can_weave": self.weaves and "true",

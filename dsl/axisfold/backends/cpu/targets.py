@@ -1,4 +1,4 @@
-"""The instruction sets, best first. Each has one header in templates/c/simd."""
+"""The instruction sets, best first. Each has one header in templates/cpu/simd."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

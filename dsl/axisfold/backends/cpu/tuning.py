@@ -79,11 +79,16 @@ def tune(program: Program) -> Tuned:
     kept = None if tabulates else _kept_value(schedule)
     loops = [_with_masked(schedule, _loop(schedule, sweep, kept)) for sweep in schedule.sweeps]
     costs = (
-        cost(schedule.work(each.sweep.roots, each.given)) + 1 + len(each.sweep.stores) + _own_cost(each.sweep)
+        cost(schedule.work(each.sweep.roots, each.given))
+        + 1
+        + len(each.sweep.stores)
+        + _own_cost(each.sweep)
         for each in loops
         if each.sweep.ranks is None
     )
-    chunk = min((each.chunk_vectors for each in loops if each.sweep.rounds), default=_EXACT_CHUNK_VECTORS)
+    chunk = min(
+        (each.chunk_vectors for each in loops if each.sweep.rounds), default=_EXACT_CHUNK_VECTORS
+    )
     by_position = program.is_ordered or any(s.has_axis and not s.is_full for s in program.inputs)
     return Tuned(
         schedule, loops, kept, max(sum(costs), 1), chunk, not (by_position or tabulates), tabulates
@@ -131,7 +136,11 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
     ):
         steps //= 2
     # The store has its outputs to wait for, so an input is left to the last pass that reads it.
-    order = [*(each for each in schedule.sweeps[::-1] if each.folds), *schedule.ranked_stores, schedule.store]
+    order = [
+        *(each for each in schedule.sweeps[::-1] if each.folds),
+        *schedule.ranked_stores,
+        schedule.store,
+    ]
     taken = schedule.reads(
         root for each in order[: order.index(sweep)] if each for root in each.roots
     )

@@ -88,9 +88,10 @@ class GpuKernel:
             )
 
         parts = [part for each in schedule.sweeps if each.kind != "fold" for part in each.picks]
-        self.is_staged, self.staged_fields = schedule.is_staged, [
-            f"{GPU.types[field.dtype]} staged_{field.name}" for field in fields.of(parts)
-        ]
+        self.is_staged, self.staged_fields = (
+            schedule.is_staged,
+            [f"{GPU.types[field.dtype]} staged_{field.name}" for field in fields.of(parts)],
+        )
         self._known |= fields.spelled(parts, "packs.staged_{name}[v]")
         self._steps = [each for each in schedule.sweeps if each.folds and each.ranks is None]
         self.steps = len(self._steps)
@@ -223,7 +224,9 @@ class GpuKernel:
             unpacked.append(decoded(pick.dtype, word))
         kind = "Scan" if of.kind == "scan" else "Pass"
         sweep = self._sweep(of, f"{kind}{of.number}", title(of))._replace(
-            fields=[f"{GPU.types[p.dtype.name]} {own}" for p, own in zip(of.picks, names, strict=True)],
+            fields=[
+                f"{GPU.types[p.dtype.name]} {own}" for p, own in zip(of.picks, names, strict=True)
+            ],
             pack=[f"return {{{{{', '.join(packed)}}}}};"],
             unpack=returning("State", unpacked),
         )

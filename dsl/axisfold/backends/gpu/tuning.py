@@ -48,7 +48,9 @@ class Kernel(NamedTuple):
     @property
     def max_threads(self) -> int:
         """Along rows only one thread of each SIMD group needs a slot."""
-        return _MOST_THREADS if self.holds and self.along > 1 and not self.is_staged else SHARED_SLOTS
+        return (
+            _MOST_THREADS if self.holds and self.along > 1 and not self.is_staged else SHARED_SLOTS
+        )
 
 
 class Tuned(NamedTuple):
