@@ -122,8 +122,9 @@ class Interpreter:
         return result
 
     def running(self, fold: Fold, parts: list[Array]) -> list[Array]:
-        """The forward, inclusive scan."""
-        return prefixes(partial(self.combine, fold), parts)
+        """The forward, inclusive scan. Like a fold, it starts from the identity."""
+        found = prefixes(partial(self.combine, fold), parts)
+        return self.combine(fold, self.identity(fold), found)
 
     def _scan(self, n: Node, parts: list[Array]) -> list[Array]:
         fold, order = Fold.of(n), slice(None, None, -1 if n.attr.reverse else 1)

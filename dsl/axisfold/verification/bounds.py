@@ -163,6 +163,7 @@ class Bounder(Interpreter):
                 # A formula such as Welford's is associative on finite values only.
                 is_lost = ~np.isfinite(low + high) & ~must_be_nan & (fold.operator(at) is None)
                 is_lost &= result["nan"] | (low != high)
+                is_lost = reach.some(is_lost | (result["nan"] & ~may_be_nan)) & ~must_be_nan
                 found[at] = np.where(is_lost, ranges.anything(result), ranges.flushed(found[at]))
             found[at]["nan"] |= may_be_nan & fold.inputs[at].dtype.is_float
         return found

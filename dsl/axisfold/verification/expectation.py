@@ -68,10 +68,13 @@ class Expectation:
     def witnessed_nan(self, output: int, liberties: Liberties, doubted: Array) -> Array:
         """Ranges forget that two values are related, so a NaN needs a run that really has it."""
         seen = self.exact[output] != self.exact[output]
-        for run in range(_EFFORTS[-1]):
-            if (doubted & ~seen).any():
-                witness = Witness(self._shape, self._arguments, run, liberties.flushes)
-                seen = seen | np.isnan(self._evaluate(witness)[output])
+        run, last = 0, _EFFORTS[-1]
+        while run < last and (doubted & ~seen).any():
+            witness = Witness(self._shape, self._arguments, run, liberties.flushes)
+            found = np.isnan(self._evaluate(witness)[output])
+            if (found & doubted & ~seen).any():  # it goes on while it makes progress
+                last = run + 2 * _EFFORTS[-1]
+            seen, run = seen | found, run + 1
         return doubted & seen
 
     def wrong(self, output: int, got: Array, liberties: Liberties) -> Array:
