@@ -5,9 +5,10 @@ python tools/fit_polynomials.py > dsl/axisfold/printing/polynomials.json
 
 import json
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mpmath as mp
+import numpy as np
 
 mp.mp.dps = 50
 GRID_POINTS = 2000
@@ -26,11 +27,17 @@ class Problem(NamedTuple):
 
 HALF_LN2 = mp.log(2) / 2 * mp.mpf("1.001")  # the reduced argument may overshoot by its rounding
 EIGHTH_TURN = mp.mpf("0.85")  # pi / 4, and its overshoot at an argument of 2^20
+LN2_ERROR = mp.ln2 / mp.fadd(mp.ln2, 0, prec=24) - 1
 PROBLEMS = {
     # exp(r) = 1 + r P(r)
     "exp": Problem(
         lambda r: mp.expm1(r) / r, lambda r: abs(r) / mp.exp(r),
         -HALF_LN2, HALF_LN2, {"f32": 5, "f64": 11},
+    ),
+    # The same, beside a table of 2^(j / 32)
+    "exp_fine": Problem(
+        lambda r: mp.expm1(r) / r, lambda r: abs(r) / mp.exp(r),
+        -HALF_LN2 / 32, HALF_LN2 / 32, {"f32": 2},
     ),
     # log((1 + s) / (1 - s)) = 2 s + s z P(z), with z = s^2
     "log": Problem(
@@ -56,6 +63,11 @@ PROBLEMS = {
     "erfc": Problem(
         lambda q: scaled_erfc(2 * (1 + q) / (1 - q)) - 1, lambda q: mp.mpf(1),
         mp.mpf(-1), mp.mpf("0.67"), {"f32": 10},
+    ),
+    # The same, taking back what an exp(-x^2) that is reduced by a rounded ln 2 lacks
+    "erfc_coarse_ln2": Problem(
+        lambda q: scaled_erfc(x := 2 * (1 + q) / (1 - q)) * mp.exp(x * x * LN2_ERROR) - 1,
+        lambda q: mp.mpf(1), mp.mpf(-1), mp.mpf("0.67"), {"f32": 10},
     ),
     # sin(r) = r + r z P(z) and cos(r) = 1 + z P(z), with z = r^2
     "sin": Problem(
@@ -115,8 +127,31 @@ def extrema(errors: list[mp.mpf], count: int) -> list[int]:
     return peaks
 
 
+def erfc_pieces() -> dict[str, Any]:
+    """exp(x^2) erfc(x) = C[j] exp(d Q[j](d)), where x * density = j + d and |d| is at most 1/2."""
+    density = mp.mpf("3.25")
+
+    def logarithm(at: mp.mpf) -> mp.mpf:
+        x = at / density
+        return mp.log(mp.erfc(x)) + x * x * (1 + LN2_ERROR)
+
+    rows = []
+    for j in range(32):
+        (centre,) = in_parts(mp.exp(logarithm(j)), 1, 24)
+        span = [-0.5 * (j > 0), 0.5]
+        slope = mp.chebyfit(lambda d, j=j: (logarithm(j + d) - logarithm(j)) / (d or 1), span, 4)
+        rows.append([centre, *(in_parts(c, 1, 24)[0] for c in slope)])
+    return {"density": float(density), "tables": [*map(list, zip(*rows, strict=True))]}
+
+
+def vanish_at_minus_one(coefficients: list[float]) -> None:
+    """Moves the first so that f32 arithmetic gives next to 0 there, and so erfc(0) is exactly 1."""
+    while abs(left := float(np.polyval(np.float32(coefficients), np.float32(-1)))) > 2**-26:
+        coefficients[0] += left / 4 * (-1) ** len(coefficients)
+
+
 def main() -> None:
-    table: dict[str, dict[str, object]] = {"f32": {}, "f64": {}}
+    table: dict[str, dict[str, Any]] = {"f32": {}, "f64": {}}
     for dtype, entry in table.items():
         digits = 24 if dtype == "f32" else 53
         entry["ln2"] = in_parts(mp.ln2, 2, digits)
@@ -127,6 +162,8 @@ def main() -> None:
                 continue
             entry[name], error = fit(problem, problem.terms[dtype])
             entry[f"{name}_error"] = float(f"{error:.2g}")
+    vanish_at_minus_one(table["f32"]["erfc_coarse_ln2"])
+    table["f32"]["erfc_pieces"] = erfc_pieces()
     print(json.dumps(table, indent=2))
 
 

@@ -90,6 +90,7 @@ PRIMITIVES = {
     "fma": Primitive(rounds=True),
     "max_fast": Primitive(),  # a > b ? a : b, which passes on a NaN only from b
     "min_fast": Primitive(),
+    "without_nan": Primitive(),  # a and b == b, which a CPU tests for two vectors at once
     "exp_nonpositive": Primitive(cost=11, ulps=4),
     "floordiv_by": Primitive(cost=12),  # given the divisor's reciprocal too
     "round_to_odd": Primitive(cost=4),  # to 13 bits, so that f32 is no second rounding to a half

@@ -67,11 +67,16 @@ def _cast(value: Node, source: DType, target: DType) -> Node:
         return convert(value, register)
     if not source.is_float:
         return _wrap(convert(value, register), target)
+    why = f"Saturates at the limits of {target}; NaN gives 0"
+    if target.size < value.dtype.size:  # then the float holds both limits exactly
+        number = select_or(make("eq", value, value), value, 0)
+        within = make("minimum", make("maximum", number, target.lowest), target.highest)
+        return explained(convert(within, register), why)
     above, below = make("le", target.highest + 1, value), make("le", value, target.lowest)
     inside = make("and", make("lt", target.lowest, value), make("not", above))
     whole = convert(select_or(inside, value, 0), register)
     saturated = select(above, target.highest, select(below, target.lowest, whole))
-    return explained(saturated, f"Saturates at the limits of {target}; NaN gives 0")
+    return explained(saturated, why)
 
 
 def _shift(op: str, value: Node, count: Node) -> Node:

@@ -84,7 +84,11 @@ SCALAR_OPERATORS = {
 VECTOR_C = Dialect(
     types={name: f"v{name}" for name in ("f32", "f64", "i32", "u32", "i64", "bool")},
     operators={},
-    functions={"where": "select_<t>({}, {}, {})", "cast": "<t>_from_<from>({})"},
+    functions={
+        "where": "select_<t>({}, {}, {})",
+        "cast": "<t>_from_<from>({})",
+        "without_nan": "without_nan({}, {}, pair)",
+    },
     call="<op>_<t>",
     literal="splat_{t}({value})",
 )

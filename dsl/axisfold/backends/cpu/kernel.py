@@ -28,7 +28,7 @@ class CKernel:
         self.weaves = tuned.weaves
         self.start = self._stage(0, {}) if schedule.start.saves or schedule.start.outputs else None
         self._buffers, self.selects = staged_buffers(schedule), bool(schedule.program.ranks)
-        loops = {loop.sweep: loop for loop in tuned.loops}
+        loops = self._loops = dict(zip(schedule.sweeps, tuned.loops, strict=True))
         self.scans = [self._pass(loops[each]) for each in schedule.scans]
         self.passes = [
             self._selection(loops[each]) if each.kind == "top_k" else self._pass(loops[each])
@@ -127,12 +127,14 @@ class CKernel:
             uses_index,
             loop,
             fetched,
+            watches=any(n.op == "without_nan" for n in nodes),
         )
         parameters = self._params_parameter(code)
         parameters += [f"const {self.stem}_line *line"] * bool(line_values)
         parameters += ["vi32 index"] * uses_index
         parameters += [f"{view.vector_type} {view.name}" for view in read]
         parameters += [f"{C_STORAGE[view.dtype.name]} *{view.name}" for view in targets]
+        parameters += ["af_pair *pair"] * visitor.watches
         stored = zip(
             targets, code.results[0 if is_staging else len(loop.sweep.step) :], strict=True
         )
@@ -230,7 +232,7 @@ class CKernel:
     def _needs(self, sweep: Sweep) -> str:
         """Its af_sweep."""
         schedule, program = self._schedule, self._schedule.program
-        given = next(loop.given for loop in self._tuned.loops if loop.sweep is sweep)
+        given = self._loops[sweep].given
         reads = sum(1 << program.inputs.index(s) for s in schedule.reads(sweep.roots, given))
         scans = sum(1 << schedule.scans.index(scan) for scan in schedule.scans_for(sweep))
         backward = str(is_backward(schedule, sweep)).lower()
@@ -284,6 +286,7 @@ class CKernel:
             "line_size": self.line_fields and f"sizeof({stem}_line)",
             "cost": tuned.cost,
             "row_chunk": f"{tuned.chunk_vectors} * LANES",
+            "turn": f"{max(loop.steps for loop in tuned.loops)} * LANES" if tuned.loops else 0,
             "start": self.start and f"{stem}_start",
             "pass_count": len(self.passes),
             "passes": self.passes and f"{stem}_passes",

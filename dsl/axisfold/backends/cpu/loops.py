@@ -42,20 +42,31 @@ class View(NamedTuple):
         return f"tile->views[{self.slot}].line_step" if depends else None
 
     @property
-    def column_offset(self) -> str:
-        if condition := self._varies_across_lines:
-            return f" + ({condition} ? cell * LANES : 0)"
-        return " + cell * LANES" if Loops.INSIDE in self.loops else ""
+    def may_repeat(self) -> bool:
+        """Whether a row may be one value, which the driver repeats for the length of a turn."""
+        return isinstance(self.slot, int) and self.slot > 0 and not self.is_written
 
-    def in_row(self, at: str, lanes: str) -> str:
-        address = f"{self.name} + {at}"
+    def column_offset(self, cells: str) -> str:
+        lanes = "LANES" if cells == "1" else f"{cells} * LANES"
+        if condition := self._varies_across_lines:
+            return f" + ({condition} ? {lanes} : 0)"
+        return f" + {lanes}" if Loops.INSIDE in self.loops else ""
+
+    def row_address(self, row: int = 0) -> str:
+        start = f"{self.name} + {row} * {self.step}" if row else self.name
+        return f"{start} + (i & moves_{self.name})" if self.may_repeat else f"{start} + i"
+
+    def in_row(self, offset: str, lanes: str, row: int = 0) -> str:
+        address = self.row_address(row) + (offset and f" + {offset}")
         return address if self.is_written else f"load_{self.dtype}({address}, {lanes})"
 
-    def in_column(self, row: str) -> str:
-        address = f"{self.name} + {row} * {self.step}"
+    def in_column(self, row: str, cell: int = 0, lanes: str = "n") -> str:
+        address = f"{self.name} + {row} * {self.step}" + (
+            self.column_offset(str(cell)) if cell else ""
+        )
         if self.is_written:
             return address
-        across, same = f"load_{self.dtype}({address}, n)", f"repeat_{self.dtype}({address})"
+        across, same = f"load_{self.dtype}({address}, {lanes})", f"repeat_{self.dtype}({address})"
         if condition := self._varies_across_lines:
             return f"{condition} ? {across} : {same}"
         return across if Loops.INSIDE in self.loops else same
@@ -78,6 +89,7 @@ class Visitor(NamedTuple):
     uses_index: bool
     loop: TunedSweep
     prefetched: Sequence[View]
+    watches: bool  # for NaN, in two vectors of a line at once
     bound: str = ""  # in a row, a vi32 of the last index that needs this function
     masked: "Visitor | None" = None  # for those after it
 
@@ -90,33 +102,48 @@ class Visitor(NamedTuple):
         return any(Loops.INSIDE in view.loops for view in self.views)
 
     def row_turn(self, steps: int, lanes: str = "LANES") -> Turn:
+        """Along one row."""
         offsets = ["", "LANES", *(f"{step} * LANES" for step in range(2, steps))][:steps]
-        operands = [
-            [view.in_row(f"i + {offset}" if offset else "i", lanes) for view in self.views]
-            for offset in offsets
-        ]
+        operands = [[view.in_row(offset, lanes) for view in self.views] for offset in offsets]
         indices = [f"advanced(index, {each})" if each else "index" for each in offsets]
-        return self._turn(operands, indices, lanes)
+        return self._turn(operands, indices, ["&line"] * steps, lanes, steps % 2 == 0)
 
-    def column_rows(self, steps: int) -> list[str]:
-        return [f"(r + {step})" if step else "r" for step in range(steps)]
+    def rows_turn(self, rows: int, lanes: str = "LANES") -> Turn:
+        """One vector of each of several rows."""
+        operands = [[view.in_row("", lanes, row) for view in self.views] for row in range(rows)]
+        lines = [f"&line[{row}]" for row in range(rows)]
+        return self._turn(operands, ["index"] * rows, lines, lanes, False)
 
-    def column_turn(self, steps: int) -> Turn:
-        rows = self.column_rows(steps)
-        operands = [[view.in_column(row) for view in self.views] for row in rows]
-        indices = [f"splat_i32((int32_t)(tile->first + (size_t){row}))" for row in rows]
-        return self._turn(operands, indices, "n")
+    def column_turn(self, cells: int, depth: int = 1, lanes: str = "n") -> Turn:
+        """`depth` rows of each of several neighbouring cells."""
+        places = [(row, cell) for cell in range(cells) for row in ("r", "(r + 1)")[:depth]]
+        operands = [[view.in_column(*at, lanes) for view in self.views] for at in places]
+        indices = [f"splat_i32((int32_t)(tile->first + (size_t){row}))" for row, _ in places]
+        lines = [f"line + {cell}" if cell else "line" for _, cell in places]
+        return self._turn(operands, indices, lines, lanes, depth == 2)
 
-    def _turn(self, operands: list[list[str]], indices: list[str], lanes: str) -> Turn:
-        loads = []
-        for step, own in enumerate(operands if self.loop.loads_first and len(operands) > 1 else ()):
+    def _turn(
+        self,
+        operands: list[list[str]],
+        indices: list[str],
+        lines: list[str],
+        lanes: str,
+        pairs: bool,
+    ) -> Turn:
+        loads = ["af_pair pair = {0};"] * (pairs and self.watches)
+        # A compiler cannot lift a load above a store, which may be to the input.
+        for step, own in enumerate(operands if self.writes and len(operands) > 1 else ()):
             for at, view in enumerate(self.views):
                 if not view.is_written:
                     loads.append(f"const {view.vector_type} v{step}_{view.name} = {own[at]};")
                     own[at] = f"v{step}_{view.name}"
-        context = ["tile->params"] * self.uses_params + ["&line"] * bool(self.line_fields)
         calls = [
-            context + [index] * self.uses_index + own + [lanes] * self.writes
-            for own, index in zip(operands, indices, strict=True)
+            ["tile->params"] * self.uses_params
+            + [line] * bool(self.line_fields)
+            + [index] * self.uses_index
+            + own
+            + ["&pair" if pairs else "NULL"] * self.watches
+            + [lanes] * self.writes
+            for own, index, line in zip(operands, indices, lines, strict=True)
         ]
         return Turn(loads, calls)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from axisfold.language.dtypes import F64, I64
+from axisfold.language.dtypes import BOOL, F32, F64, I64
 from axisfold.language.graph import Level, Node, node, walk, with_args
 from axisfold.language.program import Program, TensorSpec
 from axisfold.language.promotion import convert
@@ -21,6 +21,7 @@ _BLOCKS_IN_A_CHUNK = 8
 _EXACT_CHUNK_VECTORS = 2048
 _DEFAULT_UNROLL = 4
 _ACCUMULATOR_WORDS = 64
+_LONGEST_TURN = 200
 _REGISTERS = 14  # what AVX2 has left for accumulators
 
 
@@ -42,7 +43,7 @@ class TunedSweep(NamedTuple):
     prefetched: list[TensorSpec]  # inputs
     prefetches_written: list[TensorSpec | None]  # outputs, and None for the kept value
     prefetches_rows: bool
-    loads_first: bool
+    interleaves: bool  # short rows are swept four at a time
     is_inlined: bool
     inlines_merge: bool
     bound: Node | None = None  # past this index, rows run `masked`, which gives the same bits
@@ -108,6 +109,24 @@ def _divide_through_f64(old: Node, args: list[Node]) -> Node:
     return with_args(old, args)
 
 
+def _watching_in_pairs(sweep: Sweep) -> Sweep:
+    """A flag that only gathers `v == v` can take two vectors of a line in one comparison."""
+    for at, step in enumerate(sweep.step if sweep.kind == "fold" else ()):
+        (flag, test), merge = step.args if step.op == "and" else (step, step), sweep.merge[at]
+        is_flag = flag.attr == ("a", at) and merge.op == "and" and flag in merge.args
+        if (
+            is_flag
+            and test.op == "eq"
+            and test.args[0] is test.args[1]
+            and test.args[0].dtype is F32
+        ):
+            others = walk([*sweep.step[:at], *sweep.step[at + 1 :], test])
+            if flag not in others and all(n.op == "state" and n.attr[1] == at for n in merge.args):
+                paired = node("without_nan", BOOL, flag, test.args[0])
+                return replace(sweep, step=(*sweep.step[:at], paired, *sweep.step[at + 1 :]))
+    return sweep
+
+
 def _with_masked(schedule: Schedule, tuned: TunedSweep) -> TunedSweep:
     sweep = tuned.sweep
     if sweep.kind in ("scan", "top_k"):
@@ -121,7 +140,7 @@ def _with_masked(schedule: Schedule, tuned: TunedSweep) -> TunedSweep:
     masked = tuned._replace(
         sweep=replace(sweep, step=step, stores=stores), keeps=next(roots, None), prefetched=[]
     )
-    return tuned._replace(bound=beyond.bound, masked=masked)
+    return tuned._replace(bound=beyond.bound, masked=masked, interleaves=False)
 
 
 def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
@@ -132,7 +151,7 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
     while (
         not schedule.program.unroll
         and steps > 1
-        and (steps * state > _REGISTERS or steps * work > 96)
+        and (steps * state > _REGISTERS or steps * work > _LONGEST_TURN)
     ):
         steps //= 2
     # The store has its outputs to wait for, so an input is left to the last pass that reads it.
@@ -147,7 +166,7 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
     holder = kept.holder if kept else None
     merging = walk(sweep.merge, stop=lambda n: n.level < Level.STATE)
     return TunedSweep(
-        sweep,
+        _watching_in_pairs(sweep),
         steps,
         accumulators=min(steps, max(_ACCUMULATOR_WORDS // max(state, 1), 1)),
         keeps=keeps,
@@ -159,8 +178,7 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         else [s for s, _ in sweep.stores if s != holder and s.is_full],
         # One light pass along a row is what a processor's own prefetcher does best, left alone.
         prefetches_rows=len(schedule.sweeps) > 1 or bool(sweep.stores) or work >= _LIGHT,
-        # A compiler cannot lift a load above a store, which may be to the input.
-        loads_first=bool(sweep.stores) or keeps is not None,
+        interleaves=sweep.kind == "fold" and steps >= 4 and work < _LIGHT and not keeps,
         is_inlined=work <= _INLINE_LIMIT,
         inlines_merge=cost(merging) <= _INLINE_LIMIT,
     )
