@@ -89,4 +89,4 @@ def test_unroll_sets_the_steps_in_a_turn():
     def steps(unroll):
         return af.op(unroll=unroll)(lambda x: af.sum(x)).source("c").count("load_f32(in_x + i")
 
-    assert [steps(unroll) - steps(2) for unroll in (3, 8, 16)] == [1, 6, 14]
+    assert [steps(unroll) - steps(4) for unroll in (5, 8, 16)] == [1, 4, 12]
