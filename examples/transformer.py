@@ -93,8 +93,8 @@ def numpy_rotary(x, y, axis, base):
 def rotary(x: af.Tensor, y: af.Tensor, base: float = 10000.0) -> tuple[af.Tensor, af.Tensor]:
     """Rotary embedding of the two halves of (tokens, features), which may be views of one array."""
     af.require(base > 0, "the base must be positive")
-    frequency = af.exp2(af.cast(af.index(), "f32") * (-af.log2(base) / af.count()))
-    angle = af.cast(af.index(af.Outside), "f32") * frequency
+    frequency = af.exp2(af.cast(af.index(), x.dtype) * (-af.log2(base) / af.count()))
+    angle = af.cast(af.index(af.Outside), x.dtype) * frequency
     cos, sin = af.cos(angle), af.sin(angle)
     return x * cos - y * sin, x * sin + y * cos
 

@@ -105,6 +105,7 @@ __all__ = [
     "expm1",
     "ffi_builder",
     "floor",
+    "grad",
     "highest",
     "index",
     "isinf",
@@ -141,10 +142,11 @@ __all__ = [
 ]
 
 
-# These need Jinja or cffi, which take longer to import than all the rest.
+# Most programs need none of these, and Jinja and cffi take longer to import than all the rest.
 _ON_FIRST_USE = {
     "MetalEmulator": "backends.metal.emulator",
     "ffi_builder": "extension",
+    "grad": "gradients.op",
     "use_extension": "extension",
     "verify": "verification.verify",
 }
@@ -152,6 +154,7 @@ _ON_FIRST_USE = {
 if typing.TYPE_CHECKING:
     from axisfold.backends.metal.emulator import MetalEmulator
     from axisfold.extension import ffi_builder, use_extension
+    from axisfold.gradients.op import grad
     from axisfold.verification.verify import verify
 else:
 

@@ -40,7 +40,8 @@ class Op:
         self.reference = reference
         self._runners: dict[tuple[str, Program], Run] = {}
         self._function = function
-        self._quick: dict[str, Quick] = {}
+        self.summary = inspect.cleandoc(function.__doc__ or "") if function else ""
+        self.quick: dict[str, Quick] = {}
         self._result_type = next(iter(self.programs.values())).result_type
         self.__name__ = self.__qualname__ = next(iter(self.programs.values())).name
         if function:
@@ -53,6 +54,11 @@ class Op:
     @property
     def dtypes(self) -> tuple[str, ...]:
         return tuple(dtype.name for dtype in self.programs)
+
+    @property
+    def kernels(self) -> list["Op"]:
+        """What is generated and checked for it. Only a gradient may have more than itself."""
+        return [self]
 
     def __repr__(self) -> str:
         return f"<axisfold op {self.name}: {', '.join(self.dtypes)}>"
@@ -73,8 +79,8 @@ class Op:
             untraced = sys.modules["torch"].compiler.disable(self.__call__)
             options = {"keepdims": keepdims, "out": out, "backend": backend, "threads": threads}
             return untraced(*args, axis=axis, **options, **named)
-        if type(backend) is str and backend in self._quick:
-            result = self._quick[backend].call(args, named, axis, keepdims, out, threads)
+        if type(backend) is str and backend in self.quick:
+            result = self.quick[backend].call(args, named, axis, keepdims, out, threads)
             if result is not None:
                 return self._result_type._make(result) if self._result_type else result
         return self._checked_call(args, named, axis, keepdims, out, backend, threads)
@@ -102,7 +108,7 @@ class Op:
         if found.takes_device_arrays and any(
             gpu_of(v) is not None for v in (*args, *named.values(), out)
         ):
-            prepare = partial(self._compiled, str(backend))
+            prepare = partial(self.compiled, str(backend))
             return call_on_device(self.programs, (args, named, axis, keepdims, out), prepare)
         call = bind(self.programs, args, named, axis)
         call.threads = threads and int(threads)
@@ -122,17 +128,17 @@ class Op:
         self._runners[backend, program] = run
         if isinstance(run, Compiled):
             device_type = CUDA if find_backend(backend).takes_device_arrays else CPU
-            self._quick.setdefault(backend, Quick(self.programs, device_type)).add(program, run)
+            self.quick.setdefault(backend, Quick(self.programs, device_type)).add(program, run)
 
     def _runner(self, backend: str, program: Program) -> Run:
         if (backend, program) not in self._runners:
             self.use(backend, program, find_backend(backend).runner(program))
         return self._runners[backend, program]
 
-    def _compiled(self, backend: str, program: Program) -> tuple[Compiled, Quick]:
+    def compiled(self, backend: str, program: Program) -> tuple[Compiled, Quick]:
         run = self._runner(backend, program)
         assert isinstance(run, Compiled)
-        return run, self._quick[backend]
+        return run, self.quick[backend]
 
     def _traced(self, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """An op means what it meant when it was declared, whatever has changed since."""
@@ -176,8 +182,7 @@ class Op:
         source = ""
         with suppress(OSError, TypeError):  # typed at a prompt, or unpickled
             source = textwrap.dedent(inspect.getsource(self._function)).rstrip()  # type: ignore[arg-type]
-        docstring = inspect.cleandoc(self._function.__doc__ or "") if self._function else ""
-        return Declaration(self.select(dtypes), source, docstring)
+        return Declaration(self.select(dtypes), source, self.summary)
 
     def source(self, language: str = "c", dtype: object = None) -> str:
         """The op's "c", "metal" or "cuda" text, or its "passes", for one dtype or for all."""

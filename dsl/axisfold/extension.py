@@ -93,7 +93,9 @@ def use_extension(extension: ModuleType, *ops: Op | ModuleType) -> None:
     def address(symbol: str) -> int:
         return extension.lib.af_address(f"{manifest['name']}_{symbol}".encode())
 
-    for op in (op for each in ops for op in ([each] if isinstance(each, Op) else ops_of(each))):
+    for op in (
+        op for each in ops for op in (each.kernels if isinstance(each, Op) else ops_of(each))
+    ):
         for program in op.select():
             signature, fingerprint = manifest["kernels"].get(stem(program), (None, None))
             # Another version may trace the same function into another graph.

@@ -60,11 +60,13 @@ class Interpreter:
         return outside, count if ranks is None else length(ranks, self.arguments, count), inside
 
     def _value(self, n: Node, operands: list[Any]) -> Any:
-        if n.op not in ("fold", "scan", "top_k"):
+        if n.op not in ("fold", "scan", "top_k", "spread"):
             return self.compute(n, operands)
         parts = [np.broadcast_to(v, self.shape_along(ranks_of(n.args))) for v in operands]
         if n.op == "top_k":
             return self.top_k(parts[0], self.shape_along(n.ranks)[1])
+        if n.op == "spread":
+            return [self.spread(parts[0], parts[1], self.shape_along(n.ranks))]
         return self.fold(Fold.of(n), parts) if n.op == "fold" else self._scan(n, parts)
 
     def compute(self, n: Node, operands: list[Any]) -> Array:
@@ -137,6 +139,11 @@ class Interpreter:
     def top_k(self, values: Array, k: int) -> list[Array]:
         indices = descending(values)[:, :k]
         return [np.take_along_axis(values, indices, axis=1), indices]
+
+    def spread(self, values: Array, indices: Array, shape: tuple[int, int, int]) -> Array:
+        result = np.zeros(shape, values.dtype)
+        np.put_along_axis(result, indices, values, axis=1)
+        return result
 
 
 def descending(values: Array) -> Array:

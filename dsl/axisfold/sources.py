@@ -37,7 +37,7 @@ def ops_of(module: ModuleType) -> list[Op]:
         found = [getattr(module, name, None) for name in module.__all__]
     else:
         found = [value for name, value in vars(module).items() if not name.startswith("_")]
-    ops = list(dict.fromkeys(value for value in found if isinstance(value, Op)))
+    ops = list(dict.fromkeys(k for value in found if isinstance(value, Op) for k in value.kernels))
     own = [op for op in ops if not op.__module__.startswith("axisfold.ops.")]
     return ops if hasattr(module, "__all__") or not own else own
 

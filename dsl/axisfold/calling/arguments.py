@@ -55,8 +55,10 @@ def bind(
         raise ArgumentError(f"a packed tensor takes one axis, not {axis!r}")
     packing = packed.packing if packed else None
     inputs = [array.ravel() if packed else array]
-    inputs += [_secondary(values[s.name], s, geometry, packing) for s in program.inputs[1:]]
     scalars = {spec.name: scalar(values[spec.name], spec) for spec in program.scalars}
+    inputs += [
+        _secondary(values[s.name], s, geometry, scalars, packing) for s in program.inputs[1:]
+    ]
     return Call(program, geometry, inputs, [], scalars, packing)
 
 
@@ -106,7 +108,13 @@ def mistaken_for_axis(program: Program) -> str | None:
     return None
 
 
-def _secondary(value: Any, spec: TensorSpec, geometry: Geometry, packing: Packing | None) -> Array:
+def _secondary(
+    value: Any,
+    spec: TensorSpec,
+    geometry: Geometry,
+    scalars: Mapping[str, float],
+    packing: Packing | None,
+) -> Array:
     if isinstance(value, Packed):
         if packing is None:
             raise ArgumentError(f"`{spec.name}` is packed but the first argument is not")
@@ -114,7 +122,8 @@ def _secondary(value: Any, spec: TensorSpec, geometry: Geometry, packing: Packin
             return addressable(converted(value.data, spec.dtype, spec.name)).ravel()
         value = value.unpack()
     array = addressable(converted(as_array(value, spec.name), spec.dtype, spec.name))
-    view = geometry.at_full_rank(array, spec)
+    view = array.reshape(geometry.full_rank_shape(array.shape, spec, scalars))
+    view = np.broadcast_to(view, geometry.of_output(spec, scalars).shape)
     if packing is None:
         return view
     return pack(view, *packing).data if spec.is_full else np.ascontiguousarray(view)

@@ -3,12 +3,10 @@
 import math
 import operator
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from axisfold.errors import ArgumentError
@@ -78,16 +76,26 @@ class Geometry:
     def without(self, dimensions: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(n for d, n in enumerate(self.shape) if d not in dimensions)
 
-    def at_full_rank(self, array: Array, spec: TensorSpec) -> Array:
-        """A view of a secondary tensor with one dimension for each of the first's."""
-        kept, own = self.kept_shape(spec.loops), self.own_shape(spec.loops)
+    def full_rank_shape(
+        self, shape: tuple[int, ...], spec: TensorSpec, scalars: Mapping[str, float] = {}
+    ) -> tuple[int, ...]:
+        """A secondary tensor's shape, with one dimension for each of the first's."""
+        kept = self.of_output(spec, scalars).shape
         missing = [d for d, loop in enumerate(self.loops) if loop not in spec.loops]
-        for view in (np.expand_dims(array, missing), array) if array.ndim == len(own) else (array,):
-            with suppress(ValueError):
-                return np.broadcast_to(view, kept)
+        missing = missing if spec.ranks is None else missing[:-1]
+        choices = [(1,) * (len(kept) - len(shape)) + shape]
+        if len(shape) + len(missing) == len(kept):
+            own = iter(shape)
+            choices.insert(0, tuple(1 if d in missing else next(own) for d in range(len(kept))))
+        for choice in choices:
+            if len(choice) == len(kept) and all(
+                n == m or n == 1 for n, m in zip(choice, kept, strict=True)
+            ):
+                return choice
+        alone = tuple(n for d, n in enumerate(kept) if d not in missing)
         raise ArgumentError(
-            f"`{spec.name}` has the shape {array.shape}; for the shape {self.shape} and axes "
-            f"{self.axes} it must be {own}, or broadcast to {kept}"
+            f"`{spec.name}` has the shape {shape}; for the shape {self.shape} and axes "
+            f"{self.axes} it must be {alone}, or broadcast to {kept}"
         )
 
     @cached_property

@@ -87,4 +87,5 @@ class Quick:
             self.call = make(op, tuple(SHARED.values()))
             return self.call(*arguments)
 
+        self.common = compiled.common
         self.call = start  # an op that is called only once has no use for a caller

@@ -39,7 +39,7 @@ def parse_shapes(values: Sequence[str] | None) -> list[Shape]:
 def arguments_for(program: Program, shape: Shape, scalars: Mapping[str, float]) -> dict[str, Any]:
     """Values near 1 keep products and logarithms in range, away from any slow special case."""
     values = "near-one" if program.dtype.is_float else "normal"
-    arrays = Case(shape, 1, values, "dense").inputs(program)
-    tensors = {spec.name: array for spec, array in zip(program.inputs, arrays, strict=True)}
     given = {spec.name: scalars[spec.name] for spec in program.scalars if spec.name in scalars}
-    return {**tensors, **sample_scalars(program, shape, fixed=given), **given}
+    given = sample_scalars(program, shape, fixed=given) | given
+    arrays = Case(shape, 1, values, "dense").inputs(program, given)
+    return {spec.name: array for spec, array in zip(program.inputs, arrays, strict=True)} | given

@@ -141,7 +141,7 @@ def cos(value: Operand) -> Tensor:
 def sigmoid(value: Operand) -> Tensor:
     """1 / (1 + exp(-value)), accurate in both tails."""
     traced = Tensor(operations.floats("af.sigmoid", as_node(value))[0])
-    small = exp(-abs(traced))
+    small = exp(where(traced < 0, traced, -traced))  # abs would have no slope at 0
     return where(traced < 0, small, 1) / (1 + small)
 
 
@@ -153,7 +153,8 @@ def abs(value: Operand) -> Tensor:
 def sign(value: Operand) -> Tensor:
     """-1, 0 or 1, keeping the dtype. A zero or a NaN stays as it is."""
     traced: Tensor = Tensor(as_node(value))
-    below = traced if traced.dtype.lowest == 0 else where(traced < 0, -1, traced)
+    flat = floor(traced)  # which has no gradient
+    below = flat if traced.dtype.lowest == 0 else where(traced < 0, -1, flat)
     return where(traced > 0, 1, below)
 
 

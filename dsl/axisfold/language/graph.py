@@ -53,7 +53,7 @@ class Scan(NamedTuple):
 
 def kind_name(n: Node) -> str:
     """Of a fold, a scan or a top_k."""
-    return str(n.attr.name if n.op == "scan" else n.attr or n.op)
+    return str(n.attr.name if n.op == "scan" else n.attr if n.op == "fold" else n.op)
 
 
 class Fold(NamedTuple):
@@ -118,6 +118,8 @@ def node(op: str, dtype: DType, *args: Node, attr: Any = None, level: Level | No
     ranks = ranks_of(args)
     if op == "top_k":
         ranks = _k_of(args[1])
+    elif op in ("spread", "input"):  # the first puts values back at a top_k's indices, among zeros
+        ranks = attr if op == "spread" else attr.ranks
     made = Node(op, dtype, args, attr, level, ranks if level == Level.ELEMENT else None)
     with _interning:
         return _interned.setdefault(key, made)

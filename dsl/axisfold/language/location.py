@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from axisfold.errors import DefinitionError
 
-_OUR_MODULES = ("axisfold.language.", "axisfold.callable_op.", "numpy.")
+_OUR_MODULES = ("axisfold.language.", "axisfold.callable_op.", "axisfold.gradients.", "numpy.")
 
 
 class Location(NamedTuple):

@@ -27,7 +27,7 @@ class TensorSpec(NamedTuple):
     dtype: DType
     loops: Loops
     default: float | None = None  # for an argument that may be left out
-    ranks: Ranks = None  # for an output along a top_k's axis, whose loops are those of a line
+    ranks: Ranks = None  # for a tensor along a top_k's axis, whose loops are those of a line
 
     @property
     def is_full(self) -> bool:
@@ -112,7 +112,8 @@ class Program:
     @cached_property
     def ranks(self) -> list[int | str]:
         """The k of each new axis."""
-        return [*dict.fromkeys(n.ranks for n in walk(self.results) if n.ranks is not None)]
+        found = [*(n.ranks for n in walk(self.results)), *(spec.ranks for spec in self.inputs)]
+        return [k for k in dict.fromkeys(found) if k is not None]
 
     def axis_number(self, ranks: Ranks) -> int:
         """0 for the op's own axis."""

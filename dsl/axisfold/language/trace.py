@@ -51,7 +51,7 @@ def trace(
         result_names=getattr(returned, "_fields", ()),
         result_type=type(returned) if hasattr(returned, "_fields") else None,
     )
-    _check_graph(program, at)
+    check_graph(program, at)
     return program, recording.custom_folds
 
 
@@ -77,9 +77,8 @@ def argument_node(spec: TensorSpec | ScalarSpec) -> Node:
     if isinstance(spec, ScalarSpec):
         dtype = WEAK_FLOAT if spec.dtype.is_float else WEAK_INT if spec.dtype.is_integer else BOOL
         return node("scalar", dtype, attr=spec.name, level=Level.UNIFORM)
-    return node(
-        "input", spec.dtype, attr=spec, level=Level.ELEMENT if spec.has_axis else Level.LINE
-    )
+    is_along = spec.has_axis or spec.ranks is not None
+    return node("input", spec.dtype, attr=spec, level=Level.ELEMENT if is_along else Level.LINE)
 
 
 def _results(returned: object, at: Location) -> tuple[Node, ...]:
@@ -89,7 +88,7 @@ def _results(returned: object, at: Location) -> tuple[Node, ...]:
     return tuple(settle(as_node(value)) for value in values)
 
 
-def _check_graph(program: Program, at: Location) -> None:
+def check_graph(program: Program, at: Location) -> None:
     nodes = walk(program.roots)
     own = set(map(argument_node, program.arguments))
     strays = any(n.op in ("input", "scalar") and n not in own for n in nodes)

@@ -4,6 +4,7 @@ Afterwards values are f32, f64, i32, u32, i64 or bool; casts and shifts are in r
 divisor is 0 or -1.
 """
 
+import math
 from collections.abc import Sequence
 
 from axisfold.language.dtypes import BOOL, F32, F64, I8, U8, DType, register_type
@@ -22,6 +23,10 @@ def _lower(old: Node, args: list[Node]) -> Node:
         return _cast(args[0], old.args[0].dtype, old.dtype)
     if old.op in ("round_f16", "round_bf16"):
         return make(old.op, convert(_rounded_to_odd(args[0]), F32))
+    if old.op == "times":
+        if any(arg.op == "const" and 0 < abs(arg.attr) < math.inf for arg in args):
+            return make("mul", *args)
+        return select_or(make("and", *(make("ne", arg, 0) for arg in args)), make("mul", *args), 0)
     if old.op in ("shl", "shr"):
         new = _shift(old.op, *args)
     elif old.op in ("floordiv", "mod"):

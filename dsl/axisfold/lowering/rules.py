@@ -29,10 +29,19 @@ _FAST = {"maximum": "max_fast", "minimum": "min_fast"}
 
 
 def optimise(roots: Sequence[Node], own_rules: Sequence[Rule]) -> list[Node]:
-    optimised = _cheapen_exp(roots)
+    optimised = _cheapen_exp(rewrite(roots, _exp_of_minus_abs))
     for rule in (_divide_by_power_of_two, *own_rules):
         optimised = rewrite(optimised, rule)
     return optimised
+
+
+def _exp_of_minus_abs(old: Node, args: list[Node]) -> Node:
+    """exp cannot tell where(v < 0, v, -v) from -abs(v)."""
+    if old.op == "exp" and args[0].op == "where" and old.level >= Level.LINE:
+        condition, value, other = args[0].args
+        if condition is make("lt", value, 0) and other is make("neg", value):
+            return make("exp", make("neg", make("abs", value)))
+    return with_args(old, args)
 
 
 def _cheapen_exp(roots: Sequence[Node]) -> list[Node]:

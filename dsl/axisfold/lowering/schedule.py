@@ -26,6 +26,7 @@ from axisfold.lowering.registers import to_registers
 # In 32-bit words for each lane. They keep a tile's working set on the stack.
 _MAX_PASS_WORDS = 32
 _MAX_HOISTED_WORDS = 128
+_LISTING = ("top_k", "spread")  # each has a pass to itself, which leaves values and indices
 
 
 Written = tuple[tuple[TensorSpec, Node], ...]
@@ -59,7 +60,7 @@ class Sweep:
 
     @property
     def kind(self) -> str:
-        """fold, scan, top_k or store."""
+        """fold, scan, top_k, spread or store."""
         return self.folds[0].op if self.folds else "store"
 
     @property
@@ -74,7 +75,7 @@ class Sweep:
 
     @property
     def rounds(self) -> bool:
-        return self.kind != "top_k" and any(Fold.of(fold).rounds for fold in self.folds)
+        return self.kind in ("fold", "scan") and any(Fold.of(fold).rounds for fold in self.folds)
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Schedule:
 
     def scans_for(self, sweep: Sweep) -> list[Sweep]:
         """Those that it reads, directly or through other scans."""
-        reached = set(walk(sweep.roots, stop=lambda n: n.level <= Level.LINE or n.op == "top_k"))
+        reached = set(walk(sweep.roots, stop=lambda n: n.level <= Level.LINE or n.op in _LISTING))
         return [scan for scan in self.scans if scan.folds[0] in reached]
 
     @property
@@ -162,7 +163,7 @@ def make_schedule(program: Program, *own_rules: Rule) -> Schedule:
     products = rules.lone_products(results)
     passes = [
         _make_selection(at, folds[at][0], stages[at])
-        if folds[at][0].op == "top_k"
+        if folds[at][0].op in _LISTING
         else _make_pass(at, folds[at], stages[at], products, names)
         for at in sorted(folds)
     ]
@@ -190,7 +191,7 @@ def _order_folds(nodes: Sequence[Node]) -> tuple[dict[Node, int], dict[int, list
     folds: dict[int, list[Node]] = {}
     for n in nodes:
         ready[n] = max((ready[arg] for arg in n.args), default=0)
-        if n.op in ("fold", "top_k"):
+        if n.op in ("fold", *_LISTING):
             ready[n] += 1
             while ready[n] in folds and not _share_a_pass([*folds[ready[n]], n]):
                 ready[n] += 1
@@ -199,7 +200,7 @@ def _order_folds(nodes: Sequence[Node]) -> tuple[dict[Node, int], dict[int, list
 
 
 def _share_a_pass(folds: Sequence[Node]) -> bool:
-    if any(n.op == "top_k" for n in folds) or len({ranks_of(n.args) for n in folds}) > 1:
+    if any(n.op in _LISTING for n in folds) or len({ranks_of(n.args) for n in folds}) > 1:
         return False
     return sum(words(Fold.of(fold).inputs) for fold in folds) <= _MAX_PASS_WORDS
 
@@ -211,8 +212,8 @@ def _make_scan(number: int, scan: Node) -> Sweep:
 
 
 def _make_selection(number: int, top: Node, after: Stage) -> Sweep:
-    parts, value = (part(top, 0), part(top, 1)), top.args[0]
-    return Sweep(number, (top,), parts, step=(value,), after=after, ranks=value.ranks)
+    parts, step = (part(top, 0), part(top, 1)), top.args[: 1 if top.op == "top_k" else 2]
+    return Sweep(number, (top,), parts, step=step, after=after, ranks=ranks_of(step))
 
 
 def _make_pass(

@@ -32,9 +32,11 @@ def cummax(x: af.Tensor) -> af.Tensor:
 
 @af.reduce_kind(identity=(af.lowest, 0))
 def _add_exponentials(a: Scaled, b: Scaled) -> Scaled:
-    # Equal infinities have no difference to take.
-    ratio = af.exp(af.where(a[0] == b[0], 0, -abs(a[0] - b[0])))
-    return af.maximum(a[0], b[0]), af.where(a[0] < b[0], a[1] * ratio + b[1], a[1] + b[1] * ratio)
+    # One test makes every choice, so the gradient is right at a tie. Equal infinities have no gap.
+    rises = a[0] < b[0]
+    gap = af.where(rises, a[0] - b[0], b[0] - a[0])
+    ratio = af.exp(af.where((a[0] == b[0]) & af.isinf(a[0]), 0, gap))
+    return af.where(rises, b[0], a[0]), af.where(rises, a[1] * ratio + b[1], a[1] + b[1] * ratio)
 
 
 @af.op(dtypes=FLOATS)

@@ -13,7 +13,7 @@ def centered(x: af.Tensor) -> tuple[af.Tensor, af.Tensor]:
     leftover = af.mean(rough)
     squares = af.sum(rough * rough)
     excess = af.where(af.isinf(squares), 0, leftover * af.sum(rough))
-    return rough - leftover, af.maximum(squares - excess, 0)
+    return rough - leftover, af.where(squares <= excess, 0, squares - excess)
 
 
 def _variance(x: af.Tensor, ddof: int) -> af.Tensor:

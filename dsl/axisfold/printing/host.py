@@ -150,7 +150,13 @@ class Host:
         names = unique_names([*given, *own])
         results = [names[name] for name in own] or [spec.name for spec in program.outputs]
         self.arguments = [
-            Argument(names[spec.name], _c_type(spec, "const "), spec) for spec in program.arguments
+            Argument(
+                names[spec.name],
+                _c_type(spec, "const "),
+                spec,
+                program.axis_number(getattr(spec, "ranks", None)),
+            )
+            for spec in program.arguments
         ] + [
             Argument(name, _c_type(spec, ""), spec, program.axis_number(spec.ranks))
             for name, spec in zip(results, program.outputs, strict=True)

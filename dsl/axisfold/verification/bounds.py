@@ -119,6 +119,12 @@ class Bounder(Interpreter):
     def top_k(self, values: Array, k: int) -> list[Array]:
         return top_ranges(values, k)
 
+    def spread(self, values: Array, indices: Array, shape: tuple[int, int, int]) -> Array:
+        result = super().spread(values, indices["low"], shape)
+        return np.where(
+            ranges.is_certain(indices).all(axis=1, keepdims=True), result, ranges.anything(result)
+        )
+
     def _combined(self, fold: Fold, parts: list[Array], reach: Reach) -> list[Array]:
         plain = super().fold if reach is WHOLE else super().running
         operators = [fold.operator(at) for at in range(len(parts))]
@@ -157,9 +163,12 @@ class Bounder(Interpreter):
         must_be_nan = reach.some(np.any([part["low"] != part["low"] for part in parts], axis=0))
         for at, result in enumerate(found):
             if fold.inputs[at].dtype.is_float and fold.operator(at) in (None, "add", "mul"):
-                low, high, eps = result["low"], result["high"], np.finfo(result["low"].dtype).eps
-                spread = np.where(low == high, 0, high - low)
-                found[at] = ranges.widened(result, _FOLD_ULPS * float(eps), _SPREADS * spread)
+                low, high, width = result["low"], result["high"], np.finfo(result["low"].dtype)
+                least = _SPREADS * np.where(low == high, 0, high - low)
+                sizes = [abs(part["low"]) for part in parts if part["low"].dtype.kind == "f"]
+                underflows = np.any([(size > 0) & (size < width.tiny) for size in sizes], axis=0)
+                least = least + width.tiny * reach.some(underflows)
+                found[at] = ranges.widened(result, _FOLD_ULPS * float(width.eps), least)
                 # A formula such as Welford's is associative on finite values only.
                 is_lost = ~np.isfinite(low + high) & ~must_be_nan & (fold.operator(at) is None)
                 is_lost &= result["nan"] | (low != high)

@@ -3,7 +3,7 @@
 import itertools
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -53,12 +53,18 @@ class Case(NamedTuple):
     def geometry(self) -> Geometry:
         return Geometry(tuple(stop - start for start, stop in self.spans), (self.axis,))
 
-    def inputs(self, program: Program) -> list[Array]:
+    def inputs(self, program: Program, scalars: Mapping[str, float] = {}) -> list[Array]:
         """Each with the first one's rank."""
         random = np.random.default_rng(zlib.crc32(str(self._replace(window=())).encode()))
         whole, arrays = Geometry(self.shape, (self.axis,)), []
         for position, spec in enumerate(program.inputs):
             shape = whole.three_loops(spec.loops)
+            if spec.ranks is not None:
+                own = self.geometry.of_output(spec, scalars)
+                arrays.append(
+                    sample(self.values, random, own.three_loops(), spec.dtype).reshape(own.shape)
+                )
+                continue
             if position and spec.dtype.is_integer and not spec.has_axis and self.values != "wide":
                 positions = random.integers(-1, self.shape[self.axis] + 1, shape)
                 values = positions.astype(spec.dtype.numpy)

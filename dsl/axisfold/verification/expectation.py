@@ -14,6 +14,7 @@ from axisfold.verification.bounds import Bounder, Liberties
 from axisfold.verification.witness import Witness
 
 _EFFORTS = (6, 60)  # sampled runs: a few, and before a result is called wrong, many
+_PATIENCE = 200  # runs in which to find a NaN that a backend gave
 _LOOSE = 1 / 32  # of an output's size; a wider range is no judgement
 _REFERENCE_ULPS = 16
 
@@ -68,12 +69,12 @@ class Expectation:
     def witnessed_nan(self, output: int, liberties: Liberties, doubted: Array) -> Array:
         """Ranges forget that two values are related, so a NaN needs a run that really has it."""
         seen = self.exact[output] != self.exact[output]
-        run, last = 0, _EFFORTS[-1]
+        run, last = 0, _PATIENCE
         while run < last and (doubted & ~seen).any():
             witness = Witness(self._shape, self._arguments, run, liberties.flushes)
             found = np.isnan(self._evaluate(witness)[output])
             if (found & doubted & ~seen).any():  # it goes on while it makes progress
-                last = run + 2 * _EFFORTS[-1]
+                last = run + _PATIENCE
             seen, run = seen | found, run + 1
         return doubted & seen
 

@@ -40,10 +40,10 @@ class Verdict(NamedTuple):
 class Trial:
     def __init__(self, program: Program, case: Case, scalars: Mapping[str, float]) -> None:
         self.program, self.case, self.geometry = program, case, case.geometry
-        self.inputs = case.inputs(program)
         loops = self.geometry.three_loops()
         fixed = {s.name: scalar(scalars[s.name], s) for s in program.scalars if s.name in scalars}
         self.scalars = sample_scalars(program, loops, vary=case.values != "ramp", fixed=fixed)
+        self.inputs = case.inputs(program, self.scalars)
         self._results = [self.geometry.of_output(spec, self.scalars) for spec in program.outputs]
         self.is_refused = unmet_requirement(program, loops, self.scalars) is not None
 

@@ -207,6 +207,16 @@ def verify(
     """
     if not isinstance(op, Op):
         raise ArgumentError(f"af.verify takes a function decorated with @af.op, not {op!r}")
+    if len(op.kernels) > 1:
+        if reference:
+            raise ArgumentError(
+                f"{op.name} has several kernels; give each of its .kernels its own reference"
+            )
+        for kernel in op.kernels:
+            own = [spec.name for spec in kernel.select()[0].scalars]
+            given = {name: value for name, value in (scalars or {}).items() if name in own}
+            verify(kernel, dtypes=dtypes, backends=backends, scalars=given, case=case)
+        return
     declared = [spec.name for spec in op.select()[0].scalars]
     if unknown := [name for name in scalars or {} if name not in declared]:
         raise ArgumentError(f"{op.name} has no scalar named {unknown[0]}")

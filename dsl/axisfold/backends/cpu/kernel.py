@@ -1,13 +1,15 @@
 """Prints a schedule as small C functions, which the templates' loops then call."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from axisfold.backends.cpu.loops import View, Visitor
-from axisfold.backends.cpu.pieces import CPass, CSelection, CStage, CStore, Function
+from axisfold.backends.cpu.pieces import CPass, CSelection, CSpread, CStage, CStore, Function
 from axisfold.backends.cpu.staging import feeds_against, is_backward, staged_buffers
 from axisfold.backends.cpu.tuning import Tuned, TunedSweep
 from axisfold.language.dtypes import register_type
 from axisfold.language.graph import Node, walk
+from axisfold.language.limits import MAX_TENSORS
 from axisfold.language.program import Loops, TensorSpec
 from axisfold.lowering.schedule import Sweep
 from axisfold.printing.dialect import C_STORAGE, VECTOR_C
@@ -30,9 +32,10 @@ class CKernel:
         self._buffers, self.selects = staged_buffers(schedule), bool(schedule.program.ranks)
         loops = self._loops = dict(zip(schedule.sweeps, tuned.loops, strict=True))
         self.scans = [self._pass(loops[each]) for each in schedule.scans]
-        self.passes = [
-            self._selection(loops[each]) if each.kind == "top_k" else self._pass(loops[each])
-            for each in schedule.passes
+        printers = {"fold": self._pass, "top_k": self._selection, "spread": self._spread}
+        self.passes: list[Any] = [printers[each.kind](loops[each]) for each in schedule.passes]
+        self._spreads = [
+            s for s in schedule.passes if s.kind == "spread" and s.folds[0].ranks is None
         ]
         self.ranked_stores = [
             self._store(f"ranked{each.number}", loops[each]) for each in schedule.ranked_stores
@@ -92,7 +95,8 @@ class CKernel:
         schedule, fields, given = self._schedule, self._fields, loop.given
         roots = [*loop.sweep.roots, *filter(None, [loop.keeps])]
         written = {spec: self._view(spec, True) for spec, _ in loop.sweep.stores}
-        is_staging = loop.sweep.kind == "top_k"
+        staging = {"top_k": loop.sweep.folds, "spread": (*loop.sweep.folds, *loop.sweep.picks[1:])}
+        staged = staging.get(loop.sweep.kind, ())
         kept = View(
             "kept", "AF_KEPT", (loop.keeps or given or roots[0]).dtype, Loops.ALL, not given
         )
@@ -101,6 +105,9 @@ class CKernel:
         read = [self._view(spec, False) for spec in schedule.reads(roots, given)] + [kept] * bool(
             given
         )
+        read += [
+            self._view(n.attr, False) for n in nodes if n.op == "input" and n.ranks is not None
+        ]
         parts = {n: self._staged(n, False) for n in nodes if n.op == "part"}
         read += parts.values()
         known = (
@@ -115,7 +122,7 @@ class CKernel:
         }
         code = self._print(roots, known)
         targets = [*written.values(), *[kept] * bool(loop.keeps)]
-        targets += [self._staged(top, True) for top in loop.sweep.folds if is_staging]
+        targets += [self._staged(value, True) for value in staged]
         fetched = [self._view(spec, False) for spec in loop.prefetched]
         fetched += [written[spec] if spec else kept for spec in loop.prefetches_written]
         uses_index = any(n.op == "index" for n in nodes)
@@ -135,9 +142,7 @@ class CKernel:
         parameters += [f"{view.vector_type} {view.name}" for view in read]
         parameters += [f"{C_STORAGE[view.dtype.name]} *{view.name}" for view in targets]
         parameters += ["af_pair *pair"] * visitor.watches
-        stored = zip(
-            targets, code.results[0 if is_staging else len(loop.sweep.step) :], strict=True
-        )
+        stored = zip(targets, code.results[0 if staged else len(loop.sweep.step) :], strict=True)
         code.statements.extend(
             f"store_{view.dtype}({view.name}, {text}, n);" for view, text in stored
         )
@@ -206,6 +211,18 @@ class CKernel:
             self._stage(of.number, {}),
         )
 
+    def _spread(self, loop: TunedSweep) -> CSpread:
+        of, axis_number = loop.sweep, self._schedule.program.axis_number
+        return CSpread(
+            str(of.number),
+            title(of),
+            C_STORAGE[of.folds[0].dtype.name],
+            self._store(f"stage{of.number}", loop),
+            [self._staged(n, True).slot for n in (of.picks[0], of.folds[0], of.picks[1])],
+            (axis_number(of.folds[0].ranks), axis_number(of.ranks)),
+            self._stage(of.number, {}),
+        )
+
     def _store(self, name: str, loop: TunedSweep) -> CStore:
         def printed(name: str, of: TunedSweep) -> tuple[Visitor, Function]:
             visitor, parameters, code = self._visitor(f"{self.stem}_{name}", of)
@@ -234,6 +251,10 @@ class CKernel:
         schedule, program = self._schedule, self._schedule.program
         given = self._loops[sweep].given
         reads = sum(1 << program.inputs.index(s) for s in schedule.reads(sweep.roots, given))
+        work = schedule.work(sweep.roots, given)
+        reads += sum(
+            1 << MAX_TENSORS + at for at, s in enumerate(self._spreads) if s.picks[0] in work
+        )
         scans = sum(1 << schedule.scans.index(scan) for scan in schedule.scans_for(sweep))
         backward = str(is_backward(schedule, sweep)).lower()
         return f"{{{reads:#x}, {scans:#x}, {program.axis_number(sweep.ranks)}, {backward}}}"
@@ -254,6 +275,11 @@ class CKernel:
         ]  # fmt: skip
         passes = []
         for of, each in zip(schedule.passes, self.passes, strict=True):
+            if isinstance(each, CSpread):
+                ends = [f"{stem}_{step}{each.number}" for step in ("collapse", "finish")]
+                rows = self._directions("{}" + each.number)
+                passes.append([self._needs(of), "0", "0", rows, "NULL", *ends, "NULL", "NULL"])
+                continue
             held = each.state if isinstance(each, CPass) else C_STORAGE[each.dtype]
             steps = ["merge_all", "collapse", "finish", *["merge_part", "unweave"] * self.weaves]
             passes.append(
@@ -297,6 +323,8 @@ class CKernel:
             "scans": self.scans and f"{stem}_scans",
             "ranked_stores": self.ranked_stores and f"{stem}_ranked",
             "staged": staged and f"{{{', '.join(staged)}}}",
+            "spread": self._spreads
+            and f"{{{', '.join(f'{stem}_spread{s.number}' for s in self._spreads)}}}",
             "selects": self.selects and "true",
             "scans_both_ways": len(directions) > 1 and "true",
             "rereads": store

@@ -79,3 +79,16 @@ class CSelection(NamedTuple):
     source: int | str  # slots in the tile's views
     targets: list[int | str]
     finish: CStage
+
+
+class CSpread(NamedTuple):
+    """Lists values and their indices. The driver has each chunk made from those when it is read."""
+
+    number: str
+    title: str
+    type: str
+    staging: CStore
+    slots: list[int | str]  # of the result, the values and the indices
+    axes: tuple[int, int]  # of the result, and of the list
+    finish: CStage
+    selects: int = 0

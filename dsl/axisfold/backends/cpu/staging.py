@@ -25,6 +25,9 @@ def staged_buffers(schedule: Schedule) -> dict[Node, Buffer]:
         parts += each.picks
         if not is_stored_as_it_is(each.step[0]):
             buffers[each.folds[0]] = Buffer(each.step[0].dtype, each.ranks)
+    for each in (each for each in schedule.passes if each.kind == "spread"):
+        parts.append(each.picks[0])
+        buffers |= {n: Buffer(n.dtype, each.ranks) for n in (each.folds[0], each.picks[1])}
     return {part: Buffer(part.dtype, part.ranks) for part in parts} | buffers
 
 

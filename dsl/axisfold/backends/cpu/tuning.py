@@ -129,7 +129,7 @@ def _watching_in_pairs(sweep: Sweep) -> Sweep:
 
 def _with_masked(schedule: Schedule, tuned: TunedSweep) -> TunedSweep:
     sweep = tuned.sweep
-    if sweep.kind in ("scan", "top_k"):
+    if sweep.kind not in ("fold", "store"):
         return tuned
     beyond = beyond_a_bound(schedule, [*sweep.roots, *filter(None, [tuned.keeps])], tuned.given)
     if not beyond:

@@ -14,6 +14,8 @@ from axisfold.printing.fields import Fields, title
 from axisfold.printing.host import Host
 from axisfold.printing.printer import Code, print_code, returning
 
+_LISTING = {"top_k": "outranks(b, a)", "spread": "b.index >= 0"}  # when a merge keeps b
+
 
 class Tensor(NamedTuple):
     name: str
@@ -131,6 +133,8 @@ class GpuKernel:
     def _read(self, spec: TensorSpec) -> str:
         at = self._schedule.program.inputs.index(spec)
         name = self.tensors[at].name
+        if spec.ranks is not None:
+            return decoded(spec.dtype, f"c.{name}[index * c.params->steps[{at}].axis[0]]")
         return decoded(
             spec.dtype, f"af::get(packs.{name}, v)" if spec.has_axis else self._at_line(at)
         )
@@ -180,7 +184,7 @@ class GpuKernel:
             line.replace("return", "a =", 1) for line in returning("State", folded)[:1] if folded
         ]
         body += returning("State", folded)[1:]
-        folds = [Fold.of(fold) for fold in of.folds if of.kind != "top_k"]
+        folds = [Fold.of(fold) for fold in of.folds if of.kind in ("fold", "scan")]
         constants = {
             "number": of.number,
             "words": words(of.picks),
@@ -196,7 +200,7 @@ class GpuKernel:
             constants |= {
                 "step_number": self._steps.index(of) + 1 if of in self._steps else 0,
                 "ranks": axis_number(of.ranks),
-                "selects": axis_number(of.folds[0].ranks) if of.kind == "top_k" else 0,
+                "selects": axis_number(of.folds[0].ranks) if of.kind in _LISTING else 0,
                 "reverse": of.kind == "scan" and of.order.reverse,
                 "exclusive": of.kind == "scan" and of.order.exclusive,
             }
@@ -213,7 +217,7 @@ class GpuKernel:
         fields, online = self._fields, self._tuned.online
         packed: list[str] = []
         unpacked: list[str] = []
-        names = ["value", "index"] if of.kind == "top_k" else [fields[pick] for pick in of.picks]
+        names = ["value", "index"] if of.kind in _LISTING else [fields[pick] for pick in of.picks]
         for pick, own in zip(of.picks, names, strict=True):
             at, value = len(packed), f"s.{own}"
             bits = f"uint({value})" if pick.dtype is BOOL else encoded(pick.dtype, value)
@@ -233,10 +237,10 @@ class GpuKernel:
         if of.kind != "fold":
             kept = zip(of.picks, names, strict=True)
             sweep = sweep._replace(keep=[f"{self._known[part]} = s.{own};" for part, own in kept])
-        if of.kind == "top_k":
+        if of.kind in _LISTING:
             return sweep._replace(
                 init=["return State{0, -1};"],
-                merge=["return outranks(b, a) ? b : a;"],
+                merge=[f"return {_LISTING[of.kind]} ? b : a;"],
                 finish=self._stage(of.number, {}),
             )
         sweep = sweep._replace(

@@ -1,0 +1,1 @@
+"""Derives an op's gradient from its graph, in reverse mode."""

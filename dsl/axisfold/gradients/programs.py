@@ -1,0 +1,142 @@
+"""A program's gradient, as the programs that compute it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from axisfold.gradients.reverse import gradients
+from axisfold.gradients.terms import along, plain_fold
+from axisfold.language.dtypes import I32, I64, register_type
+from axisfold.language.graph import Level, Node, constant, pick, substitute, walk
+from axisfold.language.location import user_location
+from axisfold.language.program import Loops, Program, ScalarSpec, TensorSpec
+from axisfold.language.promotion import convert
+from axisfold.language.trace import argument_node, check_graph
+
+
+class Across(NamedTuple):
+    """Sums, over the lines, the gradients of arguments that run along the axis and these loops."""
+
+    loops: Loops
+    program: Program
+    supplied: dict[str, Loops]  # arguments that are a loop's indices, or if scalars its length
+
+
+class Derived(NamedTuple):
+    signature: Program  # takes the gradient's arguments
+    results: dict[str, str]  # the name of each wanted argument's gradient, among the outputs
+    lines: Program | None  # works along the op's own axis, and saves what the others need
+    across: list[Across]
+
+
+def _fresh(name: str, taken: Collection[str]) -> str:
+    return _fresh(f"{name}_", taken) if name in taken else name
+
+
+def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
+    taken = [spec.name for spec in program.arguments]
+
+    def fresh(word: str) -> str:
+        taken.append(_fresh(word, taken))
+        return taken[-1]
+
+    outputs = zip(program.outputs, program.output_names, program.results, strict=True)
+    seeds = [(r, s._replace(name=fresh(f"d{own}"))) for s, own, r in outputs if s.dtype.is_float]
+    specs = {spec.name: spec for spec in program.inputs if spec.name in wanted}
+    leaves = {own: argument_node(specs[own]) for own in wanted}
+    found = gradients([(r, argument_node(spec)) for r, spec in seeds], [*leaves.values()])
+    names = {found[n]: f"d{own}" for n, own in program.names.items() if n in found}
+    signature = replace(
+        program,
+        name=name,
+        arguments=(*program.inputs, *(spec for _, spec in seeds), *program.scalars),
+        packed=False,
+        names={n: own for n, own in (names | dict(program.names)).items() if n.args},
+    )
+    results = {own: fresh(f"d{own}") for own in wanted}
+    values = {own: found.get(leaf) or constant(0, leaf.dtype) for own, leaf in leaves.items()}
+    shared = [own for own in wanted if specs[own].has_axis and not specs[own].is_full]
+    own_results = {
+        results[own]: values[own]
+        if leaves[own].level == Level.LINE
+        else along(values[own], leaves[own])
+        for own in wanted
+        if own not in shared
+    }
+    saved: dict[Node, TensorSpec] = {}
+    for n in walk((values[own] for own in shared), stop=_needs_its_line):
+        if _needs_its_line(n):
+            loops = Loops.LINE if n.level == Level.LINE else Loops.ALL
+            word = fresh(f"saved_{signature.names.get(n, len(saved))}")
+            saved[n] = TensorSpec(word, register_type(n.dtype), loops)
+            own_results[word] = convert(n, saved[n].dtype)
+    across: list[Across] = []
+    for loops in dict.fromkeys(specs[own].loops for own in shared):
+        group = [own for own in shared if specs[own].loops == loops]
+        terms = {results[own]: values[own] for own in group}
+        across.append(
+            _across(
+                replace(signature, name=f"{name}_across{len(across) + 1 if across else ''}"),
+                loops,
+                terms,
+                saved,
+                taken,
+            )
+        )
+    return Derived(
+        signature, results, _returning(signature, own_results) if own_results else None, across
+    )
+
+
+def _needs_its_line(n: Node) -> bool:
+    return n.op == "part" or (n.level == Level.LINE and n.op != "input")
+
+
+def _returning(program: Program, results: dict[str, Node]) -> Program:
+    made = replace(
+        program,
+        results=tuple(results.values()),
+        returns_tuple=len(results) > 1,
+        result_names=tuple(results),
+        result_type=None,
+    )
+    used = set(walk(made.results))
+    made = replace(made, names={n: own for n, own in made.names.items() if n in used})
+    check_graph(made, user_location())
+    return made
+
+
+def _across(
+    signature: Program,
+    loops: Loops,
+    terms: dict[str, Node],
+    saved: dict[Node, TensorSpec],
+    taken: Collection[str],
+) -> Across:
+    """Its axis is the loops that the arguments lack, so each tensor's loops mean others there."""
+    roles = {~loops: Loops.AXIS, loops: Loops.LINE}
+    first = signature.inputs[0]
+    tensors, scalars, supplied, replacements = [first], [], {}, {}
+    for n in walk(terms.values(), stop=saved.__contains__):
+        spec = saved.get(n) or (n.attr if n.op == "input" else None)
+        if n.op == "index":
+            spec = TensorSpec(_fresh("index", taken), I32, Loops.AXIS)
+            supplied[spec.name] = Loops.AXIS
+        if spec and spec != first:
+            tensors.append(spec._replace(loops=roles.get(spec.loops, Loops.ALL)))
+            replacements[n] = convert(argument_node(tensors[-1]), n.dtype)
+        elif n.op in ("count", "extent"):
+            scalars.append(ScalarSpec(_fresh(f"{n.attr or 'axis'}_length", taken), I64, None))
+            supplied[scalars[-1].name] = Loops[(n.attr or "axis").upper()]
+            replacements[n] = argument_node(scalars[-1])
+    used = {n.attr for n in walk(terms.values(), stop=saved.__contains__) if n.op == "scalar"}
+    scalars += [spec for spec in signature.scalars if spec.name in used]
+    moved = substitute([*terms.values()], replacements)
+    sums = {
+        own: pick(plain_fold("add", 0, n).node("sum"), 0)
+        for own, n in zip(terms, moved, strict=True)
+    }
+    blank = replace(
+        signature, arguments=(*tensors, *scalars), conditions=(), requirements=(), names={}
+    )
+    return Across(loops, _returning(blank, sums), supplied)

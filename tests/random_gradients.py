@@ -1,0 +1,125 @@
+"""Compares the gradients of random f64 ops with finite differences.
+
+For a long run: python tests/random_gradients.py FIRST_SEED COUNT
+"""
+
+import inspect
+import operator
+import random
+import sys
+
+import numpy as np
+
+import axisfold as af
+from axisfold.language.graph import Level
+from random_programs import LOOPS, affine, top2
+
+UNARY = [
+    *(operator.neg, abs, af.tanh, af.sigmoid, af.sin, af.cos, af.erf, af.erfc, af.floor, af.sign),
+    *(lambda v, f=f: f(af.tanh(v)) for f in (af.exp, af.exp2, af.expm1)),
+    *(lambda v, f=f: f(abs(v) + 0.5) for f in (af.log, af.log2, af.log1p, af.sqrt, af.rsqrt)),
+    *(lambda v: v**3, lambda v: v % 0.7, lambda v: af.clip(v, -1, 0.5), lambda v: v * 3),
+    *(
+        lambda v: af.exp(v - af.max(v)),
+        lambda v: v - af.mean(v),
+        af.ops.softmax,
+        af.ops.log_softmax,
+    ),
+]
+BINARY = [
+    *(operator.add, operator.sub, operator.mul, operator.mul, af.maximum, af.minimum),
+    lambda a, b: a / (b * b + 0.5),
+    lambda a, b: (abs(a) + 0.5) ** af.tanh(b),
+    lambda a, b: af.where(a > 0.3, a, b),
+    lambda a, b: af.where(a > 0.1, af.log(a), b),
+]
+
+
+@af.reduce_kind(identity=(0, 0, 0))
+def moments(a, b):
+    count, gap = a[0] + b[0], b[1] - a[1]
+    share = b[0] / af.maximum(count, 1)
+    return count, a[1] + gap * share, a[2] + b[2] + gap * share * (gap * a[0])
+
+
+def _step(draw, pool):
+    v, w = draw.choice(pool[-2:]), draw.choice(pool)
+    order = {"reverse": draw.random() < 0.5, "exclusive": draw.random() < 0.5}
+    kind = draw.choices(range(5), [25, 30, 20, 12, 6])[0]
+    if kind == 0 or (kind > 1 and v.node.level < Level.ELEMENT):
+        return draw.choice(UNARY[:-4] if v.node.level < Level.ELEMENT else UNARY)(v)
+    if kind == 1:
+        return draw.choice(BINARY)(v, w)
+    if kind == 2:
+        folds = [af.sum, af.mean, af.max, af.min, lambda v: af.prod(af.tanh(v) + 0.5)]
+        folds += [lambda v: top2(v, af.lowest)[1], lambda v: affine(af.tanh(v), w)[1]]
+        return draw.choice([*folds, lambda v: moments(1, v, 0)[2]])(v)
+    if kind == 3:
+        scans = [lambda: af.cumsum(v, **order), lambda: af.cumprod(af.tanh(v), **order)]
+        scans += [lambda: af.tanh(draw.choice([af.cummax, af.cummin])(v, **order))]
+        scans += [lambda: affine.scan(af.tanh(v), w, **order)[1], lambda: af.ops.logcumsumexp(v)]
+        return draw.choice([*scans, lambda: moments.scan(1, v, 0, **order)[2]])()
+    ranked = [af.top_k(v, draw.choice([2, 3]))[0]]
+    ranked.append(_step(draw, ranked))
+    return af.sum(ranked[0] * af.cumsum(ranked[0] * ranked[1]))
+
+
+def random_op(seed):
+    def function(*pool):
+        draw, pool = random.Random(seed), [*pool[::-1]]
+        for _ in range(draw.randint(1, 6)):
+            pool.append(_step(draw, pool))
+        last = (
+            pool[-1] * af.cast(af.index(draw.choice(LOOPS)) + 1, "f64")
+            if seed % 7 == 0
+            else pool[-1]
+        )
+        return last, af.top_k(pool[2] * last, 2)[0] if seed % 5 == 0 else draw.choice(pool)
+
+    draw = random.Random(~seed)
+    loops = [(), *(tuple(loop for loop in LOOPS if draw.random() < 0.6) for _ in "yz")]
+    function.__name__ = f"random{seed}"
+    function.__signature__ = inspect.Signature(
+        inspect.Parameter(
+            name,
+            inspect.Parameter.POSITIONAL_OR_KEYWORD,
+            annotation=af.Tensor[own] if own else af.Tensor,
+        )
+        for name, own in zip("xyz", loops, strict=True)
+    )
+    return af.op(["f64"])(function)
+
+
+def agrees(seed, backend):
+    """None if the op has a corner within reach of the differences, or its gradient is too large."""
+    op, random = random_op(seed), np.random.default_rng(seed)
+    try:
+        gradient = af.grad(op, ("x", "y", "z"))
+    except af.DefinitionError as error:
+        assert "at most" in str(error)
+        return None
+    shape = [(2, 5, 3), (3, 9, 1), (1, 4, 17)][seed % 3]
+    shapes = [
+        [n if loop in s.loops else 1 for n, loop in zip(shape, type(s.loops).ALL, strict=True)]
+        for s in op.select()[0].inputs
+    ]
+    point, direction = ([random.normal(size=own) for own in shapes] for _ in range(2))
+    incoming = [random.normal(size=out.shape) for out in op(*point, axis=1, backend="numpy")]
+
+    def loss(step):
+        moved = (p + step * d for p, d in zip(point, direction, strict=True))
+        return sum(map(np.vdot, op(*moved, axis=1, backend="numpy"), incoming))
+
+    ahead, behind = (loss(1e-6) - loss(0)) / 1e-6, (loss(0) - loss(-1e-6)) / 1e-6
+    if not np.isclose(ahead, behind, rtol=1e-3, atol=1e-3):
+        return None
+    found = sum(map(np.vdot, gradient(*point, *incoming, axis=1, backend=backend), direction))
+    return np.isclose(found, (ahead + behind) / 2, rtol=1e-5, atol=1e-5)
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    verdicts = {s: agrees(s, "numpy" if s % 8 else "c") for s in range(first, first + count)}
+    wrong = [seed for seed, verdict in verdicts.items() if verdict is not None and not verdict]
+    print(f"{sum(filter(None, verdicts.values()))} agree; wrong: {wrong}")
+    sys.exit(bool(wrong))
