@@ -17,7 +17,7 @@ import axisfold as af
 from axisfold.torch import wrap
 
 PROMPT = "Inference engines write every reduction by hand, again for each dtype and layout. "
-TOKENS, NEW_TOKENS, ROUNDS = 128, 20, 15
+TOKENS, NEW_TOKENS, ROUNDS = 128, 12, 15
 
 
 @af.op(dtypes=["f32", "bf16"])

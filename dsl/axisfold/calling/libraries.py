@@ -43,10 +43,16 @@ class Torch(ArrayLibrary):
         self, first: Any, shape: tuple[int, ...], type: int, like: Sequence[int] | None = None
     ) -> Any:
         if like is None:
+            if first.dtype is self._dtypes[type]:  # PyTorch is slow to parse a keyword
+                return first.new_empty(shape)
             return first.new_empty(shape, dtype=self._dtypes[type])
         return first.new_empty_strided(
             shape, dense_strides(shape, 1, like), dtype=self._dtypes[type]
         )
+
+    def aligned(self, array: Any) -> Any:
+        """A copy, if C cannot address the elements, as may happen to weights in a mapped file."""
+        return array.clone() if array.data_ptr() % array.element_size() else None
 
     def export(self, array: Any) -> Any:
         return self._torch.utils.dlpack.to_dlpack(array)

@@ -46,7 +46,7 @@ def _adapt(value: Any, dtype: np.dtype[Any] | None) -> Array:
 SHARED: dict[str, Any] = {
     **{
         f"{name}_name": name
-        for name in ("dtype", "requires_grad", "is_neg", "export", "allocate", "stream")
+        for name in ("dtype", "requires_grad", "is_neg", "export", "allocate", "stream", "aligned")
     },
     "exchange_name": "__dlpack_c_exchange_api__",
     "dtypes": [None] * len(DTYPES),

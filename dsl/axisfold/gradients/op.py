@@ -11,14 +11,14 @@ from axisfold import ops
 from axisfold.callable_op import Op
 from axisfold.calling.arguments import by_name
 from axisfold.calling.arrays import as_array
-from axisfold.calling.geometry import Geometry
 from axisfold.errors import ArgumentError
 from axisfold.gradients.programs import Derived, derive
+from axisfold.gradients.route import Route, route
 from axisfold.language.location import mistake
-from axisfold.language.program import Loops, Program
+from axisfold.language.program import Program
 
-# Runs a kernel on arguments by name, along some dimensions, and gives its outputs at full rank.
-RunKernel = Callable[[Op, Mapping[str, Any], tuple[int, ...]], Any]
+# Runs a kernel on its arguments, along some dimensions, and gives its outputs at full rank.
+RunKernel = Callable[[Op, tuple[Any, ...], tuple[int, ...]], Any]
 
 
 def _kernel(programs: Sequence[Program], summary: str) -> Op:
@@ -44,6 +44,11 @@ class Gradient(Op):
             for at in range(len(derived[0].across))
         ]
         super().__init__(self.kernels[0].programs.values())
+        self._steps = [
+            (kernel, [spec.name for spec in program.arguments], program.result_names)
+            for kernel in self.kernels
+            for program in kernel.select()[:1]
+        ]
         self.__name__ = derived[0].signature.name
 
     @property
@@ -61,8 +66,8 @@ class Gradient(Op):
         threads: int | None = None,
         **named: Any,
     ) -> Any:
-        def run(kernel: Op, values: Mapping[str, Any], axes: tuple[int, ...]) -> Any:
-            return kernel(**values, axis=axes, keepdims=True, backend=backend, threads=threads)
+        def run(kernel: Op, values: tuple[Any, ...], axes: tuple[int, ...]) -> Any:
+            return kernel(*values, axis=axes, keepdims=True, backend=backend, threads=threads)
 
         values = by_name(self.signature, args, named)
         for spec in self.signature.inputs:
@@ -70,7 +75,9 @@ class Gradient(Op):
                 values[spec.name] is not None or spec.default is None
             ):
                 values[spec.name] = as_array(values[spec.name], spec.name)
-        results = self.computed(values, axis, run, partial(np.arange, dtype=np.int32))
+        results = self.computed(
+            values, self.route(values, axis), run, partial(np.arange, dtype=np.int32)
+        )
         targets = (
             [None] * len(results)
             if out is None
@@ -93,46 +100,27 @@ class Gradient(Op):
                 target[...], results[at] = results[at], target
         return tuple(results) if self._returns_tuple else results[0]
 
+    def route(self, values: Mapping[str, Any], axis: Any) -> Route:
+        tensors = ((spec.name, values[spec.name]) for spec in self.signature.inputs)
+        return route(self._derived, {n: tuple(t.shape) for n, t in tensors if t is not None}, axis)
+
     def computed(
-        self, given: Mapping[str, Any], axis: Any, run: RunKernel, arange: Callable[[int], Any]
+        self, values: dict[str, Any], way: Route, run: RunKernel, arange: Callable[[int], Any]
     ) -> list[Any]:
-        """For any library's arrays."""
-        derived, values = self._derived, dict(given)
-        specs = {spec.name: spec for spec in derived.signature.inputs}
-        geometry = Geometry.of(tuple(values[derived.signature.inputs[0].name].shape), axis)
-        for spec in specs.values():
-            if values[spec.name] is not None and spec.ranks is None:
-                shape = geometry.full_rank_shape(tuple(values[spec.name].shape), spec)
-                values[spec.name] = values[spec.name].reshape(shape)
-
-        def step(kernel: Op, axes: tuple[int, ...]) -> None:
-            program = next(iter(kernel.programs.values()))
-            found = run(kernel, {spec.name: values[spec.name] for spec in program.arguments}, axes)
-            values.update(
-                zip(program.result_names, found if program.returns_tuple else [found], strict=True)
-            )
-
-        if self._lines:
-            step(self._lines, geometry.axes)
-        for kernel, across in zip(self._across, derived.across, strict=True):
-            for name, loop in across.supplied.items():
-                values[name] = geometry.three_loops()[[*Loops.ALL].index(loop)]
-                if name in [spec.name for spec in across.program.inputs]:
-                    values[name] = arange(values[name]).reshape(geometry.kept_shape(loop))
-            step(
-                kernel,
-                tuple(d for d, loop in enumerate(geometry.loops) if loop not in across.loops),
-            )
-
-        def shaped(name: str, gradient: Any) -> Any:
-            if given[name] is None:
-                return gradient.reshape(geometry.own_shape(specs[name].loops))
-            pairs = enumerate(zip(values[name].shape, gradient.shape, strict=True))
-            if axes := tuple(d for d, (own, whole) in pairs if own != whole):
-                gradient = run(ops.sum, {"x": gradient}, axes)
-            return gradient.reshape(given[name].shape)
-
-        return [shaped(name, values[result]) for name, result in derived.results.items()]
+        """For any library's arrays. Adds to `values` all that the kernels give."""
+        for name, shape in way.views.items():
+            values[name] = values[name].reshape(shape)
+        for name, (length, shape) in way.indices.items():
+            values[name] = arange(length).reshape(shape)
+        values |= way.lengths
+        for (kernel, takes, gives), axes in zip(self._steps, way.axes, strict=True):
+            found = run(kernel, tuple([values[name] for name in takes]), axes)
+            values.update(zip(gives, found if len(gives) > 1 else [found], strict=True))
+        results = []
+        for name, summed, own in way.results:
+            gradient = run(ops.sum, (values[name],), summed) if summed else values[name]
+            results.append(gradient if own is None else gradient.reshape(own))
+        return results
 
     def source(self, language: str = "c", dtype: object = None) -> str:
         return "\n".join(kernel.source(language, dtype) for kernel in self.kernels)

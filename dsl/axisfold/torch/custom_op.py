@@ -1,8 +1,9 @@
 """An op as an operator of torch.library, with shape inference and autograd."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import torch
@@ -10,13 +11,26 @@ import torch
 from axisfold.callable_op import Op
 from axisfold.errors import ArgumentError
 from axisfold.gradients.op import Gradient, derivations
+from axisfold.gradients.route import Route
 from axisfold.language.composition import forms_of
 from axisfold.language.program import Program, TensorSpec
 from axisfold.locks import ProcessLock
 from axisfold.printing.names import ascii_name
-from axisfold.torch.running import OUR_DTYPES, TORCH_DTYPES, empty_results, program_for, run
+from axisfold.torch.running import (
+    LIBRARY,
+    OUR_DTYPES,
+    TORCH_DTYPES,
+    empty_results,
+    program_for,
+    run,
+)
 
 _SCALARS = {"float": "float", "int": "SymInt", "bool": "bool"}
+_PLAIN = frozenset([torch.Tensor, torch.nn.Parameter, float, int, bool, type(None)])
+_MOST_ROUTES = 256
+_is_tracing, _modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+_transforms = torch._C._are_functorch_transforms_active
+_threads, _records = torch.get_num_threads, torch.is_grad_enabled
 _registered: dict[str, "CustomOp"] = {}
 _registering = ProcessLock()
 
@@ -35,7 +49,10 @@ class CustomOp:
     def __init__(self, op: Op, name: str) -> None:
         self.op, self._declared = op, next(iter(op.programs.values()))
         self._names = [spec.name for spec in self._declared.arguments]
-        self._gradients: dict[tuple[Program, tuple[str, ...]], Gradient] = {}
+        self._gradients: dict[object, tuple[Gradient, list[str]]] = {}
+        self._routes: dict[object, Route] = {}
+        self._tensors = [self._names.index(spec.name) for spec in self._declared.inputs]
+        self._scalars = [self._names.index(spec.name) for spec in self._declared.scalars]
         self._kernels: dict[Op, CustomOp] = {}
         types = [
             "Tensor" + "?" * (s.default is not None)
@@ -55,6 +72,7 @@ class CustomOp:
         self._definition.register_fake(partial(self._call, empty_results))
         self._definition.register_autograd(self._backward, setup_context=self._save)
         self.operator = getattr(torch.ops.axisfold, name).default
+        self.eagerly = self._eager_function(name).apply
 
     def _form(self, values: Mapping[str, Any]) -> Program:
         """The program whose tensors have these dtypes, but for the width of integers."""
@@ -79,38 +97,74 @@ class CustomOp:
         results = work(self._form(values), values, *arguments[-2:])
         return tuple(results) if len(results) > 1 else results[0]
 
-    def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+    def _save(self, ctx: Any, inputs: Sequence[Any], output: Any = None) -> None:
         """The gradient recomputes all that it needs from the inputs."""
-        values = dict(zip(self._names, inputs, strict=False))
-        ctx.save_for_backward(*(values[spec.name] for spec in self._declared.inputs))
-        ctx.scalars = {spec.name: values[spec.name] for spec in self._declared.scalars}
-        ctx.axis = inputs[-2]
+        ctx.save_for_backward(*[inputs[at] for at in self._tensors])
+        ctx.scalars = {self._names[at]: inputs[at] for at in self._scalars}
+        ctx.axis = tuple(inputs[-2])
 
     def _backward(self, ctx: Any, *incoming: Any) -> tuple[Any, ...]:
-        names = [spec.name for spec in self._declared.inputs]
-        values = dict(zip(names, ctx.saved_tensors, strict=True)) | ctx.scalars
-        wanted = tuple(
-            n for n, needs in zip(self._names, ctx.needs_input_grad, strict=False) if needs
-        )
-        form = self._form(values)
-        if (form, wanted) not in self._gradients:
-            own = Op([form])
-            self._gradients[form, wanted] = Gradient(own, wanted, derivations(own, wanted), True)
-        gradient = self._gradients[form, wanted]
-        floats = [g for g, spec in zip(incoming, form.outputs, strict=True) if spec.dtype.is_float]
-        values |= zip(
-            (spec.name for spec in gradient.signature.inputs[len(names) :]), floats, strict=True
-        )
-        arange = partial(torch.arange, dtype=torch.int32, device=floats[0].device)
-        found = dict(
-            zip(wanted, gradient.computed(values, ctx.axis, self._run_kernel, arange), strict=True)
-        )
-        return (*map(found.get, self._names), None, None)
+        saved, needs = ctx.saved_tensors, tuple(ctx.needs_input_grad[: len(self._names)])
+        values = {self._names[at]: tensor for at, tensor in zip(self._tensors, saved, strict=True)}
+        kind = needs, *[each if each is None else each.dtype for each in saved]
+        if kind not in self._gradients:
+            own, wanted = Op([self._form(values)]), list(compress(self._names, needs))
+            gradient = Gradient(own, wanted, derivations(own, wanted), returns_tuple=True)
+            self._gradients[kind] = (
+                gradient,
+                [spec.name for spec in gradient.signature.inputs[len(saved) :]],
+            )
+        gradient, names = self._gradients[kind]
+        values.update(zip(names, (g for g in incoming if g.is_floating_point()), strict=True))
+        if is_unwatched(values.values()):  # its sizes are numbers, which a model's steps repeat
+            key = kind, ctx.axis, *[each if each is None else each.shape for each in saved]
+            if len(self._routes) > _MOST_ROUTES:
+                self._routes.clear()
+            route = self._routes.get(key) or self._routes.setdefault(
+                key, gradient.route(values, ctx.axis)
+            )
+        else:
+            route = gradient.route(values, ctx.axis)
+        arange = partial(torch.arange, dtype=torch.int32, device=saved[0].device)
+        found = iter(gradient.computed(values | ctx.scalars, route, self._run_kernel, arange))
+        return (*[next(found) if is_wanted else None for is_wanted in needs], None, None)
 
-    def _run_kernel(self, kernel: Op, values: Mapping[str, Any], axes: tuple[int, ...]) -> Any:
-        if kernel not in self._kernels:
-            self._kernels[kernel] = custom_op_for(kernel)
-        return self._kernels[kernel].operator(*values.values(), axes, True)
+    def _run_kernel(self, kernel: Op, arguments: tuple[Any, ...], axes: tuple[int, ...]) -> Any:
+        custom = self._kernels.get(kernel) or self._kernels.setdefault(
+            kernel, custom_op_for(kernel)
+        )
+        result = custom.natively(arguments, {}, axes, True) if is_unwatched(arguments) else None
+        return custom.operator(*arguments, axes, True) if result is None else result
+
+    def natively(
+        self, args: tuple[Any, ...], named: dict[str, Any], axis: Any, keepdims: bool
+    ) -> Any:
+        """None unless this is an ordinary call of a compiled form, and needs no gradient."""
+        for quick in self.op.quick.values():
+            result = quick.call(
+                args, named, axis, keepdims, None, _threads(), LIBRARY, not _records()
+            )
+            if result is not None:
+                return result
+        return None
+
+    def _eager_function(self, name: str) -> Any:
+        """The operator's own forward and backward, at a fraction of the dispatcher's cost."""
+
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            self._save(ctx, inputs)
+            result = self.natively(inputs[:-2], {}, ctx.axis, inputs[-1])
+            if result is None:
+                return self.operator(*inputs)
+            return result[0] if type(result) is tuple and len(result) == 1 else result
+
+        methods = {"forward": staticmethod(forward), "backward": staticmethod(self._backward)}
+        return type(name, (torch.autograd.Function,), methods)
+
+
+def is_unwatched(values: Iterable[Any]) -> bool:
+    """Whether no tracer, mode, transform or subclass needs to see a call pass the dispatcher."""
+    return not (_is_tracing() or _modes() or _transforms()) and _PLAIN.issuperset(map(type, values))
 
 
 def _suits(tensor: Any, spec: TensorSpec) -> bool:

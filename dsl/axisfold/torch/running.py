@@ -6,18 +6,16 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 
 from axisfold.callable_op import Op
-from axisfold.calling.arrays import converted
 from axisfold.calling.geometry import Geometry
 from axisfold.calling.libraries import library_of
 from axisfold.calling.quick import Quick
 from axisfold.errors import ArgumentError
 from axisfold.language.dtypes import DTYPES, DType
 from axisfold.language.limits import MAX_K
-from axisfold.language.program import Program
+from axisfold.language.program import Program, TensorSpec
 
 LIBRARY = library_of(torch.Tensor)
 TORCH_DTYPES: dict[DType, Any] = {d: getattr(torch, d.numpy_name) for d in DTYPES.values()}
@@ -61,13 +59,9 @@ def run(
     if device.type not in _BACKENDS:
         raise ArgumentError(f"{op.name} runs on the CPU and on CUDA, not on {device}")
     backend, threads, values = _BACKENDS[device.type], torch.get_num_threads(), dict(values)
-    for spec in program.inputs:
-        if (tensor := values[spec.name]) is None:
-            continue
-        if tensor.dtype != TORCH_DTYPES[spec.dtype]:
-            if tensor.numel():
-                converted(np.array([int(end) for end in tensor.aminmax()]), spec.dtype, spec.name)
-            values[spec.name] = tensor.to(TORCH_DTYPES[spec.dtype])
+    values |= {
+        s.name: narrowed(values[s.name], s) for s in program.inputs if values[s.name] is not None
+    }
     out = tuple(empty_results(program, values, axis, keepdims))
     options = tuple(axis), keepdims, out, threads, LIBRARY, True
     if backend not in op.quick or op.quick[backend].call((), values, *options) is None:
@@ -76,6 +70,21 @@ def run(
     if backend == "c":
         share_threads(op.quick[backend])
     return list(out)
+
+
+def narrowed(tensor: Any, spec: TensorSpec) -> Any:
+    """Integers at the declared width. PyTorch's labels are i64, whatever they hold."""
+    if (
+        not (spec.dtype.is_integer and OUR_DTYPES.get(tensor.dtype, spec.dtype).is_integer)
+        or tensor.dtype == TORCH_DTYPES[spec.dtype]
+    ):
+        return tensor
+    narrow = tensor.to(TORCH_DTYPES[spec.dtype])
+    if not narrow.to(tensor.dtype).equal(tensor):
+        raise ArgumentError(
+            f"`{spec.name}` must be {spec.dtype}, and has values that do not fit in it"
+        )
+    return narrow
 
 
 def _plain(value: Any) -> Any:

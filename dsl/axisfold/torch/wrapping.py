@@ -11,10 +11,9 @@ from axisfold.calling.arguments import by_name
 from axisfold.errors import ArgumentError
 from axisfold.language.composition import weights_of
 from axisfold.language.program import TensorSpec
-from axisfold.torch.custom_op import custom_op_for
-from axisfold.torch.running import LIBRARY, TORCH_DTYPES
+from axisfold.torch.custom_op import custom_op_for, is_unwatched
+from axisfold.torch.running import TORCH_DTYPES, narrowed
 
-_PLAIN = frozenset([torch.Tensor, torch.nn.Parameter, float, int, bool, type(None)])
 _HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -26,7 +25,7 @@ def wrap(op: Op) -> Callable[..., Any]:
     if not isinstance(op, Op) or len(op.kernels) > 1:
         raise ArgumentError(f"wrap takes an op of one kernel, as @af.op makes, not {op!r}")
     custom, declared = custom_op_for(op), next(iter(op.programs.values()))
-    operator, quick, result_type = custom.operator, custom.op.quick, declared.result_type
+    operator, result_type = custom.operator, declared.result_type
     names = [spec.name for spec in declared.arguments]
     defaults = {
         s.name: None if isinstance(s, TensorSpec) else s.default
@@ -34,6 +33,11 @@ def wrap(op: Op) -> Callable[..., Any]:
         if s.default is not None
     }
     tensors = [at for at, spec in enumerate(declared.arguments) if isinstance(spec, TensorSpec)]
+    integers = [
+        (names.index(spec.name), spec)
+        for spec in declared.inputs[1:]
+        if spec.dtype.is_integer and all(spec in program.inputs for program in op.programs.values())
+    ]
     # For each dtype of the first tensor: those of all tensors, and which may come as f32.
     dtypes = {
         TORCH_DTYPES[d]: [TORCH_DTYPES[s.dtype] for s in p.inputs] for d, p in op.programs.items()
@@ -43,34 +47,21 @@ def wrap(op: Op) -> Callable[..., Any]:
         for d, p in op.programs.items()
     }
     returns_tuple, has_one_result = declared.returns_tuple, len(declared.outputs) == 1
-    is_compiling, is_tracing, modes = (
-        torch.compiler.is_compiling,
-        torch._C._is_tracing,
-        torch._C._len_torch_dispatch_stack,
-    )
-    threads, needs_gradients, is_plain = (
-        torch.get_num_threads,
-        torch.is_grad_enabled,
-        _PLAIN.issuperset,
-    )
+    is_compiling, natively, eagerly = torch.compiler.is_compiling, custom.natively, custom.eagerly
 
     def wrapped(
         *args: Any, axis: int | Sequence[int] | None = -1, keepdims: bool = False, **named: Any
     ) -> Any:
-        # Where nothing is watching and nothing needs a gradient, the dispatcher has no work.
-        if not (is_compiling() or is_tracing() or modes()) and is_plain(
-            map(type, (*args, *named.values()) if named else args)
-        ):
-            for native in quick.values():
-                result = native.call(
-                    args, named, axis, keepdims, None, threads(), LIBRARY, not needs_gradients()
-                )
-                if result is not None:
-                    return result_type._make(result) if result_type else result
+        is_eager = not is_compiling() and is_unwatched((*args, *named.values()) if named else args)
+        if is_eager and (result := natively(args, named, axis, keepdims)) is not None:
+            return result_type._make(result) if result_type else result
         values = bound(args, named)
         if torch.is_autocast_enabled(values[0].device.type if values[0].is_cuda else "cpu"):
             autocast(values)
-        widen_weights(values)
+        if values[0].dtype in _HALVES:
+            widen_weights(values)
+        for at, spec in integers if is_eager else ():
+            values[at] = values[at] if values[at] is None else narrowed(values[at], spec)
         axes = (
             range(values[0].dim())
             if axis is None
@@ -78,7 +69,7 @@ def wrap(op: Op) -> Callable[..., Any]:
             if isinstance(axis, (tuple, list))
             else [axis]
         )
-        result = operator(*values, list(axes), keepdims)
+        result = (eagerly if is_eager else operator)(*values, list(axes), keepdims)
         results = (result,) if has_one_result else result
         return result_type(*results) if result_type else tuple(results) if returns_tuple else result
 
