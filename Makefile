@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+COMMA := ,
 CORE := axisfold.ops --out generated --dtypes f32,f16,i32 \
 	--ops sum,mean,min,max,prod,any,all,softmax,spatial_product
 
-.PHONY: demo test test-gpu lint generated
+.PHONY: demo test test-torch test-ports test-gpu example-web example-ggml lint generated
 
 demo: .venv/installed
 	$(BIN)/axisfold generate examples/demo/margin.py --out build/demo --name demo
@@ -13,7 +14,32 @@ demo: .venv/installed
 
 test: .venv/dev-installed
 	$(BIN)/axisfold generate $(CORE) --check
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal --ignore tests/pytorch --ignore tests/ports $(ARGS)
+
+test-torch: .venv/torch-installed
+	$(BIN)/pytest -n auto --dist worksteal tests/pytorch $(ARGS)
+
+# Needs qemu-user, wine, MinGW, clang 22, node and micromamba.
+test-ports: .venv/dev-installed .venv/zig-installed
+	$(BIN)/pytest -n auto --dist worksteal tests/ports $(ARGS)
+
+WASM := $(BIN)/python -m ziglang cc -target wasm32-wasi -O2 -s -mexec-model=reactor build/web/c/af.c \
+	$(patsubst %,-Wl$(COMMA)--export=%,malloc af_softmax_f32 af_sum_f32 af_layer_norm_f32)
+example-web: .venv/zig-installed
+	$(BIN)/axisfold generate axisfold.ops --ops softmax,sum,layer_norm --dtypes f32 --languages c \
+		--single-file --out build/web
+	$(WASM) -msimd128 -o build/web/simd.wasm
+	$(WASM) -DAF_NO_VECTOR128 -o build/web/scalar.wasm
+	node examples/web/index.mjs build/web
+
+# GGML is where ggml is installed. By default, conda-forge's is fetched.
+GGML ?= $(CURDIR)/build/ggml
+example-ggml: .venv/installed
+	[ -e "$(GGML)" ] || micromamba create --quiet --yes --prefix "$(GGML)" --channel conda-forge 'llama.cpp=*=cpu*'
+	cmake -S examples/ggml -B build/ggml-example -DCMAKE_BUILD_TYPE=Release --log-level=WARNING \
+		-DCMAKE_PREFIX_PATH="$(GGML)" -Daxisfold_DIR="$$($(BIN)/axisfold --cmake-dir)"
+	cmake --build build/ggml-example
+	build/ggml-example/main
 
 # Needs an NVIDIA GPU, compute-sanitizer, and a $(PYTHON) that has axisfold[cuda], PyTorch and pytest.
 SAMPLE := $(PYTHON) -m axisfold check axisfold.ops --backends cuda --dtypes f32 --ops softmax,argmax
@@ -39,4 +65,12 @@ generated: .venv/installed
 
 .venv/dev-installed: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv/torch-installed: .venv/dev-installed
+	$(BIN)/pip install --quiet --editable '.[torch]' jax transformers xarray
+	touch $@
+
+.venv/zig-installed: .venv/installed
+	$(BIN)/pip install --quiet ziglang
 	touch $@

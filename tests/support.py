@@ -18,6 +18,14 @@ from axisfold.cli.main import app
 ROOT = Path(__file__).parents[1]
 BACKENDS = ("c", "numpy", "metal-emulator", "cuda-emulator")
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+ENGINES = [
+    *STRICT,
+    "-Wshadow",
+    "-Wcast-qual",
+    "-Wdouble-promotion",
+    "-Wmissing-prototypes",
+    "-Wstrict-prototypes",
+]
 IS_X86 = platform.machine() == "x86_64"
 AXISFOLD = Path(sys.executable).with_name("axisfold")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from support import ROOT, axisfold, generate, run, write
+from support import ENGINES, ROOT, axisfold, generate, python, run, write
 
 OPS = """
     import axisfold as af
@@ -146,3 +146,46 @@ def test_the_self_test_notices_a_broken_kernel(out):
     kernel.write_text(kernel.read_text().replace("sub_f32", "add_f32"))
     run(*build, "-o", out / "bad")
     assert "FAILED test_margin_f32" in run(out / "bad", status=1)
+
+
+def test_a_single_file_holds_any_ops_under_any_names(tmp_path):
+    source = """
+        import axisfold as af
+        @af.op(["f32", "f64"])
+        def tricky(x, prefetch: float, lowest_bit: int):
+            \'\'\'Braces } and #include "af_plan.h" and KERNEL(x) stay text.\'\'\'
+            counted = af.sum(af.erfc(x) * prefetch)
+            return af.cumsum(af.where(af.index() < lowest_bit, x, 0)) * counted, af.top_k(x, 2)[0]
+    """
+    options = ["--single-file", "--self-test", "--languages", "c"]
+    (file,) = generate(write(tmp_path / "ops.py", source), tmp_path, *options)
+    assert sorted(each.name for each in file.parent.iterdir()) == ["af.c", "af.h"]
+    inputs = [f"-I{file.parent}", file, tmp_path / "test/af_self_test.c"]
+    assert run("cc", "-O1", *ENGINES, *inputs, "-lm", "-pthread", "-o", tmp_path / "a") == ""
+    assert " 0 failed" in run(tmp_path / "a")
+
+
+def test_a_banner_stays_a_comment_and_its_files_stay_ours(tmp_path):
+    banner = tmp_path / "a notice é.txt"
+    banner.write_bytes("\ufeff© Vendor */ #error /*\r\nends in ??/\r\nor \\\r\n".encode() * 40)
+    options = ["axisfold.ops", tmp_path / "out", "--ops", "sum", "--dtypes", "f32"]
+    files = generate(*options, "--banner", str(banner))
+    assert all(f.read_text("utf-8").startswith("/* © Vendor") for f in tmp_path.glob("out/*/*"))
+    assert run("cc", "-std=c11", *ENGINES, "-fsyntax-only", *files) == ""
+    assert [file.name for file in generate(*options, "--single-file")] == ["af.c"]
+
+
+def test_generating_and_interpreting_need_nothing_of_posix(tmp_path):
+    code = """
+        import os, sys, numpy, cffi, filelock, jinja2, platformdirs, rich.console, typer
+        for name in ("geteuid", "getuid", "fork", "register_at_fork", "sched_getaffinity"):
+            delattr(os, name)
+        sys.modules.update(dict.fromkeys(["fcntl", "pwd", "resource", "termios"]))
+        import axisfold as af
+        from axisfold.cli.main import app
+        command = "generate axisfold.ops --ops sum --dtypes f32 --self-test --out ."
+        app(command.split(), standalone_mode=False)
+        sys.platform = "win32"
+        print(af.ops.sum([1.0, 2.0], backend="numpy"), af.available_backends())
+    """
+    assert python(code, cwd=tmp_path).endswith("3.0 ['numpy']\n")

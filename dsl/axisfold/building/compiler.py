@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,11 @@ class Compiler(NamedTuple):
 
     @classmethod
     def find(cls, variable: str, default: str, advice: str = _INSTALL) -> "Compiler":
+        if sys.platform == "win32":
+            raise BuildError(
+                'on Windows axisfold generates code and runs backend="numpy", '
+                "but compiles nothing itself"
+            )
         try:
             command = shlex.split(os.environ.get(variable, "")) or [default]
         except ValueError as error:

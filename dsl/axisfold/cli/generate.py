@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from axisfold.backends import Language, find_language
+from axisfold.backends.cpu.single_file import single_file, standing_alone
 from axisfold.backends.cpu.targets import DEFAULT_TARGETS, find_targets
 from axisfold.building.cache import generator_files
 from axisfold.cli import options
@@ -64,6 +65,15 @@ def generate(
     self_test: Annotated[
         bool, typer.Option("--self-test", help="Add a C test program, in test/.")
     ] = False,
+    as_single_file: Annotated[
+        bool, typer.Option("--single-file", help="Write the C as NAME.h and NAME.c alone.")
+    ] = False,
+    banner: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", exists=True, dir_okay=False, help="A notice for the top of each file."
+        ),
+    ] = None,
 ) -> None:
     """Write ops as C, Metal and CUDA. Only files that changed are rewritten."""
     check_library_name(name)
@@ -72,7 +82,10 @@ def generate(
         raise ArgumentError("--self-test tests the C kernels, so --languages must include c")
     if depfile_target and not depfile:
         raise ArgumentError("--depfile-target needs --depfile")
-    find_targets(options.listed(targets))
+    if as_single_file and "c" not in wanted:
+        raise ArgumentError("--single-file joins the C files, so --languages must include c")
+    chosen_targets = find_targets(options.listed(targets) or DEFAULT_TARGETS)
+    notice = _read_notice(banner) if banner else ""
     loaded = [load_source(source) for source in sources]
     chosen = select(loaded, options.listed(ops), options.listed(dtypes))
     for skipped in sorted({*options.listed(ops)} - {each.op.name for each in chosen}):
@@ -89,6 +102,10 @@ def generate(
     first[header] = f"/* axisfold {__version__} */\n{first[header]}"
     if self_test:
         folders["test"] = {f"{name}_self_test.c": self_test_source(name, declarations)}
+    if as_single_file:
+        for file, text in folders.get("test", {}).items():
+            folders["test"][file] = standing_alone(text, name, folders["c"])
+        folders["c"] = single_file(name, folders["c"], chosen_targets)
     everything = ", ".join(dict.fromkeys(source.label for source in loaded))
     origins = {
         f"{name}_op_{d.name}": source.label
@@ -96,7 +113,7 @@ def generate(
     }
     files = {
         f"{folder}/{file}": with_banner(
-            f"{folder}/{file}", text, name, origins.get(Path(file).stem, everything)
+            f"{folder}/{file}", text, name, origins.get(Path(file).stem, everything), notice
         )
         for folder, contents in folders.items()
         for file, text in contents.items()
@@ -109,12 +126,20 @@ def generate(
     if depfile:
         outputs = [depfile_target] if depfile_target else [out / file for file in files]
         inputs = [file for source in loaded for file in source.files] + generator_files()
+        inputs += [banner] if banner else []
         rule = _make_rule(outputs, inputs, empty_rules)
         changes = Changes(changes.writes | {depfile: rule}, changes.orphans)
     apply(changes)
     written = len(changes.writes.keys() - {depfile})
     unchanged, removed = len(files) - written, len(changes.orphans)
     print(f"{out}: {written} written, {unchanged} unchanged, {removed} removed")
+
+
+def _read_notice(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig").strip("\n")
+    except UnicodeDecodeError as error:
+        raise ArgumentError(f"{path} must be UTF-8 text: {error}") from None
 
 
 def _supported(
@@ -144,7 +169,7 @@ def _report_stale(out: Path, changes: Changes) -> None:
 
 def _make_rule(outputs: Sequence[Path], inputs: Sequence[Path], empty_rules: bool) -> bytes:
     def escaped(path: Path) -> str:
-        return re.sub(r"([ #])", r"\\\1", str(path)).replace("$", "$$")
+        return re.sub(r"([ #])", r"\\\1", path.as_posix()).replace("$", "$$")
 
     names = list(dict.fromkeys(escaped(path.absolute()) for path in inputs))
     rule = " \\\n  ".join([f"{' '.join(map(escaped, outputs))}:", *names])

@@ -57,7 +57,8 @@ class Dialect:
             return "true" if value else "false"
         if dtype.is_float:
             if not math.isfinite(value):
-                return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+                name = "NAN" if math.isnan(value) else "INFINITY"
+                return "-" * (value < 0) + "(double)" * (dtype is not F32) + name
             return f"{np.float32(value)!s}f" if dtype is F32 else repr(float(value))
         if value == dtype.lowest < 0:  # its magnitude has no literal of this type
             return f"({self.number(value + 1, dtype)} - 1)"

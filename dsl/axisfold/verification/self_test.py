@@ -57,12 +57,11 @@ def _test(name: str, program: Program, trial: Trial, number: int) -> dict[str, A
         else HOST_C.number(trial.scalars[spec.name], spec.dtype)
         for spec in program.arguments
     ]
-    outputs = []
+    outputs: list[dict[str, Any]] = []
     for at, spec in enumerate(program.outputs):
-        low, high, nan = trial.expectation.bounds(at, Liberties())
-        nan = trial.expectation.witnessed_nan(at, Liberties(), nan)
-        bounds = {"low": _bits(low), "high": _bits(high), "nan": _bits(nan)}
-        outputs.append({"dtype": spec.dtype.name, "type": C_STORAGE[spec.dtype.name], **bounds})
+        strict, flushed = (_bounds(trial, at, Liberties(flushes)) for flushes in (False, True))
+        form = {"dtype": spec.dtype.name, "type": C_STORAGE[spec.dtype.name]}
+        outputs.append(form | strict | {"flushed": flushed != strict and flushed})
     return {
         "name": f"{stem(program)}_{number}",
         "symbol": f"{name}_{stem(program)}",
@@ -71,6 +70,12 @@ def _test(name: str, program: Program, trial: Trial, number: int) -> dict[str, A
         "arguments": arguments,
         "outputs": outputs,
     }
+
+
+def _bounds(trial: Trial, output: int, liberties: Liberties) -> dict[str, Any]:
+    low, high, nan = trial.expectation.bounds(output, liberties)
+    nan = trial.expectation.witnessed_nan(output, liberties, nan)
+    return {"low": _bits(low), "high": _bits(high), "nan": _bits(nan)}
 
 
 def _bits(array: Array) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from support import IS_X86, ROOT, STRICT, arm_tool, clang, generate, on_arm, run
 
 PROGRAM = Path(__file__).with_name("c_api.c")
 SANITIZERS = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-VECTOR_TARGETS = ["-DAF_NO_AVX512", "-DAF_NO_AVX2", "-DAF_NO_NEON"]
+VECTOR_TARGETS = ["-DAF_NO_AVX512", "-DAF_NO_AVX2", "-DAF_NO_NEON", "-DAF_NO_VECTOR128"]
 # One op of each sort: a wide state, a table, a mask, an index, 64-bit lanes, halves.
 VARIED = ["--ops", "argmax,layer_norm,masked_softmax,mean,softmax_qu8", "--dtypes", "f16,u8,i64"]
 
@@ -41,7 +41,7 @@ def test_each_target_in_iso_c_mode(build, tmp_path):
     command = [compiler, "-std=c11", *STRICT, *(SANITIZERS if build == "sanitized" else ["-O2"])]
     sources = [file for file in library(tmp_path) if file.name != "af_dispatch.c"]
     run(*command, "-Ic", "-c", *sources, PROGRAM, cwd=tmp_path)
-    for passed_over in ([], VECTOR_TARGETS[:1], VECTOR_TARGETS):
+    for passed_over in ([], VECTOR_TARGETS[:1], VECTOR_TARGETS[:2], VECTOR_TARGETS):
         inputs = ["c/af_dispatch.c", *tmp_path.glob("*.o"), "-lm", "-pthread"]
         run(*command, *passed_over, *inputs, "-o", "a", cwd=tmp_path)
         assert run(tmp_path / "a", env={"ASAN_OPTIONS": "detect_leaks=0"}) == "ok\n"

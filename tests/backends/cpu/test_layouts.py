@@ -16,7 +16,7 @@ def weighted(x, gamma, beta):
     return e / af.sum(e) * gamma + beta, af.sum(x * gamma), af.max(x)
 
 
-@pytest.fixture(params=["avx512", "avx2", "neon", "generic", "scalar"], scope="module")
+@pytest.fixture(params=["avx512", "avx2", "neon", "vector128", "generic", "scalar"], scope="module")
 def ops(request):
     if request.param not in runnable_targets():
         pytest.skip(f"this processor has no {request.param}")

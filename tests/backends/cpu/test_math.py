@@ -68,7 +68,7 @@ def check(dtypes, backend="c", every=1):
             assert ulps[~is_special & ~flushed].max() <= 4, function
 
 
-@pytest.mark.parametrize("target", ["avx512", "avx2", "neon", "generic", "scalar"])
+@pytest.mark.parametrize("target", ["avx512", "avx2", "neon", "vector128", "generic", "scalar"])
 def test_within_4_ulp_with_ieee_special_values(target, monkeypatch):
     if target not in runnable_targets():
         pytest.skip(f"this processor has no {target}")

@@ -92,7 +92,7 @@ def _build(compiler: Compiler, programs: Sequence[Program], target: str, folder:
     write_files(folder, kernel_headers(NAME, targets))
     write_files(folder, op_files(NAME, [Declaration(programs)], targets, for_python=True))
     # Given as flags, the target's features halve the time that gcc takes over its intrinsics.
-    features = [f"-m{feature}" for feature in targets[0].attribute.split(",") if feature]
+    features = [f"-m{feature}" for feature in targets[0].features]
     with ThreadPoolExecutor(os.cpu_count()) as workers:
         jobs = [
             workers.submit(compiled, f"_{target}.c", ["-O2", *features]),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from axisfold.backends import Files, Language
 from axisfold.backends.cpu.kernel import CKernel
@@ -28,6 +29,29 @@ _VECTOR_LAYER = ("types", "vector", "memory", "math", "slides")
 _DOOR = Door("", "run", ["const af_threads *threads"], holds_defaults=True)
 
 
+class Needs(NamedTuple):
+    """What some op of a library asks of the driver. By default, everything."""
+
+    scans: bool = True
+    ranks: bool = True
+    tabulated: bool = True
+    sizes: tuple[int, ...] = (1, 2, 4, 8)
+
+    @classmethod
+    def of(cls, declarations: Sequence[Declaration]) -> "Needs":
+        tuned = [tune(program) for each in declarations for program in each.programs]
+        programs = [each.schedule.program for each in tuned]
+        return cls(
+            any(each.schedule.scans for each in tuned),
+            any(program.ranks for program in programs),
+            any(each.tabulates for each in tuned),
+            tuple(sorted({spec.dtype.size for program in programs for spec in program.tensors})),
+        )
+
+
+_EVERYTHING = Needs()
+
+
 class C(Language):
     title = "C"
 
@@ -35,16 +59,17 @@ class C(Language):
         self, name: str, declarations: Sequence[Declaration], targets: Sequence[str]
     ) -> Files:
         chosen = find_targets(targets or DEFAULT_TARGETS)
-        return op_files(name, declarations, chosen) | support_files(name, tuple(chosen))
+        support = support_files(name, tuple(chosen), Needs.of(declarations))
+        return op_files(name, declarations, chosen) | support
 
     def listing(self, declaration: Declaration) -> str:
         files = op_files("af", [declaration], [])
         return files[f"af_op_{declaration.name}.inc"] + "\n" + files["af.c"]
 
 
-def support_files(name: str, targets: tuple[Target, ...]) -> Files:
-    """The driver, the pool and the SIMD layer: everything that is the same for any ops."""
-    return kernel_headers(name, targets) | driver_files(name, targets, _DRIVER)
+def support_files(name: str, targets: tuple[Target, ...], needs: Needs = _EVERYTHING) -> Files:
+    """The driver, the pool and the SIMD layer."""
+    return kernel_headers(name, targets, needs) | driver_files(name, targets, _DRIVER)
 
 
 def driver_files(name: str, targets: Sequence[Target], sources: Iterable[str]) -> Files:
@@ -59,12 +84,13 @@ def driver_files(name: str, targets: Sequence[Target], sources: Iterable[str]) -
 
 
 @cache
-def kernel_headers(name: str, targets: tuple[Target, ...]) -> Files:
-    context = {"name": name, "targets": targets}
+def kernel_headers(name: str, targets: tuple[Target, ...], needs: Needs = _EVERYTHING) -> Files:
+    context = {"name": name, "targets": targets, "needs": needs}
     files = host_headers(name, name, f"{name}.h")
     for file in ("kernel.h", "plan.h"):
         files[f"{name}_{file}"] = render(f"cpu/driver/{file}.j2", **context)
-    files[f"{name}_select.h"] = render("cpu/select.h.j2", **context)
+    if needs.ranks:
+        files[f"{name}_select.h"] = render("cpu/select.h.j2", **context)
     vector_targets = [target.name for target in targets if target.name != "scalar"]
     for layer in (*vector_targets, *_VECTOR_LAYER) if vector_targets else ():
         files[f"{name}_simd_{layer}.h"] = render(f"cpu/simd/{layer}.h.j2", **context)

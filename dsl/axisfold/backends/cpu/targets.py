@@ -5,37 +5,36 @@ from typing import NamedTuple
 
 from axisfold.errors import ArgumentError
 
-_GNU = "defined(__GNUC__)"
+_GNU = "(defined(__GNUC__) || defined(__clang__))"  # clang-cl is only the second
+_LITTLE = f"{_GNU} && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__"
 _X86 = f"{_GNU} && defined(__x86_64__)"
+_NEON_32 = "defined(__ARM_NEON) && !defined(__aarch64__)"
+_ANY_128 = f"defined(__SSE2__) || defined(__wasm_simd128__) || ({_NEON_32})"
 
 
 class Target(NamedTuple):
     name: str
     compiles_if: str = "1"
-    cpu_features: tuple[str, ...] = ()  # tested at run time
-    implied_features: tuple[str, ...] = ()  # every CPU with the tested ones has these too
+    features: tuple[str, ...] = ()  # beyond the compiler's baseline, so tested at run time
 
     @property
     def attribute(self) -> str:
-        return ",".join(self.cpu_features + self.implied_features)
-
-    @property
-    def runs_if(self) -> list[str]:
-        return [f'__builtin_cpu_supports("{feature}")' for feature in self.cpu_features] or ["1"]
+        return ",".join(self.features)
 
 
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", _X86, ("avx512f", "avx512bw", "avx512dq", "avx512vl"), ("bmi2", "fma")),
-        Target("avx2", _X86, ("avx2", "fma"), ("f16c",)),
-        Target("neon", f"{_GNU} && defined(__aarch64__) && !defined(__AARCH64EB__)"),
+        Target("avx512", _X86, ("avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi2", "fma")),
+        Target("avx2", _X86, ("avx2", "fma", "f16c")),
+        Target("neon", f"{_LITTLE} && defined(__aarch64__)"),
+        Target("vector128", f"{_LITTLE} && ({_ANY_128})"),
         # avx512's sixteen lanes with no intrinsics, to test that logic on any CPU.
-        Target("generic", f"{_GNU} && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__"),
+        Target("generic", _LITTLE),
         Target("scalar"),
     )
 }
-DEFAULT_TARGETS = ("avx512", "avx2", "neon", "scalar")
+DEFAULT_TARGETS = ("avx512", "avx2", "neon", "vector128", "scalar")
 
 
 def find_targets(names: Sequence[str]) -> list[Target]:
