@@ -16,10 +16,10 @@ test: .venv/dev-installed
 	$(BIN)/axisfold generate $(CORE) --check
 	$(BIN)/pytest -n auto --dist worksteal --ignore tests/pytorch --ignore tests/ports $(ARGS)
 
-test-torch: .venv/torch-installed
-	$(BIN)/pytest -n auto --dist worksteal tests/pytorch $(ARGS)
+test-torch: build/torch/installed
+	build/torch/bin/pytest -n auto --dist worksteal tests/pytorch $(ARGS)
 
-# Needs qemu-user, wine, MinGW, clang 22, node and micromamba.
+# Needs the emulators and cross compilers that .ci/run installs.
 test-ports: .venv/dev-installed .venv/zig-installed
 	$(BIN)/pytest -n auto --dist worksteal tests/ports $(ARGS)
 
@@ -33,11 +33,10 @@ example-web: .venv/zig-installed
 	node examples/web/index.mjs build/web
 
 # GGML is where ggml is installed. By default, conda-forge's is fetched.
-GGML ?= $(CURDIR)/build/ggml
-example-ggml: .venv/installed
-	[ -e "$(GGML)" ] || micromamba create --quiet --yes --prefix "$(GGML)" --channel conda-forge 'llama.cpp=*=cpu*'
+GGML ?= build/ggml
+example-ggml: .venv/installed $(filter build/ggml,$(GGML))
 	cmake -S examples/ggml -B build/ggml-example -DCMAKE_BUILD_TYPE=Release --log-level=WARNING \
-		-DCMAKE_PREFIX_PATH="$(GGML)" -Daxisfold_DIR="$$($(BIN)/axisfold --cmake-dir)"
+		-DCMAKE_PREFIX_PATH="$$(cd "$(GGML)" && pwd)" -Daxisfold_DIR="$$($(BIN)/axisfold --cmake-dir)"
 	cmake --build build/ggml-example
 	build/ggml-example/main
 

@@ -4,6 +4,8 @@ import pytest
 
 from support import BACKENDS
 
+pytest.register_assert_rewrite("pages")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ENGINES, IS_X86, ROOT, generate, library, run, tool, write
+from support import ENGINES, IS_X86, ROOT, axisfold, generate, library, run, tool, write
 
 OPS = ["--ops", "softmax,layer_norm,cumsum,top_k,max,gelu", "--dtypes", "f32", "--self-test"]
 POOL = Path(__file__).with_name("pool.c")
@@ -43,18 +43,24 @@ def built(compiler, sources, folder, name="a"):
     return folder / name
 
 
+def emulated(machine, *options):
+    return lambda program: [tool(f"qemu-{machine}"), *options, program]
+
+
+ARMV7 = ["--target=armv7a-linux-gnueabihf", "-mfpu=neon", "-static", "-pthread", NO_SCALAR]
 PLATFORMS = {  # without the scalar target, only vector code can pass
     "wasm": (lambda: zig("wasm32-wasi", "-msimd128", NO_SCALAR), wasi),
-    "armv7": (
-        lambda: zig("arm-linux-musleabihf", "-mcpu=cortex_a9+neon", NO_SCALAR),
-        lambda p: [tool("qemu-arm"), p],
+    "armv7": (lambda: [tool("clang-22"), *ARMV7], emulated("arm")),
+    "riscv64": (
+        lambda: [tool("riscv64-linux-gnu-gcc"), "-static", "-pthread"],
+        emulated("riscv64"),
     ),
-    "x86-64 without AVX2": (
-        lambda: zig("x86_64-linux-musl", NO_SCALAR),
-        lambda p: [tool("qemu-x86_64"), "-cpu", "qemu64", p],
-    ),
-    "riscv64": (lambda: zig("riscv64-linux-musl"), lambda p: [tool("qemu-riscv64"), p]),
 }
+if IS_X86:
+    PLATFORMS["no AVX2"] = (
+        lambda: ["gcc", "-pthread", NO_SCALAR],
+        emulated("x86_64", "-cpu", "qemu64"),
+    )
 
 
 @pytest.mark.parametrize("name", PLATFORMS)
@@ -76,7 +82,9 @@ def test_windows_with_the_pool(sources, tmp_path):
 
 @pytest.mark.parametrize("target", ["aarch64-macos", "x86_64-macos"])
 def test_it_compiles_for_macos(target, sources, tmp_path):
-    assert built(zig(target, NO_SCALAR), sources, tmp_path).stat().st_size
+    include, *files = sources[0]
+    assert run(*zig(target, "-O1", *ENGINES), include, "-c", *files, cwd=tmp_path) == ""
+    assert len(list(tmp_path.glob("*.o"))) == len(files)
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-22", "newest gcc"])
@@ -104,13 +112,13 @@ def test_microsofts_macros(is_clang, sources, tmp_path):
         "-ffreestanding",
         "-O1",
         "-DAF_NO_POOL",
+        *ENGINES,
     ]
     command += (
         [NO_SCALAR] if is_clang else ["-U__clang__", "-Wno-unused-function", "-Wno-unknown-pragmas"]
     )
     printed = run(
         *command,
-        *ENGINES,
         include,
         "-isystem",
         tmp_path,
@@ -127,3 +135,14 @@ def test_microsofts_macros(is_clang, sources, tmp_path):
 @pytest.mark.parametrize("name", ["web", "ggml"])
 def test_the_examples_agree_with_their_peers(name):
     assert "agree" in run("make", "-s", f"example-{name}", cwd=ROOT)
+
+
+def test_cmake_builds_for_windows(tmp_path):
+    options = [
+        "-DCMAKE_SYSTEM_NAME=Windows",
+        f"-DCMAKE_C_COMPILER={tool('x86_64-w64-mingw32-gcc-posix')}",
+    ]
+    folder = axisfold("--cmake-dir").strip()
+    run(tool("cmake"), "-S", POOL.parent, "-B", tmp_path, f"-Daxisfold_DIR={folder}", *options)
+    run("cmake", "--build", tmp_path)
+    assert (tmp_path / "self_test.exe").is_file()

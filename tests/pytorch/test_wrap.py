@@ -124,6 +124,14 @@ def test_modes_parameters_halves_and_views(torch, wrap):
     torch.testing.assert_close(gradient, rounded.sum(0), atol=1e-4, rtol=1e-4)
 
 
+def test_an_unaligned_weight_as_in_a_mapped_file(torch, wrap):
+    gamma = torch.frombuffer(
+        bytearray(b"\0" + np.float32([2, 3]).tobytes()), dtype=torch.float32, offset=1
+    )
+    for _ in range(3):
+        assert wrap(af.ops.rms_norm)(torch.ones(2), gamma, 0.0).tolist() == [2, 3]
+
+
 def test_autocast_widens_what_the_op_cannot_take(torch, wrap):
     entropy, x = wrap(OPS["entropy"]), torch.zeros(2, 8, dtype=torch.bfloat16)
     with pytest.raises(af.ArgumentError, match=r"declared for f32, not for torch\.bfloat16"):
