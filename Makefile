@@ -66,9 +66,13 @@ generated: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-.venv/torch-installed: .venv/dev-installed
-	$(BIN)/pip install --quiet --editable '.[torch]' jax transformers xarray
+build/torch/installed: pyproject.toml
+	$(PYTHON) -m venv build/torch
+	build/torch/bin/pip install --quiet --no-compile --editable '.[torch]' jax pytest pytest-xdist transformers xarray
 	touch $@
+
+build/ggml:
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$@" --channel conda-forge 'llama.cpp=*=cpu*'
 
 .venv/zig-installed: .venv/installed
 	$(BIN)/pip install --quiet ziglang
