@@ -7,7 +7,7 @@
 
 AF_DECLARE_KERNELS(af_all_f32);
 static const af_op all_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
     AF_KERNELS(af_all_f32),
 };
 
@@ -59,7 +59,7 @@ af_status af_all_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_all_f16);
 static const af_op all_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}},
     AF_KERNELS(af_all_f16),
 };
 
@@ -112,7 +112,7 @@ af_status af_all_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_all_i32);
 static const af_op all_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
     AF_KERNELS(af_all_i32),
 };
 
@@ -165,7 +165,7 @@ af_status af_all_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_any_f32);
 static const af_op any_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
     AF_KERNELS(af_any_f32),
 };
 
@@ -217,7 +217,7 @@ af_status af_any_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_any_f16);
 static const af_op any_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}},
     AF_KERNELS(af_any_f16),
 };
 
@@ -270,7 +270,7 @@ af_status af_any_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_any_i32);
 static const af_op any_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
     AF_KERNELS(af_any_i32),
 };
 
@@ -323,7 +323,7 @@ af_status af_any_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_max_f32);
 static const af_op max_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
     AF_KERNELS(af_max_f32),
 };
 
@@ -379,7 +379,7 @@ af_status af_max_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_max_f16);
 static const af_op max_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
     AF_KERNELS(af_max_f16),
 };
 
@@ -436,7 +436,7 @@ af_status af_max_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_max_i32);
 static const af_op max_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
     AF_KERNELS(af_max_i32),
 };
 
@@ -493,7 +493,7 @@ af_status af_max_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_mean_f32);
 static const af_op mean_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
     AF_KERNELS(af_mean_f32),
 };
 
@@ -548,7 +548,7 @@ af_status af_mean_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c
 
 AF_DECLARE_KERNELS(af_mean_f16);
 static const af_op mean_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
     AF_KERNELS(af_mean_f16),
 };
 
@@ -604,7 +604,7 @@ af_status af_mean_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c
 
 AF_DECLARE_KERNELS(af_mean_i32);
 static const af_op mean_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
     AF_KERNELS(af_mean_i32),
 };
 
@@ -672,7 +672,7 @@ af_status af_mean_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c
 
 AF_DECLARE_KERNELS(af_min_f32);
 static const af_op min_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
     AF_KERNELS(af_min_f32),
 };
 
@@ -728,7 +728,7 @@ af_status af_min_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_min_f16);
 static const af_op min_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
     AF_KERNELS(af_min_f16),
 };
 
@@ -785,7 +785,7 @@ af_status af_min_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_min_i32);
 static const af_op min_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
     AF_KERNELS(af_min_i32),
 };
 
@@ -842,7 +842,7 @@ af_status af_min_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_prod_f32);
 static const af_op prod_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
     AF_KERNELS(af_prod_f32),
 };
 
@@ -894,7 +894,7 @@ af_status af_prod_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c
 
 AF_DECLARE_KERNELS(af_prod_f16);
 static const af_op prod_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
     AF_KERNELS(af_prod_f16),
 };
 
@@ -947,7 +947,7 @@ af_status af_prod_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c
 
 AF_DECLARE_KERNELS(af_prod_i32);
 static const af_op prod_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
     AF_KERNELS(af_prod_i32),
 };
 
@@ -1000,7 +1000,7 @@ af_status af_prod_i32_packed(const size_t *shape, size_t rank, size_t axis, af_c
 
 AF_DECLARE_KERNELS(af_softmax_f32);
 static const af_op softmax_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_FULL}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_FULL, 0}}},
     AF_KERNELS(af_softmax_f32),
 };
 
@@ -1054,7 +1054,7 @@ af_status af_softmax_f32_packed(const size_t *shape, size_t rank, size_t axis, a
 
 AF_DECLARE_KERNELS(af_softmax_f16);
 static const af_op softmax_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_FULL}}},
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_FULL, 0}}},
     AF_KERNELS(af_softmax_f16),
 };
 
@@ -1108,7 +1108,7 @@ af_status af_softmax_f16_packed(const size_t *shape, size_t rank, size_t axis, a
 
 AF_DECLARE_KERNELS(af_spatial_product_f32);
 static const af_op spatial_product_f32_op = {
-    {2, 3, 0, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
+    {2, 3, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}},
     AF_KERNELS(af_spatial_product_f32),
 };
 
@@ -1148,7 +1148,7 @@ af_status af_spatial_product_f32_nd(const size_t *shape, size_t rank, uint32_t a
 
 AF_DECLARE_KERNELS(af_spatial_product_f16);
 static const af_op spatial_product_f16_op = {
-    {2, 3, 0, false, {{2, AF_FULL}, {2, AF_LINE}, {2, AF_FULL}}},
+    {2, 3, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}, {2, AF_FULL, 0}}},
     AF_KERNELS(af_spatial_product_f16),
 };
 
@@ -1191,7 +1191,7 @@ af_status af_spatial_product_f16_nd(const size_t *shape, size_t rank, uint32_t a
 
 AF_DECLARE_KERNELS(af_spatial_product_i32);
 static const af_op spatial_product_i32_op = {
-    {2, 3, 0, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
+    {2, 3, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}},
     AF_KERNELS(af_spatial_product_i32),
 };
 
@@ -1234,7 +1234,7 @@ af_status af_spatial_product_i32_nd(const size_t *shape, size_t rank, uint32_t a
 
 AF_DECLARE_KERNELS(af_sum_f32);
 static const af_op sum_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
     AF_KERNELS(af_sum_f32),
 };
 
@@ -1286,7 +1286,7 @@ af_status af_sum_f32_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_sum_f16);
 static const af_op sum_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
     AF_KERNELS(af_sum_f16),
 };
 
@@ -1339,7 +1339,7 @@ af_status af_sum_f16_packed(const size_t *shape, size_t rank, size_t axis, af_c4
 
 AF_DECLARE_KERNELS(af_sum_i32);
 static const af_op sum_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
     AF_KERNELS(af_sum_i32),
 };
 

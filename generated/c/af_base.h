@@ -9,10 +9,14 @@
 
 /* A compiler may fuse a * b + c in one copy of an expression and not in another. */
 #if defined(__clang__)
+#if defined(__x86_64__) || defined(__aarch64__)
 #pragma float_control(precise, on)
+#endif
 #pragma STDC FP_CONTRACT OFF
 #elif defined(__GNUC__) && !defined(__CUDACC__)
 #pragma GCC optimize("fp-contract=off")
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
 #endif
 
 #include <math.h>
@@ -21,14 +25,18 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
+#define AF_GNU
 #define INLINE static inline __attribute__((always_inline, flatten, unused))
 #define HELPER static inline __attribute__((unused))
 #define OUTLINE static __attribute__((noinline, unused))
+#define AF_PRAGMA(text) _Pragma(#text)
+#define UNROLLED(times) AF_PRAGMA(GCC unroll times)
 #else
 #define INLINE static inline
 #define HELPER static inline
 #define OUTLINE static
+#define UNROLLED(times)
 #endif
 
 HELPER size_t af_least(size_t a, size_t b) { return a < b ? a : b; }

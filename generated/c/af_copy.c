@@ -2,10 +2,6 @@
 /* Strided copies, which bring any layout to the kernels. */
 #include "af_transpose.h"
 
-#ifndef AF_ELEMENT_SIZES
-#define AF_ELEMENT_SIZES (1 | 2 | 4 | 8) /* in bytes, of the tensors that this may be given */
-#endif
-
 /* A short run costs less as a few 16-byte moves, the last of which overlaps, than as a call. */
 INLINE void copy_run(char *to, const char *from, size_t bytes) {
     if (bytes < 16 || bytes > 64) {
@@ -36,6 +32,14 @@ INLINE void copy_plane(char *to, const char *from, size_t size, af_copy_loop out
         for (ptrdiff_t j = 0; j < (ptrdiff_t)outer.extent; j++) {
             fill_run(to + j * outer.to * (ptrdiff_t)size, from + j * outer.from * (ptrdiff_t)size, size,
                      inner.extent * size);
+        }
+    } else if (inner.to == 1 && inner.from == 2 && (outer.from != 1 || outer.extent != 2)) {
+        for (ptrdiff_t j = 0; j < (ptrdiff_t)outer.extent; j++) {
+            char *target = to + j * outer.to * (ptrdiff_t)size;
+            const char *source = from + j * outer.from * (ptrdiff_t)size;
+            for (size_t i = copy_evens(target, source, size, inner.extent); i < inner.extent; i++) {
+                memcpy(target + i * size, source + 2 * i * size, size);
+            }
         }
     } else if (inner.to != 1 || outer.from != 1 || !transpose(to, from, size, inner, outer)) {
         copy_elements(to, from, size, outer, inner);

@@ -6,16 +6,19 @@
 enum {
     BUFFERING_COST = 5,    /* of transposing one vector, in vector instructions */
     WOVEN_ELEMENTS = 2560, /* in a slab; fewer do not repay a tile of their own */
+    GROUPED_RUNS = 48,     /* in a line, likewise */
     WOVEN_BYTES = 5120     /* of a woven row's states and line values */
 };
 
 static size_t inside_of(const af_nest *nest) { return nest->extent[nest->rank - 1]; }
 static size_t outside_of(const af_nest *nest) { return nest->extent[nest->rank - 2]; }
 
-static size_t widest_state(const af_kernel *kernel) {
+static size_t widest_state(const af_call *call) {
     size_t size = 0;
-    for (size_t p = 0; p < kernel->pass_count; p++) {
-        size = af_most(size, kernel->passes[p].state_size);
+    for (size_t p = 0; p < call->kernel->pass_count; p++) {
+        const af_pass *pass = &call->kernel->passes[p];
+        const size_t own = pass->state_size;
+        size = af_most(size, pass->selects ? af_list_size(call->layout->ranks->length[pass->selects], own) : own);
     }
     return size;
 }
@@ -27,13 +30,26 @@ static bool suits_weaving(const af_call *call) {
     const size_t inside = inside_of(lines);
     if (!kernel->can_weave || inside == 1 || inside >= kernel->lanes) return false;
     const size_t shortest = af_most(3 * inside * kernel->lanes, WOVEN_ELEMENTS / inside);
-    if (inside_of(axis) < (kernel->store[0] ? shortest / 2 : shortest)) return false;
+    if (inside_of(axis) < (kernel->store.run[0] ? shortest / 2 : shortest)) return false;
     for (size_t t = 0; t < call->signature->count; t++) {
         const bool is_dense = lines->stride[lines->rank - 1][t] == 1 &&
                               axis->stride[axis->rank - 1][t] == (ptrdiff_t)inside;
         if (call->signature->tensors[t].loops & AF_AXIS && !is_dense) return false;
     }
-    return inside * (widest_state(kernel) + kernel->line_size) <= WOVEN_BYTES;
+    return inside * (widest_state(call) + kernel->line_size) <= WOVEN_BYTES;
+}
+
+/* Whether lines lie side by side in short runs of the axis, and many of those follow. */
+static bool suits_grouping(const af_call *call) {
+    const af_nest *lines = &call->layout->lines, *axis = &call->layout->axis;
+    const size_t run = inside_of(axis), lanes = call->kernel->lanes;
+    bool suits = call->kernel->can_weave && inside_of(lines) == 1 && run <= 4 * lanes && lanes > 1 &&
+                 outside_of(axis) >= GROUPED_RUNS && af_nest_size(axis) == call->layout->count;
+    for (size_t t = 0; suits && t < call->signature->count; t++) {
+        if (!(call->signature->tensors[t].loops & AF_AXIS)) continue;
+        suits = axis->stride[axis->rank - 1][t] == 1 && af_line_step(lines, t) == (ptrdiff_t)run;
+    }
+    return suits && 4 * (widest_state(call) + call->kernel->line_size) <= WOVEN_BYTES;
 }
 
 /* Lines too short or too few across to fill a vector are transposed on their way to a kernel. */
@@ -47,14 +63,19 @@ static void choose_direction(af_plan *plan, const af_call *call) {
     }
     const ptrdiff_t outside_step = lines->stride[lines->rank - 2][0];
     const bool axis_is_outermost = axis->stride[axis->rank - 1][0] > outside_step;
-    const bool stores = call->kernel->store[0] != NULL;
+    const bool stores = call->kernel->store.run[0] != NULL;
     /* A part-filled store of a kept value is slow to reach the load that follows it. */
     const size_t shortest_row = call->kernel->kept_size ? 4 * lanes : lanes + lanes / 2;
     plan->direction = AF_COLUMNS;
     plan->order = AF_FLAT_OUTSIDE_FASTEST;
-    plan->is_woven = suits_weaving(call);
-    if (plan->is_woven) {
+    plan->group = suits_grouping(call) ? inside_of(axis) : 0;
+    plan->is_woven = plan->group || suits_weaving(call);
+    if (plan->group) {
+        plan->direction = AF_ROWS, plan->reason = "the lines lie side by side in short runs";
+    } else if (plan->is_woven) {
         plan->direction = AF_ROWS, plan->reason = "the inside is narrow, and the axis is long";
+    } else if (call->kernel->selects) {
+        plan->direction = AF_ROWS, plan->reason = "a top-k takes one line at a time";
     } else if (inside == 1 && (count >= shortest_row || lanes == 1)) {
         plan->direction = AF_ROWS, plan->reason = "each line is a row that fills vectors";
     } else if (inside == 1) {
@@ -75,13 +96,15 @@ static void choose_direction(af_plan *plan, const af_call *call) {
 /* Whether a chunk takes several short runs of the axis, such as blocks of four channels. */
 static bool spans_runs(const af_plan *plan, const af_call *call) {
     const size_t enough = plan->direction == AF_ROWS ? 4 * call->kernel->lanes + 1 : AF_VISIT;
-    return outside_of(&call->layout->axis) > 1 && inside_of(&call->layout->axis) < enough;
+    const bool is_in_place = plan->order == AF_SLABS && af_line_step(&call->layout->lines, 0) == 1;
+    return !is_in_place && outside_of(&call->layout->axis) > 1 && inside_of(&call->layout->axis) < enough;
 }
 
 static bool suits_kernel(const af_plan *plan, const af_call *call, size_t t) {
     const af_nest *lines = &call->layout->lines, *axis = &call->layout->axis;
     const unsigned loops = call->signature->tensors[t].loops;
     const ptrdiff_t step = af_line_step(lines, t);
+    if (call->signature->tensors[t].ranks) return false;
     if (plan->is_woven && loops & AF_AXIS) return true;
     const bool evenly_spaced = plan->order == AF_SLABS || inside_of(lines) == 1 ||
                                !(loops & AF_LINE) ||
@@ -92,4 +115,12 @@ static bool suits_kernel(const af_plan *plan, const af_call *call, size_t t) {
     if (plan->direction == AF_ROWS) return axis->stride[axis->rank - 1][t] == 1;
     return step == 1 || loops == AF_AXIS ||
            (step == 0 && !(loops & AF_INSIDE) && plan->order == AF_SLABS);
+}
+
+static bool is_repeated(const af_plan *plan, const af_call *call, size_t t) {
+    const af_nest *axis = &call->layout->axis;
+    const af_kernel *kernel = call->kernel;
+    return t > 0 && call->signature->tensors[t].loops & AF_AXIS && axis->stride[axis->rank - 1][t] == 0 &&
+           plan->direction == AF_ROWS && inside_of(&call->layout->lines) == 1 && !spans_runs(plan, call) &&
+           inside_of(axis) > kernel->turn && !kernel->selects && !kernel->translate;
 }

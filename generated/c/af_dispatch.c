@@ -2,28 +2,41 @@
 /* Hands each part of a call to the best kernel for this processor. */
 #include "af_plan.h"
 
+#if !defined(AF_NO_VECTOR128) && !defined(AF_HAS_VECTOR128) && !defined(AF_HAS_NEON)
+#if defined(_MSC_VER)
+#pragma message("af: the kernels are scalar, as this compiler has no GNU vector types; clang-cl has")
+#elif defined(__wasm__)
+#pragma message("af: the kernels are scalar; -msimd128 gives vector code")
+#elif defined(__arm__)
+#pragma message("af: the kernels are scalar; -mfpu=neon gives vector code")
+#endif
+#endif
+
 static const af_kernel *best_kernel(const af_op *op) {
     (void)op;
 #ifdef AF_HAS_AVX512
-    __builtin_cpu_init(); /* in case a constructor is calling */
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-        return op->kernels[0];
-    }
+    if (af_processor() & AF_WITH_AVX512) return op->kernels[0];
 #endif
 #ifdef AF_HAS_AVX2
-    __builtin_cpu_init(); /* in case a constructor is calling */
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        return op->kernels[1];
-    }
+    if (af_processor() & AF_WITH_AVX2) return op->kernels[1];
 #endif
 #ifdef AF_HAS_NEON
     if (op->kernels[2]) return op->kernels[2];
 #endif
-#ifdef AF_HAS_SCALAR
+#ifdef AF_HAS_VECTOR128
     if (op->kernels[3]) return op->kernels[3];
 #endif
+#ifdef AF_HAS_SCALAR
+    if (op->kernels[4]) return op->kernels[4];
+#endif
     return NULL;
+}
+
+/* As in pooling. Vectors then run across the last loop of outside, which stands in for inside. */
+static bool is_small_window(const af_layout *layout, size_t lanes) {
+    const af_nest *lines = &layout->lines, *axis = &layout->axis;
+    return lines->rank > 2 && lines->extent[lines->rank - 1] == 1 && lines->extent[lines->rank - 2] >= lanes &&
+           axis->extent[axis->rank - 2] > 1 && axis->extent[axis->rank - 1] < 8 && layout->count < 64;
 }
 
 static void zero_padding(const af_layout *padding, size_t t, char *data, size_t size) {
@@ -51,7 +64,9 @@ af_status af_run(const af_op *op, const af_shape *shape, const void *const *tens
         if (!call.kernel || !af_lay_out(&layout, shape, signature, (af_part)part)) {
             return AF_UNSUPPORTED;
         }
-        if (af_nest_size(&layout.lines) > 0) af_execute(&call, threads);
+        if (af_nest_size(&layout.lines) == 0) continue;
+        if (is_small_window(&layout, call.kernel->lanes)) layout.lines.rank--;
+        if (af_execute(&call, threads) != AF_OK) return AF_UNSUPPORTED;
     }
     for (size_t t = signature->inputs; shape->lanes && t < signature->count; t++) {
         if (signature->tensors[t].loops != AF_FULL) continue;

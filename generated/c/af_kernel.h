@@ -7,9 +7,19 @@
  *
  * The lines of a narrow inside are "woven": any vector of their memory mixes them. LANES steps of
  * the axis then make one wide row for the column kernel, whose element k is in line k % inside.
+ * So are lines that lie side by side in short runs, as groups of channels do: there element k is
+ * in line k / run.
  */
 #pragma once
 #include "af_layout.h"
+
+/* gcc for Windows spills wide vectors as if it had aligned the stack, which it has not. */
+#if defined(_WIN64) && defined(__x86_64__) && defined(__GNUC__) && !defined(__clang__)
+#define AF_UNALIGNED(from, to) ".macro " #from " all:vararg\n" #to " \\all\n.endm\n"
+__asm__(".ifndef .Laf_unaligned\n.Laf_unaligned = 1\n"
+        AF_UNALIGNED(vmovaps, vmovups) AF_UNALIGNED(vmovapd, vmovupd) AF_UNALIGNED(vmovdqa, vmovdqu)
+        AF_UNALIGNED(vmovdqa32, vmovdqu32) AF_UNALIGNED(vmovdqa64, vmovdqu64) ".endif");
+#endif
 
 /* Steps count elements. */
 typedef struct {
@@ -18,7 +28,13 @@ typedef struct {
     ptrdiff_t ahead; /* bytes from an element to one that is worth prefetching meanwhile, or 0 */
 } af_view;
 
-enum { AF_KEPT = AF_MAX_TENSORS }; /* the view of a value that the last pass keeps for the store */
+/* After the tensors' views come those of values that one sweep hands to another. */
+enum {
+    AF_KEPT = AF_MAX_TENSORS, /* what the last pass keeps for the store */
+    AF_STAGED,                /* what scans and top-ks read and write */
+    AF_MAX_SCANS = 16,
+    AF_VIEWS = AF_STAGED + AF_MAX_SCANS + 6 * AF_MAX_TOP_KS
+};
 
 /* The place of a tile's line j in a loop: j counts `period` near steps, then one far step. */
 typedef struct {
@@ -39,15 +55,51 @@ typedef struct {
     size_t slabs, width; /* the tile's lines; rows come in one slab */
     size_t first_line;   /* the row store skips the lines before this one */
     size_t first, count; /* the chunk of the axis */
+    /* In a woven row, line j has its members at j * line_gap + m * member_gap. */
+    struct { size_t members, line_gap, member_gap; } weave;
     const void *params;
     void *lines; /* for each cell, the values that are constant on a line */
     af_position positions[2];
-    af_view views[AF_MAX_TENSORS + 1];
+    const size_t *lengths; /* of the top-k axes */
+    bool continues;        /* a top-k has seen earlier chunks */
+    af_view views[AF_VIEWS];
 } af_tile;
 
+/* What a sweep must be shown. */
 typedef struct {
-    uint32_t reads; /* a bit for each input */
+    uint32_t reads;   /* a bit for each input, and after AF_MAX_TENSORS for each spread */
+    uint32_t scans;   /* and one for each scan that it needs, directly or not */
+    uint8_t ranks;    /* the top-k axis that it runs along, or 0 */
+    bool is_backward; /* it is best visited from the last chunk to the first */
+} af_sweep;
+
+/* A scan starts from `carries` and leaves the chunk's own `totals`. Either may be NULL. */
+typedef struct {
+    af_sweep sweep;
     size_t state_size;
+    void (*run[2])(const af_tile *tile, const void *carries, void *totals);
+    void (*merge)(const af_tile *tile, void *into, const void *from, size_t count);
+} af_scan;
+
+typedef struct {
+    af_sweep sweep;
+    void (*run[2])(const af_tile *tile);
+} af_store;
+
+/* A top-k's state, for each line. Its values follow it, and then their indices. */
+typedef struct {
+    uint32_t count;
+    uint32_t has_bar; /* it starts with the k best so far, in order */
+} af_list;
+
+enum { AF_ADMITTED = 32 }; /* candidates that a list may take at once */
+HELPER size_t af_list_room(size_t k) { return 16 * af_parts(2 * k, 16) + AF_ADMITTED; }
+HELPER size_t af_list_size(size_t k, size_t size) { return sizeof(af_list) + af_list_room(k) * (size + 4); }
+
+typedef struct {
+    af_sweep sweep;
+    uint8_t selects;   /* for a top-k, the axis of its results */
+    size_t state_size; /* for a top-k, of one value */
     /* Rows leave a state for each line, which `collapse` turns into one for each cell. */
     void (*fold[2])(const af_tile *tile, void *states);
     void (*merge)(const af_tile *tile, void *into, const void *from, size_t count);
@@ -62,40 +114,56 @@ typedef struct {
     size_t lanes, line_size;
     size_t cost;      /* vector instructions for each vector of elements, roughly */
     size_t row_chunk; /* the longest row that a fold may take at once and stay accurate */
+    size_t turn;      /* the most elements that one turn of a row's loop takes */
     void (*start)(const af_tile *tile, const void *unused);
     size_t pass_count;
     const af_pass *passes;
-    uint32_t store_reads;
-    void (*store[2])(const af_tile *tile);
+    af_store store;
+    size_t scan_count, ranked_store_count, staged_count;
+    const af_scan *scans;
+    const af_store *ranked_stores;
+    struct { uint8_t size, ranks; } staged[AF_VIEWS - AF_STAGED];
+    /* Each writes a chunk of a top-k's gradient: zeros, but for the values that a pass has listed. */
+    void (*spread[AF_MAX_TOP_KS])(const af_tile *tile);
+    bool selects;       /* it has a top-k, and so only rows */
+    bool scans_both_ways;
+    bool rereads;       /* no order of chunks keeps the store from reading those that it has left */
     size_t kept_size; /* 0 if nothing is kept */
     size_t kept_holder; /* the output that holds the kept value, or 0 for scratch memory */
     bool can_weave;
-    /* Spreads the first cell of `lines` over those after it, one for each cell of a woven row. */
+    /* Spreads the first cells of `lines` over those after them, one for each cell of a woven row. */
     void (*weave)(const af_tile *tile);
     /* Set if the stored element depends only on its line and on one input byte. */
     void (*translate)(uint8_t *to, const uint8_t *from, const uint8_t table[256], size_t count);
 } af_kernel;
 
-enum { AF_VISIT = 8 }; /* rows that a column kernel folds before it moves to the next cell */
+enum { AF_VISIT = 8 };     /* rows that a column kernel sweeps before it moves to the next cells */
+enum { AF_SHORT_ROW = 7 }; /* vectors; a row of fewer has one accumulator */
 
 /* Whether each target is compiled. Define AF_NO_<TARGET> to leave one out. */
-#if defined(__GNUC__) && defined(__x86_64__) && !defined(AF_NO_AVX512)
+#if (defined(__GNUC__) || defined(__clang__)) && defined(__x86_64__) && !defined(AF_NO_AVX512)
 #define AF_HAS_AVX512
 #define AF_AVX512(kernel) &kernel##_avx512
 #else
 #define AF_AVX512(kernel) NULL
 #endif
-#if defined(__GNUC__) && defined(__x86_64__) && !defined(AF_NO_AVX2)
+#if (defined(__GNUC__) || defined(__clang__)) && defined(__x86_64__) && !defined(AF_NO_AVX2)
 #define AF_HAS_AVX2
 #define AF_AVX2(kernel) &kernel##_avx2
 #else
 #define AF_AVX2(kernel) NULL
 #endif
-#if defined(__GNUC__) && defined(__aarch64__) && !defined(__AARCH64EB__) && !defined(AF_NO_NEON)
+#if (defined(__GNUC__) || defined(__clang__)) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && defined(__aarch64__) && !defined(AF_NO_NEON)
 #define AF_HAS_NEON
 #define AF_NEON(kernel) &kernel##_neon
 #else
 #define AF_NEON(kernel) NULL
+#endif
+#if (defined(__GNUC__) || defined(__clang__)) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && (defined(__SSE2__) || defined(__wasm_simd128__) || (defined(__ARM_NEON) && !defined(__aarch64__))) && !defined(AF_NO_VECTOR128)
+#define AF_HAS_VECTOR128
+#define AF_VECTOR128(kernel) &kernel##_vector128
+#else
+#define AF_VECTOR128(kernel) NULL
 #endif
 #if !defined(AF_NO_SCALAR)
 #define AF_HAS_SCALAR
@@ -104,12 +172,12 @@ enum { AF_VISIT = 8 }; /* rows that a column kernel folds before it moves to the
 #define AF_SCALAR(kernel) NULL
 #endif
 
-#define AF_DECLARE_KERNELS(k) extern const af_kernel k##_avx512, k##_avx2, k##_neon, k##_scalar
-#define AF_KERNELS(k) {AF_AVX512(k), AF_AVX2(k), AF_NEON(k), AF_SCALAR(k)}
+#define AF_DECLARE_KERNELS(k) extern const af_kernel k##_avx512, k##_avx2, k##_neon, k##_vector128, k##_scalar
+#define AF_KERNELS(k) {AF_AVX512(k), AF_AVX2(k), AF_NEON(k), AF_VECTOR128(k), AF_SCALAR(k)}
 
 typedef struct {
     af_signature signature;
-    const af_kernel *kernels[4]; /* best first */
+    const af_kernel *kernels[5]; /* best first */
 } af_op;
 
 af_status af_run(const af_op *op, const af_shape *shape, const void *const *tensors,
@@ -117,4 +185,6 @@ af_status af_run(const af_op *op, const af_shape *shape, const void *const *tens
 
 /* The address of a line's first element in this chunk. */
 #define AF_ROW(type, view, line) ((type *)(view).data + (ptrdiff_t)(line) * (view).line_step)
+/* A mask for offsets along a row. One that repeats a value has no step, and is one turn long. */
+#define AF_MOVES(view) (0 - (size_t)(view).axis_step)
 #define AF_SLAB(type, view, slab) ((type *)(view).data + (ptrdiff_t)(slab) * (view).slab_step)

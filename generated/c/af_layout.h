@@ -7,15 +7,19 @@
 #include "af.h"
 
 enum { AF_MAX_TENSORS = 24, AF_MAX_DIMENSIONS = 12, AF_MAX_RANK = 6 };
+enum { AF_MAX_TOP_KS = 4, AF_MAX_K = 256 };
 enum { AF_OUTSIDE = 1, AF_AXIS = 2, AF_INSIDE = 4, AF_LINE = 5, AF_FULL = 7 };
 
 /* An op's tensors: the inputs, then the outputs. After those `count` come its `positions`, which
  * are laid out like dense tensors but have no memory: an element's offset is its value.
+ *
+ * Each top-k has an axis of its own, numbered from 1. An output along one of those has the loops
+ * of a line, and that number as its `ranks`.
  */
 typedef struct {
     size_t inputs, count, positions;
     bool is_ordered; /* the op can tell in which order the axis is visited */
-    struct { uint8_t size, loops; } tensors[AF_MAX_TENSORS];
+    struct { uint8_t size, loops, ranks; } tensors[AF_MAX_TENSORS];
 } af_signature;
 
 /* Strides count elements. */
@@ -25,10 +29,17 @@ typedef struct {
     ptrdiff_t stride[AF_MAX_TENSORS];
 } af_dimension;
 
+/* The top-k axes: the length of each, and each output's step along its own. */
 typedef struct {
+    size_t length[1 + AF_MAX_TOP_KS];
+    ptrdiff_t step[AF_MAX_TENSORS];
+} af_ranks;
+
+typedef struct {
+    af_ranks ranks;   /* an entry point sets the lengths before anything else */
     af_status status; /* unless it is AF_OK, the arguments describe nothing */
     size_t count;     /* of elements in a line */
-    uint32_t empty;   /* a bit for each tensor that has no elements */
+    uint32_t empty;   /* a bit for each tensor that needs no memory */
     /* Packed channels are two dimensions: the blocks come second, and their lanes last. */
     size_t channels, lanes; /* both 0 unless packed */
     size_t rank;
@@ -46,6 +57,7 @@ typedef struct {
     af_nest axis;
     size_t count; /* of elements in a line; packed channels stop short of the nest's end */
     ptrdiff_t origin[AF_MAX_TENSORS];
+    const af_ranks *ranks; /* the shape's */
 } af_layout;
 
 /* Off the channel axis, padding lanes would be lines of their own. So a packed shape has parts:
@@ -85,6 +97,17 @@ HELPER int64_t af_extent(const af_shape *shape, unsigned loop) {
         if (shape->dimensions[d].loop == loop) size = af_times(size, extent);
     }
     return (int64_t)af_least(size, PTRDIFF_MAX);
+}
+
+/* An input that is left out has its default, a single element, everywhere. */
+HELPER void af_leave_out(af_shape *shape, size_t t) {
+    for (size_t d = 0; d < shape->rank; d++) shape->dimensions[d].stride[t] = 0;
+    shape->empty |= 1u << t;
+}
+
+HELPER const ptrdiff_t *af_no_strides(void) {
+    static const ptrdiff_t zeros[32] = {0};
+    return zeros;
 }
 
 HELPER bool af_lacks_a_tensor(const af_shape *shape, const af_signature *signature,

@@ -16,4 +16,5 @@
 #include "af_op_softmax.inc"
 #include "af_op_spatial_product.inc"
 #include "af_op_sum.inc"
+
 #endif

@@ -27,8 +27,36 @@ INLINE any_f32_state1 any_f32_merge1(any_f32_state1 a, any_f32_state1 b) {
 }
 
 static void any_f32_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const float *in_x = AF_ROW(const float, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        any_f32_state1 s0 = any_f32_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = any_f32_step1(s0, load_f32(in_x + i, LANES));
+            s1 = any_f32_step1(s1, load_f32(in_x + 1 * step_in_x + i, LANES));
+            s2 = any_f32_step1(s2, load_f32(in_x + 2 * step_in_x + i, LANES));
+            s3 = any_f32_step1(s3, load_f32(in_x + 3 * step_in_x + i, LANES));
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const any_f32_state1 last0 = any_f32_step1(s0, load_f32(in_x + i, n));
+            s0.any = select_bool(first_lanes(n), last0.any, s0.any);
+            const any_f32_state1 last1 = any_f32_step1(s1, load_f32(in_x + 1 * step_in_x + i, n));
+            s1.any = select_bool(first_lanes(n), last1.any, s1.any);
+            const any_f32_state1 last2 = any_f32_step1(s2, load_f32(in_x + 2 * step_in_x + i, n));
+            s2.any = select_bool(first_lanes(n), last2.any, s2.any);
+            const any_f32_state1 last3 = any_f32_step1(s3, load_f32(in_x + 3 * step_in_x + i, n));
+            s3.any = select_bool(first_lanes(n), last3.any, s3.any);
+        }
+        any_f32_state1 *into = (any_f32_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const float *in_x = AF_ROW(const float, tile->views[0], j);
         any_f32_state1 total = any_f32_init1(), rest = total;
         size_t i = 0;
@@ -75,31 +103,45 @@ static void any_f32_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void any_f32_visit1(const af_tile *tile, any_f32_state1 *total, size_t slab, size_t cell,
-                           ptrdiff_t row, ptrdiff_t end, size_t n) {
-    any_f32_state1 s = row ? *total : any_f32_init1();
+INLINE void any_f32_visit1_cells(const af_tile *tile, any_f32_state1 *total, size_t slab,
+                                 size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    any_f32_state1 s0 = row ? total[0] : any_f32_init1();
+    any_f32_state1 s1 = row ? total[1] : any_f32_init1();
+    any_f32_state1 s2 = row ? total[2] : any_f32_init1();
+    any_f32_state1 s3 = row ? total[3] : any_f32_init1();
     const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = any_f32_step1(s, load_f32(in_x + r * step_in_x, n));
-        s = any_f32_step1(s, load_f32(in_x + (r + 1) * step_in_x, n));
-        s = any_f32_step1(s, load_f32(in_x + (r + 2) * step_in_x, n));
-        s = any_f32_step1(s, load_f32(in_x + (r + 3) * step_in_x, n));
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = any_f32_step1(s0, load_f32(in_x + r * step_in_x, LANES));
+        s1 = any_f32_step1(s1, load_f32(in_x + r * step_in_x + LANES, LANES));
+        s2 = any_f32_step1(s2, load_f32(in_x + r * step_in_x + 2 * LANES, LANES));
+        s3 = any_f32_step1(s3, load_f32(in_x + r * step_in_x + 3 * LANES, LANES));
+    }
+    total[0] = s0;
+    total[1] = s1;
+    total[2] = s2;
+    total[3] = s3;
+}
+
+INLINE void any_f32_visit1(const af_tile *tile, any_f32_state1 *total, size_t slab, size_t cell,
+                           ptrdiff_t row, ptrdiff_t end, size_t n) {
+    any_f32_state1 s0 = row ? total[0] : any_f32_init1();
+    const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        s0 = any_f32_step1(s0, load_f32(in_x + r * step_in_x, n));
+        s0 = any_f32_step1(s0, load_f32(in_x + (r + 1) * step_in_x, n));
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = any_f32_step1(s, load_f32(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = any_f32_step1(s0, load_f32(in_x + r * step_in_x, n));
     }
-    *total = s;
+    total[0] = s0;
 }
 
 static void any_f32_columns1(const af_tile *restrict tile, void *states) {
@@ -109,10 +151,10 @@ static void any_f32_columns1(const af_tile *restrict tile, void *states) {
         any_f32_state1 *s = (any_f32_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                any_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) any_f32_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) any_f32_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) any_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) any_f32_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -129,14 +171,18 @@ static void any_f32_merge_part1(const af_tile *restrict tile, void *into, const 
 
 static void any_f32_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const any_f32_state1 *cells = woven;
+    const any_f32_state1 identity = any_f32_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        any_f32_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const any_f32_state1 *cell = &cells[at / LANES];
-            s.any = select_bool(done, s.any, lane_bool(&cell->any, at % LANES));
+        any_f32_state1 *total = (any_f32_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            any_f32_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const any_f32_state1 *cell = &cells[at / LANES];
+                s.any = select_bool(here, lane_bool(&cell->any, at % LANES), s.any);
+            }
+            *total = m ? any_f32_merge1(*total, s) : s;
         }
-        ((any_f32_state1 *)states)[j] = s;
     }
 }
 
@@ -159,15 +205,16 @@ static void any_f32_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass any_f32_passes[] = {
-    {0x1, sizeof(any_f32_state1), {any_f32_rows1, any_f32_columns1},
-     any_f32_merge_all1, any_f32_collapse1, any_f32_finish1,
-     any_f32_merge_part1, any_f32_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(any_f32_state1),
+     {any_f32_rows1, any_f32_columns1}, any_f32_merge_all1, any_f32_collapse1,
+     any_f32_finish1, any_f32_merge_part1, any_f32_unweave1},
 };
 
 const af_kernel KERNEL(af_any_f32) = {
     .lanes = LANES,
     .cost = 3,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = any_f32_passes,
     .can_weave = true,
@@ -195,8 +242,36 @@ INLINE any_f16_state1 any_f16_merge1(any_f16_state1 a, any_f16_state1 b) {
 }
 
 static void any_f16_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        any_f16_state1 s0 = any_f16_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = any_f16_step1(s0, load_f16(in_x + i, LANES));
+            s1 = any_f16_step1(s1, load_f16(in_x + 1 * step_in_x + i, LANES));
+            s2 = any_f16_step1(s2, load_f16(in_x + 2 * step_in_x + i, LANES));
+            s3 = any_f16_step1(s3, load_f16(in_x + 3 * step_in_x + i, LANES));
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const any_f16_state1 last0 = any_f16_step1(s0, load_f16(in_x + i, n));
+            s0.any = select_bool(first_lanes(n), last0.any, s0.any);
+            const any_f16_state1 last1 = any_f16_step1(s1, load_f16(in_x + 1 * step_in_x + i, n));
+            s1.any = select_bool(first_lanes(n), last1.any, s1.any);
+            const any_f16_state1 last2 = any_f16_step1(s2, load_f16(in_x + 2 * step_in_x + i, n));
+            s2.any = select_bool(first_lanes(n), last2.any, s2.any);
+            const any_f16_state1 last3 = any_f16_step1(s3, load_f16(in_x + 3 * step_in_x + i, n));
+            s3.any = select_bool(first_lanes(n), last3.any, s3.any);
+        }
+        any_f16_state1 *into = (any_f16_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
         any_f16_state1 total = any_f16_init1(), rest = total;
         size_t i = 0;
@@ -243,31 +318,45 @@ static void any_f16_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void any_f16_visit1(const af_tile *tile, any_f16_state1 *total, size_t slab, size_t cell,
-                           ptrdiff_t row, ptrdiff_t end, size_t n) {
-    any_f16_state1 s = row ? *total : any_f16_init1();
+INLINE void any_f16_visit1_cells(const af_tile *tile, any_f16_state1 *total, size_t slab,
+                                 size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    any_f16_state1 s0 = row ? total[0] : any_f16_init1();
+    any_f16_state1 s1 = row ? total[1] : any_f16_init1();
+    any_f16_state1 s2 = row ? total[2] : any_f16_init1();
+    any_f16_state1 s3 = row ? total[3] : any_f16_init1();
     const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = any_f16_step1(s, load_f16(in_x + r * step_in_x, n));
-        s = any_f16_step1(s, load_f16(in_x + (r + 1) * step_in_x, n));
-        s = any_f16_step1(s, load_f16(in_x + (r + 2) * step_in_x, n));
-        s = any_f16_step1(s, load_f16(in_x + (r + 3) * step_in_x, n));
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = any_f16_step1(s0, load_f16(in_x + r * step_in_x, LANES));
+        s1 = any_f16_step1(s1, load_f16(in_x + r * step_in_x + LANES, LANES));
+        s2 = any_f16_step1(s2, load_f16(in_x + r * step_in_x + 2 * LANES, LANES));
+        s3 = any_f16_step1(s3, load_f16(in_x + r * step_in_x + 3 * LANES, LANES));
+    }
+    total[0] = s0;
+    total[1] = s1;
+    total[2] = s2;
+    total[3] = s3;
+}
+
+INLINE void any_f16_visit1(const af_tile *tile, any_f16_state1 *total, size_t slab, size_t cell,
+                           ptrdiff_t row, ptrdiff_t end, size_t n) {
+    any_f16_state1 s0 = row ? total[0] : any_f16_init1();
+    const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        s0 = any_f16_step1(s0, load_f16(in_x + r * step_in_x, n));
+        s0 = any_f16_step1(s0, load_f16(in_x + (r + 1) * step_in_x, n));
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = any_f16_step1(s, load_f16(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = any_f16_step1(s0, load_f16(in_x + r * step_in_x, n));
     }
-    *total = s;
+    total[0] = s0;
 }
 
 static void any_f16_columns1(const af_tile *restrict tile, void *states) {
@@ -277,10 +366,10 @@ static void any_f16_columns1(const af_tile *restrict tile, void *states) {
         any_f16_state1 *s = (any_f16_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                any_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) any_f16_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) any_f16_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) any_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) any_f16_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -297,14 +386,18 @@ static void any_f16_merge_part1(const af_tile *restrict tile, void *into, const 
 
 static void any_f16_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const any_f16_state1 *cells = woven;
+    const any_f16_state1 identity = any_f16_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        any_f16_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const any_f16_state1 *cell = &cells[at / LANES];
-            s.any = select_bool(done, s.any, lane_bool(&cell->any, at % LANES));
+        any_f16_state1 *total = (any_f16_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            any_f16_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const any_f16_state1 *cell = &cells[at / LANES];
+                s.any = select_bool(here, lane_bool(&cell->any, at % LANES), s.any);
+            }
+            *total = m ? any_f16_merge1(*total, s) : s;
         }
-        ((any_f16_state1 *)states)[j] = s;
     }
 }
 
@@ -327,15 +420,16 @@ static void any_f16_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass any_f16_passes[] = {
-    {0x1, sizeof(any_f16_state1), {any_f16_rows1, any_f16_columns1},
-     any_f16_merge_all1, any_f16_collapse1, any_f16_finish1,
-     any_f16_merge_part1, any_f16_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(any_f16_state1),
+     {any_f16_rows1, any_f16_columns1}, any_f16_merge_all1, any_f16_collapse1,
+     any_f16_finish1, any_f16_merge_part1, any_f16_unweave1},
 };
 
 const af_kernel KERNEL(af_any_f16) = {
     .lanes = LANES,
     .cost = 3,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = any_f16_passes,
     .can_weave = true,
@@ -363,8 +457,36 @@ INLINE any_i32_state1 any_i32_merge1(any_i32_state1 a, any_i32_state1 b) {
 }
 
 static void any_i32_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const int32_t *in_x = AF_ROW(const int32_t, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        any_i32_state1 s0 = any_i32_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = any_i32_step1(s0, load_i32(in_x + i, LANES));
+            s1 = any_i32_step1(s1, load_i32(in_x + 1 * step_in_x + i, LANES));
+            s2 = any_i32_step1(s2, load_i32(in_x + 2 * step_in_x + i, LANES));
+            s3 = any_i32_step1(s3, load_i32(in_x + 3 * step_in_x + i, LANES));
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const any_i32_state1 last0 = any_i32_step1(s0, load_i32(in_x + i, n));
+            s0.any = select_bool(first_lanes(n), last0.any, s0.any);
+            const any_i32_state1 last1 = any_i32_step1(s1, load_i32(in_x + 1 * step_in_x + i, n));
+            s1.any = select_bool(first_lanes(n), last1.any, s1.any);
+            const any_i32_state1 last2 = any_i32_step1(s2, load_i32(in_x + 2 * step_in_x + i, n));
+            s2.any = select_bool(first_lanes(n), last2.any, s2.any);
+            const any_i32_state1 last3 = any_i32_step1(s3, load_i32(in_x + 3 * step_in_x + i, n));
+            s3.any = select_bool(first_lanes(n), last3.any, s3.any);
+        }
+        any_i32_state1 *into = (any_i32_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const int32_t *in_x = AF_ROW(const int32_t, tile->views[0], j);
         any_i32_state1 total = any_i32_init1(), rest = total;
         size_t i = 0;
@@ -411,31 +533,45 @@ static void any_i32_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void any_i32_visit1(const af_tile *tile, any_i32_state1 *total, size_t slab, size_t cell,
-                           ptrdiff_t row, ptrdiff_t end, size_t n) {
-    any_i32_state1 s = row ? *total : any_i32_init1();
+INLINE void any_i32_visit1_cells(const af_tile *tile, any_i32_state1 *total, size_t slab,
+                                 size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    any_i32_state1 s0 = row ? total[0] : any_i32_init1();
+    any_i32_state1 s1 = row ? total[1] : any_i32_init1();
+    any_i32_state1 s2 = row ? total[2] : any_i32_init1();
+    any_i32_state1 s3 = row ? total[3] : any_i32_init1();
     const int32_t *in_x = AF_SLAB(const int32_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = any_i32_step1(s, load_i32(in_x + r * step_in_x, n));
-        s = any_i32_step1(s, load_i32(in_x + (r + 1) * step_in_x, n));
-        s = any_i32_step1(s, load_i32(in_x + (r + 2) * step_in_x, n));
-        s = any_i32_step1(s, load_i32(in_x + (r + 3) * step_in_x, n));
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = any_i32_step1(s0, load_i32(in_x + r * step_in_x, LANES));
+        s1 = any_i32_step1(s1, load_i32(in_x + r * step_in_x + LANES, LANES));
+        s2 = any_i32_step1(s2, load_i32(in_x + r * step_in_x + 2 * LANES, LANES));
+        s3 = any_i32_step1(s3, load_i32(in_x + r * step_in_x + 3 * LANES, LANES));
+    }
+    total[0] = s0;
+    total[1] = s1;
+    total[2] = s2;
+    total[3] = s3;
+}
+
+INLINE void any_i32_visit1(const af_tile *tile, any_i32_state1 *total, size_t slab, size_t cell,
+                           ptrdiff_t row, ptrdiff_t end, size_t n) {
+    any_i32_state1 s0 = row ? total[0] : any_i32_init1();
+    const int32_t *in_x = AF_SLAB(const int32_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        s0 = any_i32_step1(s0, load_i32(in_x + r * step_in_x, n));
+        s0 = any_i32_step1(s0, load_i32(in_x + (r + 1) * step_in_x, n));
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = any_i32_step1(s, load_i32(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = any_i32_step1(s0, load_i32(in_x + r * step_in_x, n));
     }
-    *total = s;
+    total[0] = s0;
 }
 
 static void any_i32_columns1(const af_tile *restrict tile, void *states) {
@@ -445,10 +581,10 @@ static void any_i32_columns1(const af_tile *restrict tile, void *states) {
         any_i32_state1 *s = (any_i32_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                any_i32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) any_i32_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) any_i32_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) any_i32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) any_i32_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -465,14 +601,18 @@ static void any_i32_merge_part1(const af_tile *restrict tile, void *into, const 
 
 static void any_i32_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const any_i32_state1 *cells = woven;
+    const any_i32_state1 identity = any_i32_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        any_i32_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const any_i32_state1 *cell = &cells[at / LANES];
-            s.any = select_bool(done, s.any, lane_bool(&cell->any, at % LANES));
+        any_i32_state1 *total = (any_i32_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            any_i32_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const any_i32_state1 *cell = &cells[at / LANES];
+                s.any = select_bool(here, lane_bool(&cell->any, at % LANES), s.any);
+            }
+            *total = m ? any_i32_merge1(*total, s) : s;
         }
-        ((any_i32_state1 *)states)[j] = s;
     }
 }
 
@@ -495,15 +635,16 @@ static void any_i32_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass any_i32_passes[] = {
-    {0x1, sizeof(any_i32_state1), {any_i32_rows1, any_i32_columns1},
-     any_i32_merge_all1, any_i32_collapse1, any_i32_finish1,
-     any_i32_merge_part1, any_i32_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(any_i32_state1),
+     {any_i32_rows1, any_i32_columns1}, any_i32_merge_all1, any_i32_collapse1,
+     any_i32_finish1, any_i32_merge_part1, any_i32_unweave1},
 };
 
 const af_kernel KERNEL(af_any_i32) = {
     .lanes = LANES,
     .cost = 3,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = any_i32_passes,
     .can_weave = true,

@@ -20,8 +20,8 @@ INLINE max_f32_state1 max_f32_init1(void) {
     return (max_f32_state1){splat_f32(-INFINITY), splat_bool(true)};
 }
 
-INLINE max_f32_state1 max_f32_step1(max_f32_state1 a, vf32 in_x) {
-    return (max_f32_state1){max_fast_f32(a.max, in_x), and_bool(a.no_nan, eq_f32(in_x, in_x))};
+INLINE max_f32_state1 max_f32_step1(max_f32_state1 a, vf32 in_x, af_pair *pair) {
+    return (max_f32_state1){max_fast_f32(a.max, in_x), without_nan(a.no_nan, in_x, pair)};
 }
 
 INLINE max_f32_state1 max_f32_merge1(max_f32_state1 a, max_f32_state1 b) {
@@ -29,18 +29,54 @@ INLINE max_f32_state1 max_f32_merge1(max_f32_state1 a, max_f32_state1 b) {
 }
 
 static void max_f32_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const float *in_x = AF_ROW(const float, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        max_f32_state1 s0 = max_f32_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = max_f32_step1(s0, load_f32(in_x + i, LANES), NULL);
+            s1 = max_f32_step1(s1, load_f32(in_x + 1 * step_in_x + i, LANES), NULL);
+            s2 = max_f32_step1(s2, load_f32(in_x + 2 * step_in_x + i, LANES), NULL);
+            s3 = max_f32_step1(s3, load_f32(in_x + 3 * step_in_x + i, LANES), NULL);
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const max_f32_state1 last0 = max_f32_step1(s0, load_f32(in_x + i, n), NULL);
+            s0.max = select_f32(first_lanes(n), last0.max, s0.max);
+            s0.no_nan = select_bool(first_lanes(n), last0.no_nan, s0.no_nan);
+            const max_f32_state1 last1 = max_f32_step1(s1, load_f32(in_x + 1 * step_in_x + i, n),
+                                                       NULL);
+            s1.max = select_f32(first_lanes(n), last1.max, s1.max);
+            s1.no_nan = select_bool(first_lanes(n), last1.no_nan, s1.no_nan);
+            const max_f32_state1 last2 = max_f32_step1(s2, load_f32(in_x + 2 * step_in_x + i, n),
+                                                       NULL);
+            s2.max = select_f32(first_lanes(n), last2.max, s2.max);
+            s2.no_nan = select_bool(first_lanes(n), last2.no_nan, s2.no_nan);
+            const max_f32_state1 last3 = max_f32_step1(s3, load_f32(in_x + 3 * step_in_x + i, n),
+                                                       NULL);
+            s3.max = select_f32(first_lanes(n), last3.max, s3.max);
+            s3.no_nan = select_bool(first_lanes(n), last3.no_nan, s3.no_nan);
+        }
+        max_f32_state1 *into = (max_f32_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const float *in_x = AF_ROW(const float, tile->views[0], j);
         max_f32_state1 total = max_f32_init1(), rest = total;
         size_t i = 0;
         while (i < whole) {
             max_f32_state1 s0 = rest, s1 = rest, s2 = rest, s3 = rest;
             for (; i < whole; i += 4 * LANES) {
-                s0 = max_f32_step1(s0, load_f32(in_x + i, LANES));
-                s1 = max_f32_step1(s1, load_f32(in_x + i + LANES, LANES));
-                s2 = max_f32_step1(s2, load_f32(in_x + i + 2 * LANES, LANES));
-                s3 = max_f32_step1(s3, load_f32(in_x + i + 3 * LANES, LANES));
+                af_pair pair = {0};
+                s0 = max_f32_step1(s0, load_f32(in_x + i, LANES), &pair);
+                s1 = max_f32_step1(s1, load_f32(in_x + i + LANES, LANES), &pair);
+                s2 = max_f32_step1(s2, load_f32(in_x + i + 2 * LANES, LANES), &pair);
+                s3 = max_f32_step1(s3, load_f32(in_x + i + 3 * LANES, LANES), &pair);
             }
             s0 = max_f32_merge1(s0, s1);
             s2 = max_f32_merge1(s2, s3);
@@ -48,11 +84,11 @@ static void max_f32_rows1(const af_tile *restrict tile, void *states) {
             total = s0;
         }
         for (; i + LANES <= count; i += LANES) {
-            rest = max_f32_step1(rest, load_f32(in_x + i, LANES));
+            rest = max_f32_step1(rest, load_f32(in_x + i, LANES), NULL);
         }
         if (i < count) {
             const size_t n = count - i;
-            const max_f32_state1 s = max_f32_step1(rest, load_f32(in_x + i, n));
+            const max_f32_state1 s = max_f32_step1(rest, load_f32(in_x + i, n), NULL);
             rest.max = select_f32(first_lanes(n), s.max, rest.max);
             rest.no_nan = select_bool(first_lanes(n), s.no_nan, rest.no_nan);
         }
@@ -80,31 +116,59 @@ static void max_f32_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void max_f32_visit1(const af_tile *tile, max_f32_state1 *total, size_t slab, size_t cell,
-                           ptrdiff_t row, ptrdiff_t end, size_t n) {
-    max_f32_state1 s = row ? *total : max_f32_init1();
+INLINE void max_f32_visit1_cells(const af_tile *tile, max_f32_state1 *total, size_t slab,
+                                 size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    max_f32_state1 s0 = row ? total[0] : max_f32_init1();
+    max_f32_state1 s1 = row ? total[1] : max_f32_init1();
+    max_f32_state1 s2 = row ? total[2] : max_f32_init1();
+    max_f32_state1 s3 = row ? total[3] : max_f32_init1();
     const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = max_f32_step1(s, load_f32(in_x + r * step_in_x, n));
-        s = max_f32_step1(s, load_f32(in_x + (r + 1) * step_in_x, n));
-        s = max_f32_step1(s, load_f32(in_x + (r + 2) * step_in_x, n));
-        s = max_f32_step1(s, load_f32(in_x + (r + 3) * step_in_x, n));
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 4, tile->views[0].ahead);
+        af_pair pair = {0};
+        s0 = max_f32_step1(s0, load_f32(in_x + r * step_in_x, LANES), &pair);
+        s0 = max_f32_step1(s0, load_f32(in_x + (r + 1) * step_in_x, LANES), &pair);
+        s1 = max_f32_step1(s1, load_f32(in_x + r * step_in_x + LANES, LANES), &pair);
+        s1 = max_f32_step1(s1, load_f32(in_x + (r + 1) * step_in_x + LANES, LANES), &pair);
+        s2 = max_f32_step1(s2, load_f32(in_x + r * step_in_x + 2 * LANES, LANES), &pair);
+        s2 = max_f32_step1(s2, load_f32(in_x + (r + 1) * step_in_x + 2 * LANES, LANES), &pair);
+        s3 = max_f32_step1(s3, load_f32(in_x + r * step_in_x + 3 * LANES, LANES), &pair);
+        s3 = max_f32_step1(s3, load_f32(in_x + (r + 1) * step_in_x + 3 * LANES, LANES), &pair);
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = max_f32_step1(s, load_f32(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = max_f32_step1(s0, load_f32(in_x + r * step_in_x, LANES), NULL);
+        s1 = max_f32_step1(s1, load_f32(in_x + r * step_in_x + LANES, LANES), NULL);
+        s2 = max_f32_step1(s2, load_f32(in_x + r * step_in_x + 2 * LANES, LANES), NULL);
+        s3 = max_f32_step1(s3, load_f32(in_x + r * step_in_x + 3 * LANES, LANES), NULL);
     }
-    *total = s;
+    total[0] = s0;
+    total[1] = s1;
+    total[2] = s2;
+    total[3] = s3;
+}
+
+INLINE void max_f32_visit1(const af_tile *tile, max_f32_state1 *total, size_t slab, size_t cell,
+                           ptrdiff_t row, ptrdiff_t end, size_t n) {
+    max_f32_state1 s0 = row ? total[0] : max_f32_init1();
+    const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        af_pair pair = {0};
+        s0 = max_f32_step1(s0, load_f32(in_x + r * step_in_x, n), &pair);
+        s0 = max_f32_step1(s0, load_f32(in_x + (r + 1) * step_in_x, n), &pair);
+    }
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = max_f32_step1(s0, load_f32(in_x + r * step_in_x, n), NULL);
+    }
+    total[0] = s0;
 }
 
 static void max_f32_columns1(const af_tile *restrict tile, void *states) {
@@ -114,10 +178,10 @@ static void max_f32_columns1(const af_tile *restrict tile, void *states) {
         max_f32_state1 *s = (max_f32_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                max_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) max_f32_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) max_f32_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) max_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) max_f32_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -135,15 +199,19 @@ static void max_f32_merge_part1(const af_tile *restrict tile, void *into, const 
 
 static void max_f32_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const max_f32_state1 *cells = woven;
+    const max_f32_state1 identity = max_f32_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        max_f32_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const max_f32_state1 *cell = &cells[at / LANES];
-            s.max = select_f32(done, s.max, lane_f32(&cell->max, at % LANES));
-            s.no_nan = select_bool(done, s.no_nan, lane_bool(&cell->no_nan, at % LANES));
+        max_f32_state1 *total = (max_f32_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            max_f32_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const max_f32_state1 *cell = &cells[at / LANES];
+                s.max = select_f32(here, lane_f32(&cell->max, at % LANES), s.max);
+                s.no_nan = select_bool(here, lane_bool(&cell->no_nan, at % LANES), s.no_nan);
+            }
+            *total = m ? max_f32_merge1(*total, s) : s;
         }
-        ((max_f32_state1 *)states)[j] = s;
     }
 }
 
@@ -168,15 +236,16 @@ static void max_f32_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass max_f32_passes[] = {
-    {0x1, sizeof(max_f32_state1), {max_f32_rows1, max_f32_columns1},
-     max_f32_merge_all1, max_f32_collapse1, max_f32_finish1,
-     max_f32_merge_part1, max_f32_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(max_f32_state1),
+     {max_f32_rows1, max_f32_columns1}, max_f32_merge_all1, max_f32_collapse1,
+     max_f32_finish1, max_f32_merge_part1, max_f32_unweave1},
 };
 
 const af_kernel KERNEL(af_max_f32) = {
     .lanes = LANES,
-    .cost = 4,
+    .cost = 3,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = max_f32_passes,
     .can_weave = true,
@@ -196,8 +265,8 @@ INLINE max_f16_state1 max_f16_init1(void) {
     return (max_f16_state1){splat_f32(-INFINITY), splat_bool(true)};
 }
 
-INLINE max_f16_state1 max_f16_step1(max_f16_state1 a, vf32 in_x) {
-    return (max_f16_state1){max_fast_f32(a.max, in_x), and_bool(a.no_nan, eq_f32(in_x, in_x))};
+INLINE max_f16_state1 max_f16_step1(max_f16_state1 a, vf32 in_x, af_pair *pair) {
+    return (max_f16_state1){max_fast_f32(a.max, in_x), without_nan(a.no_nan, in_x, pair)};
 }
 
 INLINE max_f16_state1 max_f16_merge1(max_f16_state1 a, max_f16_state1 b) {
@@ -205,18 +274,54 @@ INLINE max_f16_state1 max_f16_merge1(max_f16_state1 a, max_f16_state1 b) {
 }
 
 static void max_f16_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        max_f16_state1 s0 = max_f16_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = max_f16_step1(s0, load_f16(in_x + i, LANES), NULL);
+            s1 = max_f16_step1(s1, load_f16(in_x + 1 * step_in_x + i, LANES), NULL);
+            s2 = max_f16_step1(s2, load_f16(in_x + 2 * step_in_x + i, LANES), NULL);
+            s3 = max_f16_step1(s3, load_f16(in_x + 3 * step_in_x + i, LANES), NULL);
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const max_f16_state1 last0 = max_f16_step1(s0, load_f16(in_x + i, n), NULL);
+            s0.max = select_f32(first_lanes(n), last0.max, s0.max);
+            s0.no_nan = select_bool(first_lanes(n), last0.no_nan, s0.no_nan);
+            const max_f16_state1 last1 = max_f16_step1(s1, load_f16(in_x + 1 * step_in_x + i, n),
+                                                       NULL);
+            s1.max = select_f32(first_lanes(n), last1.max, s1.max);
+            s1.no_nan = select_bool(first_lanes(n), last1.no_nan, s1.no_nan);
+            const max_f16_state1 last2 = max_f16_step1(s2, load_f16(in_x + 2 * step_in_x + i, n),
+                                                       NULL);
+            s2.max = select_f32(first_lanes(n), last2.max, s2.max);
+            s2.no_nan = select_bool(first_lanes(n), last2.no_nan, s2.no_nan);
+            const max_f16_state1 last3 = max_f16_step1(s3, load_f16(in_x + 3 * step_in_x + i, n),
+                                                       NULL);
+            s3.max = select_f32(first_lanes(n), last3.max, s3.max);
+            s3.no_nan = select_bool(first_lanes(n), last3.no_nan, s3.no_nan);
+        }
+        max_f16_state1 *into = (max_f16_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
         max_f16_state1 total = max_f16_init1(), rest = total;
         size_t i = 0;
         while (i < whole) {
             max_f16_state1 s0 = rest, s1 = rest, s2 = rest, s3 = rest;
             for (; i < whole; i += 4 * LANES) {
-                s0 = max_f16_step1(s0, load_f16(in_x + i, LANES));
-                s1 = max_f16_step1(s1, load_f16(in_x + i + LANES, LANES));
-                s2 = max_f16_step1(s2, load_f16(in_x + i + 2 * LANES, LANES));
-                s3 = max_f16_step1(s3, load_f16(in_x + i + 3 * LANES, LANES));
+                af_pair pair = {0};
+                s0 = max_f16_step1(s0, load_f16(in_x + i, LANES), &pair);
+                s1 = max_f16_step1(s1, load_f16(in_x + i + LANES, LANES), &pair);
+                s2 = max_f16_step1(s2, load_f16(in_x + i + 2 * LANES, LANES), &pair);
+                s3 = max_f16_step1(s3, load_f16(in_x + i + 3 * LANES, LANES), &pair);
             }
             s0 = max_f16_merge1(s0, s1);
             s2 = max_f16_merge1(s2, s3);
@@ -224,11 +329,11 @@ static void max_f16_rows1(const af_tile *restrict tile, void *states) {
             total = s0;
         }
         for (; i + LANES <= count; i += LANES) {
-            rest = max_f16_step1(rest, load_f16(in_x + i, LANES));
+            rest = max_f16_step1(rest, load_f16(in_x + i, LANES), NULL);
         }
         if (i < count) {
             const size_t n = count - i;
-            const max_f16_state1 s = max_f16_step1(rest, load_f16(in_x + i, n));
+            const max_f16_state1 s = max_f16_step1(rest, load_f16(in_x + i, n), NULL);
             rest.max = select_f32(first_lanes(n), s.max, rest.max);
             rest.no_nan = select_bool(first_lanes(n), s.no_nan, rest.no_nan);
         }
@@ -256,31 +361,59 @@ static void max_f16_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void max_f16_visit1(const af_tile *tile, max_f16_state1 *total, size_t slab, size_t cell,
-                           ptrdiff_t row, ptrdiff_t end, size_t n) {
-    max_f16_state1 s = row ? *total : max_f16_init1();
+INLINE void max_f16_visit1_cells(const af_tile *tile, max_f16_state1 *total, size_t slab,
+                                 size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    max_f16_state1 s0 = row ? total[0] : max_f16_init1();
+    max_f16_state1 s1 = row ? total[1] : max_f16_init1();
+    max_f16_state1 s2 = row ? total[2] : max_f16_init1();
+    max_f16_state1 s3 = row ? total[3] : max_f16_init1();
     const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = max_f16_step1(s, load_f16(in_x + r * step_in_x, n));
-        s = max_f16_step1(s, load_f16(in_x + (r + 1) * step_in_x, n));
-        s = max_f16_step1(s, load_f16(in_x + (r + 2) * step_in_x, n));
-        s = max_f16_step1(s, load_f16(in_x + (r + 3) * step_in_x, n));
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 4, tile->views[0].ahead);
+        af_pair pair = {0};
+        s0 = max_f16_step1(s0, load_f16(in_x + r * step_in_x, LANES), &pair);
+        s0 = max_f16_step1(s0, load_f16(in_x + (r + 1) * step_in_x, LANES), &pair);
+        s1 = max_f16_step1(s1, load_f16(in_x + r * step_in_x + LANES, LANES), &pair);
+        s1 = max_f16_step1(s1, load_f16(in_x + (r + 1) * step_in_x + LANES, LANES), &pair);
+        s2 = max_f16_step1(s2, load_f16(in_x + r * step_in_x + 2 * LANES, LANES), &pair);
+        s2 = max_f16_step1(s2, load_f16(in_x + (r + 1) * step_in_x + 2 * LANES, LANES), &pair);
+        s3 = max_f16_step1(s3, load_f16(in_x + r * step_in_x + 3 * LANES, LANES), &pair);
+        s3 = max_f16_step1(s3, load_f16(in_x + (r + 1) * step_in_x + 3 * LANES, LANES), &pair);
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = max_f16_step1(s, load_f16(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = max_f16_step1(s0, load_f16(in_x + r * step_in_x, LANES), NULL);
+        s1 = max_f16_step1(s1, load_f16(in_x + r * step_in_x + LANES, LANES), NULL);
+        s2 = max_f16_step1(s2, load_f16(in_x + r * step_in_x + 2 * LANES, LANES), NULL);
+        s3 = max_f16_step1(s3, load_f16(in_x + r * step_in_x + 3 * LANES, LANES), NULL);
     }
-    *total = s;
+    total[0] = s0;
+    total[1] = s1;
+    total[2] = s2;
+    total[3] = s3;
+}
+
+INLINE void max_f16_visit1(const af_tile *tile, max_f16_state1 *total, size_t slab, size_t cell,
+                           ptrdiff_t row, ptrdiff_t end, size_t n) {
+    max_f16_state1 s0 = row ? total[0] : max_f16_init1();
+    const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        af_pair pair = {0};
+        s0 = max_f16_step1(s0, load_f16(in_x + r * step_in_x, n), &pair);
+        s0 = max_f16_step1(s0, load_f16(in_x + (r + 1) * step_in_x, n), &pair);
+    }
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = max_f16_step1(s0, load_f16(in_x + r * step_in_x, n), NULL);
+    }
+    total[0] = s0;
 }
 
 static void max_f16_columns1(const af_tile *restrict tile, void *states) {
@@ -290,10 +423,10 @@ static void max_f16_columns1(const af_tile *restrict tile, void *states) {
         max_f16_state1 *s = (max_f16_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                max_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) max_f16_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) max_f16_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) max_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) max_f16_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -311,15 +444,19 @@ static void max_f16_merge_part1(const af_tile *restrict tile, void *into, const 
 
 static void max_f16_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const max_f16_state1 *cells = woven;
+    const max_f16_state1 identity = max_f16_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        max_f16_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const max_f16_state1 *cell = &cells[at / LANES];
-            s.max = select_f32(done, s.max, lane_f32(&cell->max, at % LANES));
-            s.no_nan = select_bool(done, s.no_nan, lane_bool(&cell->no_nan, at % LANES));
+        max_f16_state1 *total = (max_f16_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            max_f16_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const max_f16_state1 *cell = &cells[at / LANES];
+                s.max = select_f32(here, lane_f32(&cell->max, at % LANES), s.max);
+                s.no_nan = select_bool(here, lane_bool(&cell->no_nan, at % LANES), s.no_nan);
+            }
+            *total = m ? max_f16_merge1(*total, s) : s;
         }
-        ((max_f16_state1 *)states)[j] = s;
     }
 }
 
@@ -344,15 +481,16 @@ static void max_f16_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass max_f16_passes[] = {
-    {0x1, sizeof(max_f16_state1), {max_f16_rows1, max_f16_columns1},
-     max_f16_merge_all1, max_f16_collapse1, max_f16_finish1,
-     max_f16_merge_part1, max_f16_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(max_f16_state1),
+     {max_f16_rows1, max_f16_columns1}, max_f16_merge_all1, max_f16_collapse1,
+     max_f16_finish1, max_f16_merge_part1, max_f16_unweave1},
 };
 
 const af_kernel KERNEL(af_max_f16) = {
     .lanes = LANES,
-    .cost = 4,
+    .cost = 3,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = max_f16_passes,
     .can_weave = true,
@@ -380,8 +518,36 @@ INLINE max_i32_state1 max_i32_merge1(max_i32_state1 a, max_i32_state1 b) {
 }
 
 static void max_i32_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const int32_t *in_x = AF_ROW(const int32_t, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        max_i32_state1 s0 = max_i32_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = max_i32_step1(s0, load_i32(in_x + i, LANES));
+            s1 = max_i32_step1(s1, load_i32(in_x + 1 * step_in_x + i, LANES));
+            s2 = max_i32_step1(s2, load_i32(in_x + 2 * step_in_x + i, LANES));
+            s3 = max_i32_step1(s3, load_i32(in_x + 3 * step_in_x + i, LANES));
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const max_i32_state1 last0 = max_i32_step1(s0, load_i32(in_x + i, n));
+            s0.max = select_i32(first_lanes(n), last0.max, s0.max);
+            const max_i32_state1 last1 = max_i32_step1(s1, load_i32(in_x + 1 * step_in_x + i, n));
+            s1.max = select_i32(first_lanes(n), last1.max, s1.max);
+            const max_i32_state1 last2 = max_i32_step1(s2, load_i32(in_x + 2 * step_in_x + i, n));
+            s2.max = select_i32(first_lanes(n), last2.max, s2.max);
+            const max_i32_state1 last3 = max_i32_step1(s3, load_i32(in_x + 3 * step_in_x + i, n));
+            s3.max = select_i32(first_lanes(n), last3.max, s3.max);
+        }
+        max_i32_state1 *into = (max_i32_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const int32_t *in_x = AF_ROW(const int32_t, tile->views[0], j);
         max_i32_state1 total = max_i32_init1(), rest = total;
         size_t i = 0;
@@ -428,31 +594,45 @@ static void max_i32_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void max_i32_visit1(const af_tile *tile, max_i32_state1 *total, size_t slab, size_t cell,
-                           ptrdiff_t row, ptrdiff_t end, size_t n) {
-    max_i32_state1 s = row ? *total : max_i32_init1();
+INLINE void max_i32_visit1_cells(const af_tile *tile, max_i32_state1 *total, size_t slab,
+                                 size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    max_i32_state1 s0 = row ? total[0] : max_i32_init1();
+    max_i32_state1 s1 = row ? total[1] : max_i32_init1();
+    max_i32_state1 s2 = row ? total[2] : max_i32_init1();
+    max_i32_state1 s3 = row ? total[3] : max_i32_init1();
     const int32_t *in_x = AF_SLAB(const int32_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = max_i32_step1(s, load_i32(in_x + r * step_in_x, n));
-        s = max_i32_step1(s, load_i32(in_x + (r + 1) * step_in_x, n));
-        s = max_i32_step1(s, load_i32(in_x + (r + 2) * step_in_x, n));
-        s = max_i32_step1(s, load_i32(in_x + (r + 3) * step_in_x, n));
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = max_i32_step1(s0, load_i32(in_x + r * step_in_x, LANES));
+        s1 = max_i32_step1(s1, load_i32(in_x + r * step_in_x + LANES, LANES));
+        s2 = max_i32_step1(s2, load_i32(in_x + r * step_in_x + 2 * LANES, LANES));
+        s3 = max_i32_step1(s3, load_i32(in_x + r * step_in_x + 3 * LANES, LANES));
+    }
+    total[0] = s0;
+    total[1] = s1;
+    total[2] = s2;
+    total[3] = s3;
+}
+
+INLINE void max_i32_visit1(const af_tile *tile, max_i32_state1 *total, size_t slab, size_t cell,
+                           ptrdiff_t row, ptrdiff_t end, size_t n) {
+    max_i32_state1 s0 = row ? total[0] : max_i32_init1();
+    const int32_t *in_x = AF_SLAB(const int32_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        s0 = max_i32_step1(s0, load_i32(in_x + r * step_in_x, n));
+        s0 = max_i32_step1(s0, load_i32(in_x + (r + 1) * step_in_x, n));
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = max_i32_step1(s, load_i32(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = max_i32_step1(s0, load_i32(in_x + r * step_in_x, n));
     }
-    *total = s;
+    total[0] = s0;
 }
 
 static void max_i32_columns1(const af_tile *restrict tile, void *states) {
@@ -462,10 +642,10 @@ static void max_i32_columns1(const af_tile *restrict tile, void *states) {
         max_i32_state1 *s = (max_i32_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                max_i32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) max_i32_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) max_i32_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) max_i32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) max_i32_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -482,14 +662,18 @@ static void max_i32_merge_part1(const af_tile *restrict tile, void *into, const 
 
 static void max_i32_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const max_i32_state1 *cells = woven;
+    const max_i32_state1 identity = max_i32_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        max_i32_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const max_i32_state1 *cell = &cells[at / LANES];
-            s.max = select_i32(done, s.max, lane_i32(&cell->max, at % LANES));
+        max_i32_state1 *total = (max_i32_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            max_i32_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const max_i32_state1 *cell = &cells[at / LANES];
+                s.max = select_i32(here, lane_i32(&cell->max, at % LANES), s.max);
+            }
+            *total = m ? max_i32_merge1(*total, s) : s;
         }
-        ((max_i32_state1 *)states)[j] = s;
     }
 }
 
@@ -512,15 +696,16 @@ static void max_i32_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass max_i32_passes[] = {
-    {0x1, sizeof(max_i32_state1), {max_i32_rows1, max_i32_columns1},
-     max_i32_merge_all1, max_i32_collapse1, max_i32_finish1,
-     max_i32_merge_part1, max_i32_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(max_i32_state1),
+     {max_i32_rows1, max_i32_columns1}, max_i32_merge_all1, max_i32_collapse1,
+     max_i32_finish1, max_i32_merge_part1, max_i32_unweave1},
 };
 
 const af_kernel KERNEL(af_max_i32) = {
     .lanes = LANES,
     .cost = 2,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = max_i32_passes,
     .can_weave = true,

@@ -29,8 +29,39 @@ INLINE mean_f32_state1 mean_f32_merge1(mean_f32_state1 a, mean_f32_state1 b) {
 }
 
 static void mean_f32_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const float *in_x = AF_ROW(const float, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        mean_f32_state1 s0 = mean_f32_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = mean_f32_step1(s0, load_f32(in_x + i, LANES));
+            s1 = mean_f32_step1(s1, load_f32(in_x + 1 * step_in_x + i, LANES));
+            s2 = mean_f32_step1(s2, load_f32(in_x + 2 * step_in_x + i, LANES));
+            s3 = mean_f32_step1(s3, load_f32(in_x + 3 * step_in_x + i, LANES));
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const mean_f32_state1 last0 = mean_f32_step1(s0, load_f32(in_x + i, n));
+            s0.sum = select_f32(first_lanes(n), last0.sum, s0.sum);
+            const mean_f32_state1 last1 = mean_f32_step1(s1,
+                                                         load_f32(in_x + 1 * step_in_x + i, n));
+            s1.sum = select_f32(first_lanes(n), last1.sum, s1.sum);
+            const mean_f32_state1 last2 = mean_f32_step1(s2,
+                                                         load_f32(in_x + 2 * step_in_x + i, n));
+            s2.sum = select_f32(first_lanes(n), last2.sum, s2.sum);
+            const mean_f32_state1 last3 = mean_f32_step1(s3,
+                                                         load_f32(in_x + 3 * step_in_x + i, n));
+            s3.sum = select_f32(first_lanes(n), last3.sum, s3.sum);
+        }
+        mean_f32_state1 *into = (mean_f32_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const float *in_x = AF_ROW(const float, tile->views[0], j);
         mean_f32_state1 total = mean_f32_init1(), rest = total;
         size_t i = 0;
@@ -79,31 +110,45 @@ static void mean_f32_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void mean_f32_visit1(const af_tile *tile, mean_f32_state1 *total, size_t slab, size_t cell,
-                            ptrdiff_t row, ptrdiff_t end, size_t n) {
-    mean_f32_state1 s = mean_f32_init1();
+INLINE void mean_f32_visit1_cells(const af_tile *tile, mean_f32_state1 *total, size_t slab,
+                                  size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    mean_f32_state1 s0 = mean_f32_init1();
+    mean_f32_state1 s1 = mean_f32_init1();
+    mean_f32_state1 s2 = mean_f32_init1();
+    mean_f32_state1 s3 = mean_f32_init1();
     const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = mean_f32_step1(s, load_f32(in_x + r * step_in_x, n));
-        s = mean_f32_step1(s, load_f32(in_x + (r + 1) * step_in_x, n));
-        s = mean_f32_step1(s, load_f32(in_x + (r + 2) * step_in_x, n));
-        s = mean_f32_step1(s, load_f32(in_x + (r + 3) * step_in_x, n));
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = mean_f32_step1(s0, load_f32(in_x + r * step_in_x, LANES));
+        s1 = mean_f32_step1(s1, load_f32(in_x + r * step_in_x + LANES, LANES));
+        s2 = mean_f32_step1(s2, load_f32(in_x + r * step_in_x + 2 * LANES, LANES));
+        s3 = mean_f32_step1(s3, load_f32(in_x + r * step_in_x + 3 * LANES, LANES));
+    }
+    total[0] = row ? mean_f32_merge1(total[0], s0) : s0;
+    total[1] = row ? mean_f32_merge1(total[1], s1) : s1;
+    total[2] = row ? mean_f32_merge1(total[2], s2) : s2;
+    total[3] = row ? mean_f32_merge1(total[3], s3) : s3;
+}
+
+INLINE void mean_f32_visit1(const af_tile *tile, mean_f32_state1 *total, size_t slab, size_t cell,
+                            ptrdiff_t row, ptrdiff_t end, size_t n) {
+    mean_f32_state1 s0 = mean_f32_init1();
+    const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        s0 = mean_f32_step1(s0, load_f32(in_x + r * step_in_x, n));
+        s0 = mean_f32_step1(s0, load_f32(in_x + (r + 1) * step_in_x, n));
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = mean_f32_step1(s, load_f32(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = mean_f32_step1(s0, load_f32(in_x + r * step_in_x, n));
     }
-    *total = row ? mean_f32_merge1(*total, s) : s;
+    total[0] = row ? mean_f32_merge1(total[0], s0) : s0;
 }
 
 static void mean_f32_columns1(const af_tile *restrict tile, void *states) {
@@ -113,10 +158,10 @@ static void mean_f32_columns1(const af_tile *restrict tile, void *states) {
         mean_f32_state1 *s = (mean_f32_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                mean_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) mean_f32_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) mean_f32_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) mean_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) mean_f32_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -133,14 +178,18 @@ static void mean_f32_merge_part1(const af_tile *restrict tile, void *into, const
 
 static void mean_f32_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const mean_f32_state1 *cells = woven;
+    const mean_f32_state1 identity = mean_f32_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        mean_f32_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const mean_f32_state1 *cell = &cells[at / LANES];
-            s.sum = select_f32(done, s.sum, lane_f32(&cell->sum, at % LANES));
+        mean_f32_state1 *total = (mean_f32_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            mean_f32_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const mean_f32_state1 *cell = &cells[at / LANES];
+                s.sum = select_f32(here, lane_f32(&cell->sum, at % LANES), s.sum);
+            }
+            *total = m ? mean_f32_merge1(*total, s) : s;
         }
-        ((mean_f32_state1 *)states)[j] = s;
     }
 }
 
@@ -164,15 +213,16 @@ static void mean_f32_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass mean_f32_passes[] = {
-    {0x1, sizeof(mean_f32_state1), {mean_f32_rows1, mean_f32_columns1},
-     mean_f32_merge_all1, mean_f32_collapse1, mean_f32_finish1,
-     mean_f32_merge_part1, mean_f32_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(mean_f32_state1),
+     {mean_f32_rows1, mean_f32_columns1}, mean_f32_merge_all1, mean_f32_collapse1,
+     mean_f32_finish1, mean_f32_merge_part1, mean_f32_unweave1},
 };
 
 const af_kernel KERNEL(af_mean_f32) = {
     .lanes = LANES,
     .cost = 2,
     .row_chunk = 512 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = mean_f32_passes,
     .can_weave = true,
@@ -200,8 +250,39 @@ INLINE mean_f16_state1 mean_f16_merge1(mean_f16_state1 a, mean_f16_state1 b) {
 }
 
 static void mean_f16_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        mean_f16_state1 s0 = mean_f16_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = mean_f16_step1(s0, load_f16(in_x + i, LANES));
+            s1 = mean_f16_step1(s1, load_f16(in_x + 1 * step_in_x + i, LANES));
+            s2 = mean_f16_step1(s2, load_f16(in_x + 2 * step_in_x + i, LANES));
+            s3 = mean_f16_step1(s3, load_f16(in_x + 3 * step_in_x + i, LANES));
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const mean_f16_state1 last0 = mean_f16_step1(s0, load_f16(in_x + i, n));
+            s0.sum = select_f32(first_lanes(n), last0.sum, s0.sum);
+            const mean_f16_state1 last1 = mean_f16_step1(s1,
+                                                         load_f16(in_x + 1 * step_in_x + i, n));
+            s1.sum = select_f32(first_lanes(n), last1.sum, s1.sum);
+            const mean_f16_state1 last2 = mean_f16_step1(s2,
+                                                         load_f16(in_x + 2 * step_in_x + i, n));
+            s2.sum = select_f32(first_lanes(n), last2.sum, s2.sum);
+            const mean_f16_state1 last3 = mean_f16_step1(s3,
+                                                         load_f16(in_x + 3 * step_in_x + i, n));
+            s3.sum = select_f32(first_lanes(n), last3.sum, s3.sum);
+        }
+        mean_f16_state1 *into = (mean_f16_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
         mean_f16_state1 total = mean_f16_init1(), rest = total;
         size_t i = 0;
@@ -250,31 +331,45 @@ static void mean_f16_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void mean_f16_visit1(const af_tile *tile, mean_f16_state1 *total, size_t slab, size_t cell,
-                            ptrdiff_t row, ptrdiff_t end, size_t n) {
-    mean_f16_state1 s = mean_f16_init1();
+INLINE void mean_f16_visit1_cells(const af_tile *tile, mean_f16_state1 *total, size_t slab,
+                                  size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    mean_f16_state1 s0 = mean_f16_init1();
+    mean_f16_state1 s1 = mean_f16_init1();
+    mean_f16_state1 s2 = mean_f16_init1();
+    mean_f16_state1 s3 = mean_f16_init1();
     const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = mean_f16_step1(s, load_f16(in_x + r * step_in_x, n));
-        s = mean_f16_step1(s, load_f16(in_x + (r + 1) * step_in_x, n));
-        s = mean_f16_step1(s, load_f16(in_x + (r + 2) * step_in_x, n));
-        s = mean_f16_step1(s, load_f16(in_x + (r + 3) * step_in_x, n));
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = mean_f16_step1(s0, load_f16(in_x + r * step_in_x, LANES));
+        s1 = mean_f16_step1(s1, load_f16(in_x + r * step_in_x + LANES, LANES));
+        s2 = mean_f16_step1(s2, load_f16(in_x + r * step_in_x + 2 * LANES, LANES));
+        s3 = mean_f16_step1(s3, load_f16(in_x + r * step_in_x + 3 * LANES, LANES));
+    }
+    total[0] = row ? mean_f16_merge1(total[0], s0) : s0;
+    total[1] = row ? mean_f16_merge1(total[1], s1) : s1;
+    total[2] = row ? mean_f16_merge1(total[2], s2) : s2;
+    total[3] = row ? mean_f16_merge1(total[3], s3) : s3;
+}
+
+INLINE void mean_f16_visit1(const af_tile *tile, mean_f16_state1 *total, size_t slab, size_t cell,
+                            ptrdiff_t row, ptrdiff_t end, size_t n) {
+    mean_f16_state1 s0 = mean_f16_init1();
+    const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        s0 = mean_f16_step1(s0, load_f16(in_x + r * step_in_x, n));
+        s0 = mean_f16_step1(s0, load_f16(in_x + (r + 1) * step_in_x, n));
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = mean_f16_step1(s, load_f16(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = mean_f16_step1(s0, load_f16(in_x + r * step_in_x, n));
     }
-    *total = row ? mean_f16_merge1(*total, s) : s;
+    total[0] = row ? mean_f16_merge1(total[0], s0) : s0;
 }
 
 static void mean_f16_columns1(const af_tile *restrict tile, void *states) {
@@ -284,10 +379,10 @@ static void mean_f16_columns1(const af_tile *restrict tile, void *states) {
         mean_f16_state1 *s = (mean_f16_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                mean_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) mean_f16_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) mean_f16_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) mean_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) mean_f16_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -304,14 +399,18 @@ static void mean_f16_merge_part1(const af_tile *restrict tile, void *into, const
 
 static void mean_f16_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const mean_f16_state1 *cells = woven;
+    const mean_f16_state1 identity = mean_f16_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        mean_f16_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const mean_f16_state1 *cell = &cells[at / LANES];
-            s.sum = select_f32(done, s.sum, lane_f32(&cell->sum, at % LANES));
+        mean_f16_state1 *total = (mean_f16_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            mean_f16_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const mean_f16_state1 *cell = &cells[at / LANES];
+                s.sum = select_f32(here, lane_f32(&cell->sum, at % LANES), s.sum);
+            }
+            *total = m ? mean_f16_merge1(*total, s) : s;
         }
-        ((mean_f16_state1 *)states)[j] = s;
     }
 }
 
@@ -335,15 +434,16 @@ static void mean_f16_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass mean_f16_passes[] = {
-    {0x1, sizeof(mean_f16_state1), {mean_f16_rows1, mean_f16_columns1},
-     mean_f16_merge_all1, mean_f16_collapse1, mean_f16_finish1,
-     mean_f16_merge_part1, mean_f16_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(mean_f16_state1),
+     {mean_f16_rows1, mean_f16_columns1}, mean_f16_merge_all1, mean_f16_collapse1,
+     mean_f16_finish1, mean_f16_merge_part1, mean_f16_unweave1},
 };
 
 const af_kernel KERNEL(af_mean_f16) = {
     .lanes = LANES,
     .cost = 2,
     .row_chunk = 512 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = mean_f16_passes,
     .can_weave = true,
@@ -371,8 +471,39 @@ INLINE mean_i32_state1 mean_i32_merge1(mean_i32_state1 a, mean_i32_state1 b) {
 }
 
 static void mean_i32_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const int32_t *in_x = AF_ROW(const int32_t, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        mean_i32_state1 s0 = mean_i32_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = mean_i32_step1(s0, load_i32(in_x + i, LANES));
+            s1 = mean_i32_step1(s1, load_i32(in_x + 1 * step_in_x + i, LANES));
+            s2 = mean_i32_step1(s2, load_i32(in_x + 2 * step_in_x + i, LANES));
+            s3 = mean_i32_step1(s3, load_i32(in_x + 3 * step_in_x + i, LANES));
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const mean_i32_state1 last0 = mean_i32_step1(s0, load_i32(in_x + i, n));
+            s0.sum = select_i64(first_lanes(n), last0.sum, s0.sum);
+            const mean_i32_state1 last1 = mean_i32_step1(s1,
+                                                         load_i32(in_x + 1 * step_in_x + i, n));
+            s1.sum = select_i64(first_lanes(n), last1.sum, s1.sum);
+            const mean_i32_state1 last2 = mean_i32_step1(s2,
+                                                         load_i32(in_x + 2 * step_in_x + i, n));
+            s2.sum = select_i64(first_lanes(n), last2.sum, s2.sum);
+            const mean_i32_state1 last3 = mean_i32_step1(s3,
+                                                         load_i32(in_x + 3 * step_in_x + i, n));
+            s3.sum = select_i64(first_lanes(n), last3.sum, s3.sum);
+        }
+        mean_i32_state1 *into = (mean_i32_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const int32_t *in_x = AF_ROW(const int32_t, tile->views[0], j);
         mean_i32_state1 total = mean_i32_init1(), rest = total;
         size_t i = 0;
@@ -419,31 +550,45 @@ static void mean_i32_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void mean_i32_visit1(const af_tile *tile, mean_i32_state1 *total, size_t slab, size_t cell,
-                            ptrdiff_t row, ptrdiff_t end, size_t n) {
-    mean_i32_state1 s = row ? *total : mean_i32_init1();
+INLINE void mean_i32_visit1_cells(const af_tile *tile, mean_i32_state1 *total, size_t slab,
+                                  size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    mean_i32_state1 s0 = row ? total[0] : mean_i32_init1();
+    mean_i32_state1 s1 = row ? total[1] : mean_i32_init1();
+    mean_i32_state1 s2 = row ? total[2] : mean_i32_init1();
+    mean_i32_state1 s3 = row ? total[3] : mean_i32_init1();
     const int32_t *in_x = AF_SLAB(const int32_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = mean_i32_step1(s, load_i32(in_x + r * step_in_x, n));
-        s = mean_i32_step1(s, load_i32(in_x + (r + 1) * step_in_x, n));
-        s = mean_i32_step1(s, load_i32(in_x + (r + 2) * step_in_x, n));
-        s = mean_i32_step1(s, load_i32(in_x + (r + 3) * step_in_x, n));
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = mean_i32_step1(s0, load_i32(in_x + r * step_in_x, LANES));
+        s1 = mean_i32_step1(s1, load_i32(in_x + r * step_in_x + LANES, LANES));
+        s2 = mean_i32_step1(s2, load_i32(in_x + r * step_in_x + 2 * LANES, LANES));
+        s3 = mean_i32_step1(s3, load_i32(in_x + r * step_in_x + 3 * LANES, LANES));
+    }
+    total[0] = s0;
+    total[1] = s1;
+    total[2] = s2;
+    total[3] = s3;
+}
+
+INLINE void mean_i32_visit1(const af_tile *tile, mean_i32_state1 *total, size_t slab, size_t cell,
+                            ptrdiff_t row, ptrdiff_t end, size_t n) {
+    mean_i32_state1 s0 = row ? total[0] : mean_i32_init1();
+    const int32_t *in_x = AF_SLAB(const int32_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        s0 = mean_i32_step1(s0, load_i32(in_x + r * step_in_x, n));
+        s0 = mean_i32_step1(s0, load_i32(in_x + (r + 1) * step_in_x, n));
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = mean_i32_step1(s, load_i32(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = mean_i32_step1(s0, load_i32(in_x + r * step_in_x, n));
     }
-    *total = s;
+    total[0] = s0;
 }
 
 static void mean_i32_columns1(const af_tile *restrict tile, void *states) {
@@ -453,10 +598,10 @@ static void mean_i32_columns1(const af_tile *restrict tile, void *states) {
         mean_i32_state1 *s = (mean_i32_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                mean_i32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) mean_i32_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) mean_i32_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) mean_i32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) mean_i32_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -473,14 +618,18 @@ static void mean_i32_merge_part1(const af_tile *restrict tile, void *into, const
 
 static void mean_i32_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const mean_i32_state1 *cells = woven;
+    const mean_i32_state1 identity = mean_i32_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        mean_i32_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const mean_i32_state1 *cell = &cells[at / LANES];
-            s.sum = select_i64(done, s.sum, lane_i64(&cell->sum, at % LANES));
+        mean_i32_state1 *total = (mean_i32_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            mean_i32_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const mean_i32_state1 *cell = &cells[at / LANES];
+                s.sum = select_i64(here, lane_i64(&cell->sum, at % LANES), s.sum);
+            }
+            *total = m ? mean_i32_merge1(*total, s) : s;
         }
-        ((mean_i32_state1 *)states)[j] = s;
     }
 }
 
@@ -509,15 +658,16 @@ static void mean_i32_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass mean_i32_passes[] = {
-    {0x1, sizeof(mean_i32_state1), {mean_i32_rows1, mean_i32_columns1},
-     mean_i32_merge_all1, mean_i32_collapse1, mean_i32_finish1,
-     mean_i32_merge_part1, mean_i32_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(mean_i32_state1),
+     {mean_i32_rows1, mean_i32_columns1}, mean_i32_merge_all1, mean_i32_collapse1,
+     mean_i32_finish1, mean_i32_merge_part1, mean_i32_unweave1},
 };
 
 const af_kernel KERNEL(af_mean_i32) = {
     .lanes = LANES,
     .cost = 5,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = mean_i32_passes,
     .can_weave = true,

@@ -27,8 +27,39 @@ INLINE prod_f32_state1 prod_f32_merge1(prod_f32_state1 a, prod_f32_state1 b) {
 }
 
 static void prod_f32_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const float *in_x = AF_ROW(const float, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        prod_f32_state1 s0 = prod_f32_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = prod_f32_step1(s0, load_f32(in_x + i, LANES));
+            s1 = prod_f32_step1(s1, load_f32(in_x + 1 * step_in_x + i, LANES));
+            s2 = prod_f32_step1(s2, load_f32(in_x + 2 * step_in_x + i, LANES));
+            s3 = prod_f32_step1(s3, load_f32(in_x + 3 * step_in_x + i, LANES));
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const prod_f32_state1 last0 = prod_f32_step1(s0, load_f32(in_x + i, n));
+            s0.prod = select_f32(first_lanes(n), last0.prod, s0.prod);
+            const prod_f32_state1 last1 = prod_f32_step1(s1,
+                                                         load_f32(in_x + 1 * step_in_x + i, n));
+            s1.prod = select_f32(first_lanes(n), last1.prod, s1.prod);
+            const prod_f32_state1 last2 = prod_f32_step1(s2,
+                                                         load_f32(in_x + 2 * step_in_x + i, n));
+            s2.prod = select_f32(first_lanes(n), last2.prod, s2.prod);
+            const prod_f32_state1 last3 = prod_f32_step1(s3,
+                                                         load_f32(in_x + 3 * step_in_x + i, n));
+            s3.prod = select_f32(first_lanes(n), last3.prod, s3.prod);
+        }
+        prod_f32_state1 *into = (prod_f32_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const float *in_x = AF_ROW(const float, tile->views[0], j);
         prod_f32_state1 total = prod_f32_init1(), rest = total;
         size_t i = 0;
@@ -77,31 +108,45 @@ static void prod_f32_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void prod_f32_visit1(const af_tile *tile, prod_f32_state1 *total, size_t slab, size_t cell,
-                            ptrdiff_t row, ptrdiff_t end, size_t n) {
-    prod_f32_state1 s = prod_f32_init1();
+INLINE void prod_f32_visit1_cells(const af_tile *tile, prod_f32_state1 *total, size_t slab,
+                                  size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    prod_f32_state1 s0 = prod_f32_init1();
+    prod_f32_state1 s1 = prod_f32_init1();
+    prod_f32_state1 s2 = prod_f32_init1();
+    prod_f32_state1 s3 = prod_f32_init1();
     const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = prod_f32_step1(s, load_f32(in_x + r * step_in_x, n));
-        s = prod_f32_step1(s, load_f32(in_x + (r + 1) * step_in_x, n));
-        s = prod_f32_step1(s, load_f32(in_x + (r + 2) * step_in_x, n));
-        s = prod_f32_step1(s, load_f32(in_x + (r + 3) * step_in_x, n));
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = prod_f32_step1(s0, load_f32(in_x + r * step_in_x, LANES));
+        s1 = prod_f32_step1(s1, load_f32(in_x + r * step_in_x + LANES, LANES));
+        s2 = prod_f32_step1(s2, load_f32(in_x + r * step_in_x + 2 * LANES, LANES));
+        s3 = prod_f32_step1(s3, load_f32(in_x + r * step_in_x + 3 * LANES, LANES));
+    }
+    total[0] = row ? prod_f32_merge1(total[0], s0) : s0;
+    total[1] = row ? prod_f32_merge1(total[1], s1) : s1;
+    total[2] = row ? prod_f32_merge1(total[2], s2) : s2;
+    total[3] = row ? prod_f32_merge1(total[3], s3) : s3;
+}
+
+INLINE void prod_f32_visit1(const af_tile *tile, prod_f32_state1 *total, size_t slab, size_t cell,
+                            ptrdiff_t row, ptrdiff_t end, size_t n) {
+    prod_f32_state1 s0 = prod_f32_init1();
+    const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        s0 = prod_f32_step1(s0, load_f32(in_x + r * step_in_x, n));
+        s0 = prod_f32_step1(s0, load_f32(in_x + (r + 1) * step_in_x, n));
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = prod_f32_step1(s, load_f32(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = prod_f32_step1(s0, load_f32(in_x + r * step_in_x, n));
     }
-    *total = row ? prod_f32_merge1(*total, s) : s;
+    total[0] = row ? prod_f32_merge1(total[0], s0) : s0;
 }
 
 static void prod_f32_columns1(const af_tile *restrict tile, void *states) {
@@ -111,10 +156,10 @@ static void prod_f32_columns1(const af_tile *restrict tile, void *states) {
         prod_f32_state1 *s = (prod_f32_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                prod_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) prod_f32_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) prod_f32_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) prod_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) prod_f32_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -131,14 +176,18 @@ static void prod_f32_merge_part1(const af_tile *restrict tile, void *into, const
 
 static void prod_f32_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const prod_f32_state1 *cells = woven;
+    const prod_f32_state1 identity = prod_f32_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        prod_f32_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const prod_f32_state1 *cell = &cells[at / LANES];
-            s.prod = select_f32(done, s.prod, lane_f32(&cell->prod, at % LANES));
+        prod_f32_state1 *total = (prod_f32_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            prod_f32_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const prod_f32_state1 *cell = &cells[at / LANES];
+                s.prod = select_f32(here, lane_f32(&cell->prod, at % LANES), s.prod);
+            }
+            *total = m ? prod_f32_merge1(*total, s) : s;
         }
-        ((prod_f32_state1 *)states)[j] = s;
     }
 }
 
@@ -161,15 +210,16 @@ static void prod_f32_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass prod_f32_passes[] = {
-    {0x1, sizeof(prod_f32_state1), {prod_f32_rows1, prod_f32_columns1},
-     prod_f32_merge_all1, prod_f32_collapse1, prod_f32_finish1,
-     prod_f32_merge_part1, prod_f32_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(prod_f32_state1),
+     {prod_f32_rows1, prod_f32_columns1}, prod_f32_merge_all1, prod_f32_collapse1,
+     prod_f32_finish1, prod_f32_merge_part1, prod_f32_unweave1},
 };
 
 const af_kernel KERNEL(af_prod_f32) = {
     .lanes = LANES,
     .cost = 2,
     .row_chunk = 512 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = prod_f32_passes,
     .can_weave = true,
@@ -197,8 +247,39 @@ INLINE prod_f16_state1 prod_f16_merge1(prod_f16_state1 a, prod_f16_state1 b) {
 }
 
 static void prod_f16_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        prod_f16_state1 s0 = prod_f16_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = prod_f16_step1(s0, load_f16(in_x + i, LANES));
+            s1 = prod_f16_step1(s1, load_f16(in_x + 1 * step_in_x + i, LANES));
+            s2 = prod_f16_step1(s2, load_f16(in_x + 2 * step_in_x + i, LANES));
+            s3 = prod_f16_step1(s3, load_f16(in_x + 3 * step_in_x + i, LANES));
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const prod_f16_state1 last0 = prod_f16_step1(s0, load_f16(in_x + i, n));
+            s0.prod = select_f32(first_lanes(n), last0.prod, s0.prod);
+            const prod_f16_state1 last1 = prod_f16_step1(s1,
+                                                         load_f16(in_x + 1 * step_in_x + i, n));
+            s1.prod = select_f32(first_lanes(n), last1.prod, s1.prod);
+            const prod_f16_state1 last2 = prod_f16_step1(s2,
+                                                         load_f16(in_x + 2 * step_in_x + i, n));
+            s2.prod = select_f32(first_lanes(n), last2.prod, s2.prod);
+            const prod_f16_state1 last3 = prod_f16_step1(s3,
+                                                         load_f16(in_x + 3 * step_in_x + i, n));
+            s3.prod = select_f32(first_lanes(n), last3.prod, s3.prod);
+        }
+        prod_f16_state1 *into = (prod_f16_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
         prod_f16_state1 total = prod_f16_init1(), rest = total;
         size_t i = 0;
@@ -247,31 +328,45 @@ static void prod_f16_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void prod_f16_visit1(const af_tile *tile, prod_f16_state1 *total, size_t slab, size_t cell,
-                            ptrdiff_t row, ptrdiff_t end, size_t n) {
-    prod_f16_state1 s = prod_f16_init1();
+INLINE void prod_f16_visit1_cells(const af_tile *tile, prod_f16_state1 *total, size_t slab,
+                                  size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    prod_f16_state1 s0 = prod_f16_init1();
+    prod_f16_state1 s1 = prod_f16_init1();
+    prod_f16_state1 s2 = prod_f16_init1();
+    prod_f16_state1 s3 = prod_f16_init1();
     const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = prod_f16_step1(s, load_f16(in_x + r * step_in_x, n));
-        s = prod_f16_step1(s, load_f16(in_x + (r + 1) * step_in_x, n));
-        s = prod_f16_step1(s, load_f16(in_x + (r + 2) * step_in_x, n));
-        s = prod_f16_step1(s, load_f16(in_x + (r + 3) * step_in_x, n));
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = prod_f16_step1(s0, load_f16(in_x + r * step_in_x, LANES));
+        s1 = prod_f16_step1(s1, load_f16(in_x + r * step_in_x + LANES, LANES));
+        s2 = prod_f16_step1(s2, load_f16(in_x + r * step_in_x + 2 * LANES, LANES));
+        s3 = prod_f16_step1(s3, load_f16(in_x + r * step_in_x + 3 * LANES, LANES));
+    }
+    total[0] = row ? prod_f16_merge1(total[0], s0) : s0;
+    total[1] = row ? prod_f16_merge1(total[1], s1) : s1;
+    total[2] = row ? prod_f16_merge1(total[2], s2) : s2;
+    total[3] = row ? prod_f16_merge1(total[3], s3) : s3;
+}
+
+INLINE void prod_f16_visit1(const af_tile *tile, prod_f16_state1 *total, size_t slab, size_t cell,
+                            ptrdiff_t row, ptrdiff_t end, size_t n) {
+    prod_f16_state1 s0 = prod_f16_init1();
+    const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        s0 = prod_f16_step1(s0, load_f16(in_x + r * step_in_x, n));
+        s0 = prod_f16_step1(s0, load_f16(in_x + (r + 1) * step_in_x, n));
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = prod_f16_step1(s, load_f16(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = prod_f16_step1(s0, load_f16(in_x + r * step_in_x, n));
     }
-    *total = row ? prod_f16_merge1(*total, s) : s;
+    total[0] = row ? prod_f16_merge1(total[0], s0) : s0;
 }
 
 static void prod_f16_columns1(const af_tile *restrict tile, void *states) {
@@ -281,10 +376,10 @@ static void prod_f16_columns1(const af_tile *restrict tile, void *states) {
         prod_f16_state1 *s = (prod_f16_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                prod_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) prod_f16_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) prod_f16_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) prod_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) prod_f16_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -301,14 +396,18 @@ static void prod_f16_merge_part1(const af_tile *restrict tile, void *into, const
 
 static void prod_f16_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const prod_f16_state1 *cells = woven;
+    const prod_f16_state1 identity = prod_f16_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        prod_f16_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const prod_f16_state1 *cell = &cells[at / LANES];
-            s.prod = select_f32(done, s.prod, lane_f32(&cell->prod, at % LANES));
+        prod_f16_state1 *total = (prod_f16_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            prod_f16_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const prod_f16_state1 *cell = &cells[at / LANES];
+                s.prod = select_f32(here, lane_f32(&cell->prod, at % LANES), s.prod);
+            }
+            *total = m ? prod_f16_merge1(*total, s) : s;
         }
-        ((prod_f16_state1 *)states)[j] = s;
     }
 }
 
@@ -331,15 +430,16 @@ static void prod_f16_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass prod_f16_passes[] = {
-    {0x1, sizeof(prod_f16_state1), {prod_f16_rows1, prod_f16_columns1},
-     prod_f16_merge_all1, prod_f16_collapse1, prod_f16_finish1,
-     prod_f16_merge_part1, prod_f16_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(prod_f16_state1),
+     {prod_f16_rows1, prod_f16_columns1}, prod_f16_merge_all1, prod_f16_collapse1,
+     prod_f16_finish1, prod_f16_merge_part1, prod_f16_unweave1},
 };
 
 const af_kernel KERNEL(af_prod_f16) = {
     .lanes = LANES,
     .cost = 2,
     .row_chunk = 512 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = prod_f16_passes,
     .can_weave = true,
@@ -367,8 +467,39 @@ INLINE prod_i32_state1 prod_i32_merge1(prod_i32_state1 a, prod_i32_state1 b) {
 }
 
 static void prod_i32_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const int32_t *in_x = AF_ROW(const int32_t, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        prod_i32_state1 s0 = prod_i32_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = prod_i32_step1(s0, load_i32(in_x + i, LANES));
+            s1 = prod_i32_step1(s1, load_i32(in_x + 1 * step_in_x + i, LANES));
+            s2 = prod_i32_step1(s2, load_i32(in_x + 2 * step_in_x + i, LANES));
+            s3 = prod_i32_step1(s3, load_i32(in_x + 3 * step_in_x + i, LANES));
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const prod_i32_state1 last0 = prod_i32_step1(s0, load_i32(in_x + i, n));
+            s0.prod = select_i32(first_lanes(n), last0.prod, s0.prod);
+            const prod_i32_state1 last1 = prod_i32_step1(s1,
+                                                         load_i32(in_x + 1 * step_in_x + i, n));
+            s1.prod = select_i32(first_lanes(n), last1.prod, s1.prod);
+            const prod_i32_state1 last2 = prod_i32_step1(s2,
+                                                         load_i32(in_x + 2 * step_in_x + i, n));
+            s2.prod = select_i32(first_lanes(n), last2.prod, s2.prod);
+            const prod_i32_state1 last3 = prod_i32_step1(s3,
+                                                         load_i32(in_x + 3 * step_in_x + i, n));
+            s3.prod = select_i32(first_lanes(n), last3.prod, s3.prod);
+        }
+        prod_i32_state1 *into = (prod_i32_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const int32_t *in_x = AF_ROW(const int32_t, tile->views[0], j);
         prod_i32_state1 total = prod_i32_init1(), rest = total;
         size_t i = 0;
@@ -415,31 +546,45 @@ static void prod_i32_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void prod_i32_visit1(const af_tile *tile, prod_i32_state1 *total, size_t slab, size_t cell,
-                            ptrdiff_t row, ptrdiff_t end, size_t n) {
-    prod_i32_state1 s = row ? *total : prod_i32_init1();
+INLINE void prod_i32_visit1_cells(const af_tile *tile, prod_i32_state1 *total, size_t slab,
+                                  size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    prod_i32_state1 s0 = row ? total[0] : prod_i32_init1();
+    prod_i32_state1 s1 = row ? total[1] : prod_i32_init1();
+    prod_i32_state1 s2 = row ? total[2] : prod_i32_init1();
+    prod_i32_state1 s3 = row ? total[3] : prod_i32_init1();
     const int32_t *in_x = AF_SLAB(const int32_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = prod_i32_step1(s, load_i32(in_x + r * step_in_x, n));
-        s = prod_i32_step1(s, load_i32(in_x + (r + 1) * step_in_x, n));
-        s = prod_i32_step1(s, load_i32(in_x + (r + 2) * step_in_x, n));
-        s = prod_i32_step1(s, load_i32(in_x + (r + 3) * step_in_x, n));
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        s0 = prod_i32_step1(s0, load_i32(in_x + r * step_in_x, LANES));
+        s1 = prod_i32_step1(s1, load_i32(in_x + r * step_in_x + LANES, LANES));
+        s2 = prod_i32_step1(s2, load_i32(in_x + r * step_in_x + 2 * LANES, LANES));
+        s3 = prod_i32_step1(s3, load_i32(in_x + r * step_in_x + 3 * LANES, LANES));
+    }
+    total[0] = s0;
+    total[1] = s1;
+    total[2] = s2;
+    total[3] = s3;
+}
+
+INLINE void prod_i32_visit1(const af_tile *tile, prod_i32_state1 *total, size_t slab, size_t cell,
+                            ptrdiff_t row, ptrdiff_t end, size_t n) {
+    prod_i32_state1 s0 = row ? total[0] : prod_i32_init1();
+    const int32_t *in_x = AF_SLAB(const int32_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        s0 = prod_i32_step1(s0, load_i32(in_x + r * step_in_x, n));
+        s0 = prod_i32_step1(s0, load_i32(in_x + (r + 1) * step_in_x, n));
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = prod_i32_step1(s, load_i32(in_x + r * step_in_x, n));
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = prod_i32_step1(s0, load_i32(in_x + r * step_in_x, n));
     }
-    *total = s;
+    total[0] = s0;
 }
 
 static void prod_i32_columns1(const af_tile *restrict tile, void *states) {
@@ -449,10 +594,10 @@ static void prod_i32_columns1(const af_tile *restrict tile, void *states) {
         prod_i32_state1 *s = (prod_i32_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                prod_i32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) prod_i32_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) prod_i32_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) prod_i32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) prod_i32_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -469,14 +614,18 @@ static void prod_i32_merge_part1(const af_tile *restrict tile, void *into, const
 
 static void prod_i32_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const prod_i32_state1 *cells = woven;
+    const prod_i32_state1 identity = prod_i32_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        prod_i32_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const prod_i32_state1 *cell = &cells[at / LANES];
-            s.prod = select_i32(done, s.prod, lane_i32(&cell->prod, at % LANES));
+        prod_i32_state1 *total = (prod_i32_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            prod_i32_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const prod_i32_state1 *cell = &cells[at / LANES];
+                s.prod = select_i32(here, lane_i32(&cell->prod, at % LANES), s.prod);
+            }
+            *total = m ? prod_i32_merge1(*total, s) : s;
         }
-        ((prod_i32_state1 *)states)[j] = s;
     }
 }
 
@@ -499,15 +648,16 @@ static void prod_i32_finish1(const af_tile *restrict tile, const void *states) {
 }
 
 static const af_pass prod_i32_passes[] = {
-    {0x1, sizeof(prod_i32_state1), {prod_i32_rows1, prod_i32_columns1},
-     prod_i32_merge_all1, prod_i32_collapse1, prod_i32_finish1,
-     prod_i32_merge_part1, prod_i32_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(prod_i32_state1),
+     {prod_i32_rows1, prod_i32_columns1}, prod_i32_merge_all1, prod_i32_collapse1,
+     prod_i32_finish1, prod_i32_merge_part1, prod_i32_unweave1},
 };
 
 const af_kernel KERNEL(af_prod_i32) = {
     .lanes = LANES,
     .cost = 2,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 1,
     .passes = prod_i32_passes,
     .can_weave = true,

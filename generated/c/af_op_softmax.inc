@@ -15,14 +15,16 @@ typedef struct {
 } softmax_f32_line;
 
 static void softmax_f32_weave(const af_tile *restrict tile) {
-    softmax_f32_line *line = tile->lines, *cell = line + 1;
-    for (size_t c = 0, j = 0; c < tile->width; c++, cell++) {
-        softmax_f32_line woven = *line;
+    softmax_f32_line *lines = tile->lines, *cell = lines + af_parts(tile->width, LANES);
+    size_t j = 0, in_line = 0;
+    for (size_t c = 0; c < tile->width * tile->weave.members; c += LANES, cell++) {
+        softmax_f32_line woven = *lines;
         for (size_t lane = 0; lane < LANES; lane++) {
             const vbool done = first_lanes(lane);
-            woven.max_value = select_f32(done, woven.max_value, lane_f32(&line->max_value, j));
-            woven.inverse_sum = select_f32(done, woven.inverse_sum, lane_f32(&line->inverse_sum, j));
-            if (++j == tile->width) j = 0;
+            const softmax_f32_line *own = &lines[j / LANES];
+            woven.max_value = select_f32(done, woven.max_value, lane_f32(&own->max_value, j % LANES));
+            woven.inverse_sum = select_f32(done, woven.inverse_sum, lane_f32(&own->inverse_sum, j % LANES));
+            if (++in_line == tile->weave.line_gap) in_line = 0, j = j + 1 < tile->width ? j + 1 : 0;
         }
         *cell = woven;
     }
@@ -40,11 +42,8 @@ INLINE softmax_f32_state1 softmax_f32_init1(void) {
     return (softmax_f32_state1){splat_f32(-INFINITY), splat_bool(true)};
 }
 
-INLINE softmax_f32_state1 softmax_f32_step1(softmax_f32_state1 a, vf32 in_x) {
-    return (softmax_f32_state1){
-        max_fast_f32(a.max, in_x),
-        and_bool(a.no_nan, eq_f32(in_x, in_x)),
-    };
+INLINE softmax_f32_state1 softmax_f32_step1(softmax_f32_state1 a, vf32 in_x, af_pair *pair) {
+    return (softmax_f32_state1){max_fast_f32(a.max, in_x), without_nan(a.no_nan, in_x, pair)};
 }
 
 INLINE softmax_f32_state1 softmax_f32_merge1(softmax_f32_state1 a, softmax_f32_state1 b) {
@@ -52,18 +51,54 @@ INLINE softmax_f32_state1 softmax_f32_merge1(softmax_f32_state1 a, softmax_f32_s
 }
 
 static void softmax_f32_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const float *in_x = AF_ROW(const float, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        softmax_f32_state1 s0 = softmax_f32_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = softmax_f32_step1(s0, load_f32(in_x + i, LANES), NULL);
+            s1 = softmax_f32_step1(s1, load_f32(in_x + 1 * step_in_x + i, LANES), NULL);
+            s2 = softmax_f32_step1(s2, load_f32(in_x + 2 * step_in_x + i, LANES), NULL);
+            s3 = softmax_f32_step1(s3, load_f32(in_x + 3 * step_in_x + i, LANES), NULL);
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const softmax_f32_state1 last0 = softmax_f32_step1(s0, load_f32(in_x + i, n), NULL);
+            s0.max = select_f32(first_lanes(n), last0.max, s0.max);
+            s0.no_nan = select_bool(first_lanes(n), last0.no_nan, s0.no_nan);
+            const softmax_f32_state1 last1 = softmax_f32_step1(s1,
+                    load_f32(in_x + 1 * step_in_x + i, n), NULL);
+            s1.max = select_f32(first_lanes(n), last1.max, s1.max);
+            s1.no_nan = select_bool(first_lanes(n), last1.no_nan, s1.no_nan);
+            const softmax_f32_state1 last2 = softmax_f32_step1(s2,
+                    load_f32(in_x + 2 * step_in_x + i, n), NULL);
+            s2.max = select_f32(first_lanes(n), last2.max, s2.max);
+            s2.no_nan = select_bool(first_lanes(n), last2.no_nan, s2.no_nan);
+            const softmax_f32_state1 last3 = softmax_f32_step1(s3,
+                    load_f32(in_x + 3 * step_in_x + i, n), NULL);
+            s3.max = select_f32(first_lanes(n), last3.max, s3.max);
+            s3.no_nan = select_bool(first_lanes(n), last3.no_nan, s3.no_nan);
+        }
+        softmax_f32_state1 *into = (softmax_f32_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const float *in_x = AF_ROW(const float, tile->views[0], j);
         softmax_f32_state1 total = softmax_f32_init1(), rest = total;
         size_t i = 0;
         while (i < whole) {
             softmax_f32_state1 s0 = rest, s1 = rest, s2 = rest, s3 = rest;
             for (; i < whole; i += 4 * LANES) {
-                s0 = softmax_f32_step1(s0, load_f32(in_x + i, LANES));
-                s1 = softmax_f32_step1(s1, load_f32(in_x + i + LANES, LANES));
-                s2 = softmax_f32_step1(s2, load_f32(in_x + i + 2 * LANES, LANES));
-                s3 = softmax_f32_step1(s3, load_f32(in_x + i + 3 * LANES, LANES));
+                af_pair pair = {0};
+                s0 = softmax_f32_step1(s0, load_f32(in_x + i, LANES), &pair);
+                s1 = softmax_f32_step1(s1, load_f32(in_x + i + LANES, LANES), &pair);
+                s2 = softmax_f32_step1(s2, load_f32(in_x + i + 2 * LANES, LANES), &pair);
+                s3 = softmax_f32_step1(s3, load_f32(in_x + i + 3 * LANES, LANES), &pair);
             }
             s0 = softmax_f32_merge1(s0, s1);
             s2 = softmax_f32_merge1(s2, s3);
@@ -71,11 +106,11 @@ static void softmax_f32_rows1(const af_tile *restrict tile, void *states) {
             total = s0;
         }
         for (; i + LANES <= count; i += LANES) {
-            rest = softmax_f32_step1(rest, load_f32(in_x + i, LANES));
+            rest = softmax_f32_step1(rest, load_f32(in_x + i, LANES), NULL);
         }
         if (i < count) {
             const size_t n = count - i;
-            const softmax_f32_state1 s = softmax_f32_step1(rest, load_f32(in_x + i, n));
+            const softmax_f32_state1 s = softmax_f32_step1(rest, load_f32(in_x + i, n), NULL);
             rest.max = select_f32(first_lanes(n), s.max, rest.max);
             rest.no_nan = select_bool(first_lanes(n), s.no_nan, rest.no_nan);
         }
@@ -103,22 +138,53 @@ static void softmax_f32_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void softmax_f32_visit1(const af_tile *tile, softmax_f32_state1 *total, size_t slab,
-                               size_t cell, ptrdiff_t row, ptrdiff_t end, size_t n) {
-    softmax_f32_state1 s = row ? *total : softmax_f32_init1();
+INLINE void softmax_f32_visit1_cells(const af_tile *tile, softmax_f32_state1 *total, size_t slab,
+                                     size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    softmax_f32_state1 s0 = row ? total[0] : softmax_f32_init1();
+    softmax_f32_state1 s1 = row ? total[1] : softmax_f32_init1();
+    softmax_f32_state1 s2 = row ? total[2] : softmax_f32_init1();
+    softmax_f32_state1 s3 = row ? total[3] : softmax_f32_init1();
     const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        s = softmax_f32_step1(s, load_f32(in_x + r * step_in_x, n));
-        s = softmax_f32_step1(s, load_f32(in_x + (r + 1) * step_in_x, n));
-        s = softmax_f32_step1(s, load_f32(in_x + (r + 2) * step_in_x, n));
-        s = softmax_f32_step1(s, load_f32(in_x + (r + 3) * step_in_x, n));
+    for (; r + 1 < end; r += 2) {
+        af_pair pair = {0};
+        s0 = softmax_f32_step1(s0, load_f32(in_x + r * step_in_x, LANES), &pair);
+        s0 = softmax_f32_step1(s0, load_f32(in_x + (r + 1) * step_in_x, LANES), &pair);
+        s1 = softmax_f32_step1(s1, load_f32(in_x + r * step_in_x + LANES, LANES), &pair);
+        s1 = softmax_f32_step1(s1, load_f32(in_x + (r + 1) * step_in_x + LANES, LANES), &pair);
+        s2 = softmax_f32_step1(s2, load_f32(in_x + r * step_in_x + 2 * LANES, LANES), &pair);
+        s2 = softmax_f32_step1(s2, load_f32(in_x + (r + 1) * step_in_x + 2 * LANES, LANES), &pair);
+        s3 = softmax_f32_step1(s3, load_f32(in_x + r * step_in_x + 3 * LANES, LANES), &pair);
+        s3 = softmax_f32_step1(s3, load_f32(in_x + (r + 1) * step_in_x + 3 * LANES, LANES), &pair);
     }
     for (; r < end; r++) {
-        s = softmax_f32_step1(s, load_f32(in_x + r * step_in_x, n));
+        s0 = softmax_f32_step1(s0, load_f32(in_x + r * step_in_x, LANES), NULL);
+        s1 = softmax_f32_step1(s1, load_f32(in_x + r * step_in_x + LANES, LANES), NULL);
+        s2 = softmax_f32_step1(s2, load_f32(in_x + r * step_in_x + 2 * LANES, LANES), NULL);
+        s3 = softmax_f32_step1(s3, load_f32(in_x + r * step_in_x + 3 * LANES, LANES), NULL);
     }
-    *total = s;
+    total[0] = s0;
+    total[1] = s1;
+    total[2] = s2;
+    total[3] = s3;
+}
+
+INLINE void softmax_f32_visit1(const af_tile *tile, softmax_f32_state1 *total, size_t slab,
+                               size_t cell, ptrdiff_t row, ptrdiff_t end, size_t n) {
+    softmax_f32_state1 s0 = row ? total[0] : softmax_f32_init1();
+    const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        af_pair pair = {0};
+        s0 = softmax_f32_step1(s0, load_f32(in_x + r * step_in_x, n), &pair);
+        s0 = softmax_f32_step1(s0, load_f32(in_x + (r + 1) * step_in_x, n), &pair);
+    }
+    for (; r < end; r++) {
+        s0 = softmax_f32_step1(s0, load_f32(in_x + r * step_in_x, n), NULL);
+    }
+    total[0] = s0;
 }
 
 static void softmax_f32_columns1(const af_tile *restrict tile, void *states) {
@@ -128,10 +194,10 @@ static void softmax_f32_columns1(const af_tile *restrict tile, void *states) {
         softmax_f32_state1 *s = (softmax_f32_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                softmax_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) softmax_f32_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) softmax_f32_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) softmax_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) softmax_f32_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -149,15 +215,19 @@ static void softmax_f32_merge_part1(const af_tile *restrict tile, void *into, co
 
 static void softmax_f32_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const softmax_f32_state1 *cells = woven;
+    const softmax_f32_state1 identity = softmax_f32_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        softmax_f32_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const softmax_f32_state1 *cell = &cells[at / LANES];
-            s.max = select_f32(done, s.max, lane_f32(&cell->max, at % LANES));
-            s.no_nan = select_bool(done, s.no_nan, lane_bool(&cell->no_nan, at % LANES));
+        softmax_f32_state1 *total = (softmax_f32_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            softmax_f32_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const softmax_f32_state1 *cell = &cells[at / LANES];
+                s.max = select_f32(here, lane_f32(&cell->max, at % LANES), s.max);
+                s.no_nan = select_bool(here, lane_bool(&cell->no_nan, at % LANES), s.no_nan);
+            }
+            *total = m ? softmax_f32_merge1(*total, s) : s;
         }
-        ((softmax_f32_state1 *)states)[j] = s;
     }
 }
 
@@ -204,8 +274,10 @@ INLINE softmax_f32_state2 softmax_f32_merge2(softmax_f32_state2 a, softmax_f32_s
 }
 
 static void softmax_f32_rows2(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const size_t whole = count - count % (4 * LANES);
+    for (; j < tile->width; j++) {
         const float *in_x = AF_ROW(const float, tile->views[0], j);
         float *kept = AF_ROW(float, tile->views[AF_KEPT], j);
         const softmax_f32_line *cell = (const softmax_f32_line *)tile->lines + j / LANES;
@@ -219,8 +291,8 @@ static void softmax_f32_rows2(const af_tile *restrict tile, void *states) {
             const size_t end = af_least(whole, i + 16 * 4 * LANES);
             softmax_f32_state2 s0 = rest, s1 = rest, s2 = rest, s3 = rest;
             for (; i < end; i += 4 * LANES) {
-                PREFETCH(in_x + i, 4, tile->views[0].ahead);
-                PREFETCH(kept + i, 4, tile->views[AF_KEPT].ahead);
+                if (tile->views[0].ahead) PREFETCH(in_x + i, 4, tile->views[0].ahead);
+                if (tile->views[AF_KEPT].ahead) PREFETCH(kept + i, 4, tile->views[AF_KEPT].ahead);
                 const vf32 v0_in_x = load_f32(in_x + i, LANES);
                 const vf32 v1_in_x = load_f32(in_x + i + LANES, LANES);
                 const vf32 v2_in_x = load_f32(in_x + i + 2 * LANES, LANES);
@@ -266,52 +338,64 @@ static void softmax_f32_collapse2(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void softmax_f32_visit2(const af_tile *tile, softmax_f32_state2 *total, size_t slab,
-                               size_t cell, ptrdiff_t row, ptrdiff_t end, size_t n) {
-    softmax_f32_state2 s = softmax_f32_init2();
+INLINE void softmax_f32_visit2_cells(const af_tile *tile, softmax_f32_state2 *total, size_t slab,
+                                     size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    softmax_f32_state2 s0 = softmax_f32_init2();
+    softmax_f32_state2 s1 = softmax_f32_init2();
+    softmax_f32_state2 s2 = softmax_f32_init2();
+    softmax_f32_state2 s3 = softmax_f32_init2();
     const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     float *kept = AF_SLAB(float, tile->views[AF_KEPT], slab) + cell * LANES;
     const ptrdiff_t step_kept = tile->views[AF_KEPT].axis_step;
-    const softmax_f32_line *saved = tile->lines;
-    saved += slab * af_parts(tile->width, LANES) + cell;
-    const softmax_f32_line line = {
-        .max_value = saved->max_value,
-    };
+    const softmax_f32_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        if (tile->views[AF_KEPT].ahead) {
-            PREFETCH(kept + r * step_kept, 1, tile->views[AF_KEPT].ahead);
-            PREFETCH(kept + (r + 1) * step_kept, 1, tile->views[AF_KEPT].ahead);
-            PREFETCH(kept + (r + 2) * step_kept, 1, tile->views[AF_KEPT].ahead);
-            PREFETCH(kept + (r + 3) * step_kept, 1, tile->views[AF_KEPT].ahead);
-        }
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        if (tile->views[AF_KEPT].ahead) PREFETCH(kept + r * step_kept, 4, tile->views[AF_KEPT].ahead);
+        const vf32 v0_in_x = load_f32(in_x + r * step_in_x, LANES);
+        const vf32 v1_in_x = load_f32(in_x + r * step_in_x + LANES, LANES);
+        const vf32 v2_in_x = load_f32(in_x + r * step_in_x + 2 * LANES, LANES);
+        const vf32 v3_in_x = load_f32(in_x + r * step_in_x + 3 * LANES, LANES);
+        s0 = softmax_f32_step2(s0, line, v0_in_x, kept + r * step_kept, LANES);
+        s1 = softmax_f32_step2(s1, line + 1, v1_in_x, kept + r * step_kept + LANES, LANES);
+        s2 = softmax_f32_step2(s2, line + 2, v2_in_x, kept + r * step_kept + 2 * LANES, LANES);
+        s3 = softmax_f32_step2(s3, line + 3, v3_in_x, kept + r * step_kept + 3 * LANES, LANES);
+    }
+    total[0] = row ? softmax_f32_merge2(total[0], s0) : s0;
+    total[1] = row ? softmax_f32_merge2(total[1], s1) : s1;
+    total[2] = row ? softmax_f32_merge2(total[2], s2) : s2;
+    total[3] = row ? softmax_f32_merge2(total[3], s3) : s3;
+}
+
+INLINE void softmax_f32_visit2(const af_tile *tile, softmax_f32_state2 *total, size_t slab,
+                               size_t cell, ptrdiff_t row, ptrdiff_t end, size_t n) {
+    softmax_f32_state2 s0 = softmax_f32_init2();
+    const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    float *kept = AF_SLAB(float, tile->views[AF_KEPT], slab) + cell * LANES;
+    const ptrdiff_t step_kept = tile->views[AF_KEPT].axis_step;
+    const softmax_f32_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[AF_KEPT].ahead) PREFETCH(kept + r * step_kept, 1, tile->views[AF_KEPT].ahead);
+        if (tile->views[AF_KEPT].ahead) PREFETCH(kept + (r + 1) * step_kept, 1, tile->views[AF_KEPT].ahead);
         const vf32 v0_in_x = load_f32(in_x + r * step_in_x, n);
         const vf32 v1_in_x = load_f32(in_x + (r + 1) * step_in_x, n);
-        const vf32 v2_in_x = load_f32(in_x + (r + 2) * step_in_x, n);
-        const vf32 v3_in_x = load_f32(in_x + (r + 3) * step_in_x, n);
-        s = softmax_f32_step2(s, &line, v0_in_x, kept + r * step_kept, n);
-        s = softmax_f32_step2(s, &line, v1_in_x, kept + (r + 1) * step_kept, n);
-        s = softmax_f32_step2(s, &line, v2_in_x, kept + (r + 2) * step_kept, n);
-        s = softmax_f32_step2(s, &line, v3_in_x, kept + (r + 3) * step_kept, n);
+        s0 = softmax_f32_step2(s0, line, v0_in_x, kept + r * step_kept, n);
+        s0 = softmax_f32_step2(s0, line, v1_in_x, kept + (r + 1) * step_kept, n);
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        if (tile->views[AF_KEPT].ahead) {
-            PREFETCH(kept + r * step_kept, 1, tile->views[AF_KEPT].ahead);
-        }
-        s = softmax_f32_step2(s, &line, load_f32(in_x + r * step_in_x, n), kept + r * step_kept,
-                              n);
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[AF_KEPT].ahead) PREFETCH(kept + r * step_kept, 1, tile->views[AF_KEPT].ahead);
+        s0 = softmax_f32_step2(s0, line, load_f32(in_x + r * step_in_x, n), kept + r * step_kept,
+                               n);
     }
-    *total = row ? softmax_f32_merge2(*total, s) : s;
+    total[0] = row ? softmax_f32_merge2(total[0], s0) : s0;
 }
 
 static void softmax_f32_columns2(const af_tile *restrict tile, void *states) {
@@ -321,10 +405,10 @@ static void softmax_f32_columns2(const af_tile *restrict tile, void *states) {
         softmax_f32_state2 *s = (softmax_f32_state2 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                softmax_f32_visit2(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) softmax_f32_visit2(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) softmax_f32_visit2_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) softmax_f32_visit2(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) softmax_f32_visit2(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -341,14 +425,18 @@ static void softmax_f32_merge_part2(const af_tile *restrict tile, void *into, co
 
 static void softmax_f32_unweave2(const af_tile *restrict tile, void *states, const void *woven) {
     const softmax_f32_state2 *cells = woven;
+    const softmax_f32_state2 identity = softmax_f32_init2();
     for (size_t j = 0; j < tile->width; j++) {
-        softmax_f32_state2 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const softmax_f32_state2 *cell = &cells[at / LANES];
-            s.sum = select_f32(done, s.sum, lane_f32(&cell->sum, at % LANES));
+        softmax_f32_state2 *total = (softmax_f32_state2 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            softmax_f32_state2 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const softmax_f32_state2 *cell = &cells[at / LANES];
+                s.sum = select_f32(here, lane_f32(&cell->sum, at % LANES), s.sum);
+            }
+            *total = m ? softmax_f32_merge2(*total, s) : s;
         }
-        ((softmax_f32_state2 *)states)[j] = s;
     }
 }
 
@@ -406,30 +494,44 @@ static void softmax_f32_store_rows(const af_tile *restrict tile) {
     }
 }
 
+INLINE void softmax_f32_store_visit_cells(const af_tile *tile, size_t slab, size_t cell,
+                                          ptrdiff_t row, ptrdiff_t end) {
+    const float *kept = AF_SLAB(const float, tile->views[AF_KEPT], slab) + cell * LANES;
+    const ptrdiff_t step_kept = tile->views[AF_KEPT].axis_step;
+    float *out = AF_SLAB(float, tile->views[1], slab) + cell * LANES;
+    const ptrdiff_t step_out = tile->views[1].axis_step;
+    const softmax_f32_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
+    ptrdiff_t r = row;
+    for (; r < end; r++) {
+        const vf32 v0_kept = load_f32(kept + r * step_kept, LANES);
+        const vf32 v1_kept = load_f32(kept + r * step_kept + LANES, LANES);
+        const vf32 v2_kept = load_f32(kept + r * step_kept + 2 * LANES, LANES);
+        const vf32 v3_kept = load_f32(kept + r * step_kept + 3 * LANES, LANES);
+        softmax_f32_store(line, v0_kept, out + r * step_out, LANES);
+        softmax_f32_store(line + 1, v1_kept, out + r * step_out + LANES, LANES);
+        softmax_f32_store(line + 2, v2_kept, out + r * step_out + 2 * LANES, LANES);
+        softmax_f32_store(line + 3, v3_kept, out + r * step_out + 3 * LANES, LANES);
+    }
+}
+
 INLINE void softmax_f32_store_visit(const af_tile *tile, size_t slab, size_t cell, ptrdiff_t row,
                                     ptrdiff_t end, size_t n) {
     const float *kept = AF_SLAB(const float, tile->views[AF_KEPT], slab) + cell * LANES;
     const ptrdiff_t step_kept = tile->views[AF_KEPT].axis_step;
     float *out = AF_SLAB(float, tile->views[1], slab) + cell * LANES;
     const ptrdiff_t step_out = tile->views[1].axis_step;
-    const softmax_f32_line *saved = tile->lines;
-    saved += slab * af_parts(tile->width, LANES) + cell;
-    const softmax_f32_line line = {
-        .inverse_sum = saved->inverse_sum,
-    };
+    const softmax_f32_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
+    for (; r + 1 < end; r += 2) {
         const vf32 v0_kept = load_f32(kept + r * step_kept, n);
         const vf32 v1_kept = load_f32(kept + (r + 1) * step_kept, n);
-        const vf32 v2_kept = load_f32(kept + (r + 2) * step_kept, n);
-        const vf32 v3_kept = load_f32(kept + (r + 3) * step_kept, n);
-        softmax_f32_store(&line, v0_kept, out + r * step_out, n);
-        softmax_f32_store(&line, v1_kept, out + (r + 1) * step_out, n);
-        softmax_f32_store(&line, v2_kept, out + (r + 2) * step_out, n);
-        softmax_f32_store(&line, v3_kept, out + (r + 3) * step_out, n);
+        softmax_f32_store(line, v0_kept, out + r * step_out, n);
+        softmax_f32_store(line, v1_kept, out + (r + 1) * step_out, n);
     }
     for (; r < end; r++) {
-        softmax_f32_store(&line, load_f32(kept + r * step_kept, n), out + r * step_out, n);
+        softmax_f32_store(line, load_f32(kept + r * step_kept, n), out + r * step_out, n);
     }
 }
 
@@ -439,32 +541,32 @@ static void softmax_f32_store_columns(const af_tile *restrict tile) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (ptrdiff_t row = 0; row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                softmax_f32_store_visit(tile, slab, cell, row, end, LANES);
-            }
-            if (rest) softmax_f32_store_visit(tile, slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) softmax_f32_store_visit_cells(tile, slab, cell, row, end);
+            for (; cell < whole; cell++) softmax_f32_store_visit(tile, slab, cell, row, end, LANES);
+            if (rest) softmax_f32_store_visit(tile, slab, cell, row, end, rest);
         }
     }
 }
 
 static const af_pass softmax_f32_passes[] = {
-    {0x1, sizeof(softmax_f32_state1), {softmax_f32_rows1, softmax_f32_columns1},
-     softmax_f32_merge_all1, softmax_f32_collapse1, softmax_f32_finish1,
-     softmax_f32_merge_part1, softmax_f32_unweave1},
-    {0x1, sizeof(softmax_f32_state2), {softmax_f32_rows2, softmax_f32_columns2},
-     softmax_f32_merge_all2, softmax_f32_collapse2, softmax_f32_finish2,
-     softmax_f32_merge_part2, softmax_f32_unweave2},
+    {{0x1, 0x0, 0, false}, 0, sizeof(softmax_f32_state1),
+     {softmax_f32_rows1, softmax_f32_columns1}, softmax_f32_merge_all1, softmax_f32_collapse1,
+     softmax_f32_finish1, softmax_f32_merge_part1, softmax_f32_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(softmax_f32_state2),
+     {softmax_f32_rows2, softmax_f32_columns2}, softmax_f32_merge_all2, softmax_f32_collapse2,
+     softmax_f32_finish2, softmax_f32_merge_part2, softmax_f32_unweave2},
 };
 
 const af_kernel KERNEL(af_softmax_f32) = {
     .lanes = LANES,
     .line_size = sizeof(softmax_f32_line),
-    .cost = 21,
+    .cost = 20,
     .row_chunk = 512 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 2,
     .passes = softmax_f32_passes,
-    .store_reads = 0x0,
-    .store = {softmax_f32_store_rows, softmax_f32_store_columns},
+    .store = {{0x0, 0x0, 0, false}, {softmax_f32_store_rows, softmax_f32_store_columns}},
     .kept_size = 4,
     .kept_holder = 1,
     .can_weave = true,
@@ -480,14 +582,16 @@ typedef struct {
 } softmax_f16_line;
 
 static void softmax_f16_weave(const af_tile *restrict tile) {
-    softmax_f16_line *line = tile->lines, *cell = line + 1;
-    for (size_t c = 0, j = 0; c < tile->width; c++, cell++) {
-        softmax_f16_line woven = *line;
+    softmax_f16_line *lines = tile->lines, *cell = lines + af_parts(tile->width, LANES);
+    size_t j = 0, in_line = 0;
+    for (size_t c = 0; c < tile->width * tile->weave.members; c += LANES, cell++) {
+        softmax_f16_line woven = *lines;
         for (size_t lane = 0; lane < LANES; lane++) {
             const vbool done = first_lanes(lane);
-            woven.max_value = select_f32(done, woven.max_value, lane_f32(&line->max_value, j));
-            woven.inverse_sum = select_f32(done, woven.inverse_sum, lane_f32(&line->inverse_sum, j));
-            if (++j == tile->width) j = 0;
+            const softmax_f16_line *own = &lines[j / LANES];
+            woven.max_value = select_f32(done, woven.max_value, lane_f32(&own->max_value, j % LANES));
+            woven.inverse_sum = select_f32(done, woven.inverse_sum, lane_f32(&own->inverse_sum, j % LANES));
+            if (++in_line == tile->weave.line_gap) in_line = 0, j = j + 1 < tile->width ? j + 1 : 0;
         }
         *cell = woven;
     }
@@ -505,11 +609,8 @@ INLINE softmax_f16_state1 softmax_f16_init1(void) {
     return (softmax_f16_state1){splat_f32(-INFINITY), splat_bool(true)};
 }
 
-INLINE softmax_f16_state1 softmax_f16_step1(softmax_f16_state1 a, vf32 in_x) {
-    return (softmax_f16_state1){
-        max_fast_f32(a.max, in_x),
-        and_bool(a.no_nan, eq_f32(in_x, in_x)),
-    };
+INLINE softmax_f16_state1 softmax_f16_step1(softmax_f16_state1 a, vf32 in_x, af_pair *pair) {
+    return (softmax_f16_state1){max_fast_f32(a.max, in_x), without_nan(a.no_nan, in_x, pair)};
 }
 
 INLINE softmax_f16_state1 softmax_f16_merge1(softmax_f16_state1 a, softmax_f16_state1 b) {
@@ -517,18 +618,54 @@ INLINE softmax_f16_state1 softmax_f16_merge1(softmax_f16_state1 a, softmax_f16_s
 }
 
 static void softmax_f16_rows1(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const bool is_short = count < AF_SHORT_ROW * LANES;
+    const size_t whole = is_short ? 0 : count - count % (4 * LANES);
+    for (; is_short && j + 4 <= tile->width; j += 4) {
+        const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
+        const ptrdiff_t step_in_x = tile->views[0].line_step;
+        softmax_f16_state1 s0 = softmax_f16_init1(), s1 = s0, s2 = s0, s3 = s0;
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES) {
+            s0 = softmax_f16_step1(s0, load_f16(in_x + i, LANES), NULL);
+            s1 = softmax_f16_step1(s1, load_f16(in_x + 1 * step_in_x + i, LANES), NULL);
+            s2 = softmax_f16_step1(s2, load_f16(in_x + 2 * step_in_x + i, LANES), NULL);
+            s3 = softmax_f16_step1(s3, load_f16(in_x + 3 * step_in_x + i, LANES), NULL);
+        }
+        if (i < count) {
+            const size_t n = count - i;
+            const softmax_f16_state1 last0 = softmax_f16_step1(s0, load_f16(in_x + i, n), NULL);
+            s0.max = select_f32(first_lanes(n), last0.max, s0.max);
+            s0.no_nan = select_bool(first_lanes(n), last0.no_nan, s0.no_nan);
+            const softmax_f16_state1 last1 = softmax_f16_step1(s1,
+                    load_f16(in_x + 1 * step_in_x + i, n), NULL);
+            s1.max = select_f32(first_lanes(n), last1.max, s1.max);
+            s1.no_nan = select_bool(first_lanes(n), last1.no_nan, s1.no_nan);
+            const softmax_f16_state1 last2 = softmax_f16_step1(s2,
+                    load_f16(in_x + 2 * step_in_x + i, n), NULL);
+            s2.max = select_f32(first_lanes(n), last2.max, s2.max);
+            s2.no_nan = select_bool(first_lanes(n), last2.no_nan, s2.no_nan);
+            const softmax_f16_state1 last3 = softmax_f16_step1(s3,
+                    load_f16(in_x + 3 * step_in_x + i, n), NULL);
+            s3.max = select_f32(first_lanes(n), last3.max, s3.max);
+            s3.no_nan = select_bool(first_lanes(n), last3.no_nan, s3.no_nan);
+        }
+        softmax_f16_state1 *into = (softmax_f16_state1 *)states + j;
+        into[0] = s0, into[1] = s1, into[2] = s2, into[3] = s3;
+    }
+    for (; j < tile->width; j++) {
         const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
         softmax_f16_state1 total = softmax_f16_init1(), rest = total;
         size_t i = 0;
         while (i < whole) {
             softmax_f16_state1 s0 = rest, s1 = rest, s2 = rest, s3 = rest;
             for (; i < whole; i += 4 * LANES) {
-                s0 = softmax_f16_step1(s0, load_f16(in_x + i, LANES));
-                s1 = softmax_f16_step1(s1, load_f16(in_x + i + LANES, LANES));
-                s2 = softmax_f16_step1(s2, load_f16(in_x + i + 2 * LANES, LANES));
-                s3 = softmax_f16_step1(s3, load_f16(in_x + i + 3 * LANES, LANES));
+                af_pair pair = {0};
+                s0 = softmax_f16_step1(s0, load_f16(in_x + i, LANES), &pair);
+                s1 = softmax_f16_step1(s1, load_f16(in_x + i + LANES, LANES), &pair);
+                s2 = softmax_f16_step1(s2, load_f16(in_x + i + 2 * LANES, LANES), &pair);
+                s3 = softmax_f16_step1(s3, load_f16(in_x + i + 3 * LANES, LANES), &pair);
             }
             s0 = softmax_f16_merge1(s0, s1);
             s2 = softmax_f16_merge1(s2, s3);
@@ -536,11 +673,11 @@ static void softmax_f16_rows1(const af_tile *restrict tile, void *states) {
             total = s0;
         }
         for (; i + LANES <= count; i += LANES) {
-            rest = softmax_f16_step1(rest, load_f16(in_x + i, LANES));
+            rest = softmax_f16_step1(rest, load_f16(in_x + i, LANES), NULL);
         }
         if (i < count) {
             const size_t n = count - i;
-            const softmax_f16_state1 s = softmax_f16_step1(rest, load_f16(in_x + i, n));
+            const softmax_f16_state1 s = softmax_f16_step1(rest, load_f16(in_x + i, n), NULL);
             rest.max = select_f32(first_lanes(n), s.max, rest.max);
             rest.no_nan = select_bool(first_lanes(n), s.no_nan, rest.no_nan);
         }
@@ -568,22 +705,53 @@ static void softmax_f16_collapse1(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void softmax_f16_visit1(const af_tile *tile, softmax_f16_state1 *total, size_t slab,
-                               size_t cell, ptrdiff_t row, ptrdiff_t end, size_t n) {
-    softmax_f16_state1 s = row ? *total : softmax_f16_init1();
+INLINE void softmax_f16_visit1_cells(const af_tile *tile, softmax_f16_state1 *total, size_t slab,
+                                     size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    softmax_f16_state1 s0 = row ? total[0] : softmax_f16_init1();
+    softmax_f16_state1 s1 = row ? total[1] : softmax_f16_init1();
+    softmax_f16_state1 s2 = row ? total[2] : softmax_f16_init1();
+    softmax_f16_state1 s3 = row ? total[3] : softmax_f16_init1();
     const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        s = softmax_f16_step1(s, load_f16(in_x + r * step_in_x, n));
-        s = softmax_f16_step1(s, load_f16(in_x + (r + 1) * step_in_x, n));
-        s = softmax_f16_step1(s, load_f16(in_x + (r + 2) * step_in_x, n));
-        s = softmax_f16_step1(s, load_f16(in_x + (r + 3) * step_in_x, n));
+    for (; r + 1 < end; r += 2) {
+        af_pair pair = {0};
+        s0 = softmax_f16_step1(s0, load_f16(in_x + r * step_in_x, LANES), &pair);
+        s0 = softmax_f16_step1(s0, load_f16(in_x + (r + 1) * step_in_x, LANES), &pair);
+        s1 = softmax_f16_step1(s1, load_f16(in_x + r * step_in_x + LANES, LANES), &pair);
+        s1 = softmax_f16_step1(s1, load_f16(in_x + (r + 1) * step_in_x + LANES, LANES), &pair);
+        s2 = softmax_f16_step1(s2, load_f16(in_x + r * step_in_x + 2 * LANES, LANES), &pair);
+        s2 = softmax_f16_step1(s2, load_f16(in_x + (r + 1) * step_in_x + 2 * LANES, LANES), &pair);
+        s3 = softmax_f16_step1(s3, load_f16(in_x + r * step_in_x + 3 * LANES, LANES), &pair);
+        s3 = softmax_f16_step1(s3, load_f16(in_x + (r + 1) * step_in_x + 3 * LANES, LANES), &pair);
     }
     for (; r < end; r++) {
-        s = softmax_f16_step1(s, load_f16(in_x + r * step_in_x, n));
+        s0 = softmax_f16_step1(s0, load_f16(in_x + r * step_in_x, LANES), NULL);
+        s1 = softmax_f16_step1(s1, load_f16(in_x + r * step_in_x + LANES, LANES), NULL);
+        s2 = softmax_f16_step1(s2, load_f16(in_x + r * step_in_x + 2 * LANES, LANES), NULL);
+        s3 = softmax_f16_step1(s3, load_f16(in_x + r * step_in_x + 3 * LANES, LANES), NULL);
     }
-    *total = s;
+    total[0] = s0;
+    total[1] = s1;
+    total[2] = s2;
+    total[3] = s3;
+}
+
+INLINE void softmax_f16_visit1(const af_tile *tile, softmax_f16_state1 *total, size_t slab,
+                               size_t cell, ptrdiff_t row, ptrdiff_t end, size_t n) {
+    softmax_f16_state1 s0 = row ? total[0] : softmax_f16_init1();
+    const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        af_pair pair = {0};
+        s0 = softmax_f16_step1(s0, load_f16(in_x + r * step_in_x, n), &pair);
+        s0 = softmax_f16_step1(s0, load_f16(in_x + (r + 1) * step_in_x, n), &pair);
+    }
+    for (; r < end; r++) {
+        s0 = softmax_f16_step1(s0, load_f16(in_x + r * step_in_x, n), NULL);
+    }
+    total[0] = s0;
 }
 
 static void softmax_f16_columns1(const af_tile *restrict tile, void *states) {
@@ -593,10 +761,10 @@ static void softmax_f16_columns1(const af_tile *restrict tile, void *states) {
         softmax_f16_state1 *s = (softmax_f16_state1 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                softmax_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) softmax_f16_visit1(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) softmax_f16_visit1_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) softmax_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) softmax_f16_visit1(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -614,15 +782,19 @@ static void softmax_f16_merge_part1(const af_tile *restrict tile, void *into, co
 
 static void softmax_f16_unweave1(const af_tile *restrict tile, void *states, const void *woven) {
     const softmax_f16_state1 *cells = woven;
+    const softmax_f16_state1 identity = softmax_f16_init1();
     for (size_t j = 0; j < tile->width; j++) {
-        softmax_f16_state1 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const softmax_f16_state1 *cell = &cells[at / LANES];
-            s.max = select_f32(done, s.max, lane_f32(&cell->max, at % LANES));
-            s.no_nan = select_bool(done, s.no_nan, lane_bool(&cell->no_nan, at % LANES));
+        softmax_f16_state1 *total = (softmax_f16_state1 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            softmax_f16_state1 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const softmax_f16_state1 *cell = &cells[at / LANES];
+                s.max = select_f32(here, lane_f32(&cell->max, at % LANES), s.max);
+                s.no_nan = select_bool(here, lane_bool(&cell->no_nan, at % LANES), s.no_nan);
+            }
+            *total = m ? softmax_f16_merge1(*total, s) : s;
         }
-        ((softmax_f16_state1 *)states)[j] = s;
     }
 }
 
@@ -669,8 +841,10 @@ INLINE softmax_f16_state2 softmax_f16_merge2(softmax_f16_state2 a, softmax_f16_s
 }
 
 static void softmax_f16_rows2(const af_tile *restrict tile, void *states) {
-    const size_t count = tile->count, whole = count - count % (4 * LANES);
-    for (size_t j = 0; j < tile->width; j++) {
+    const size_t count = tile->count;
+    size_t j = 0;
+    const size_t whole = count - count % (4 * LANES);
+    for (; j < tile->width; j++) {
         const uint16_t *in_x = AF_ROW(const uint16_t, tile->views[0], j);
         float *kept = AF_ROW(float, tile->views[AF_KEPT], j);
         const softmax_f16_line *cell = (const softmax_f16_line *)tile->lines + j / LANES;
@@ -684,7 +858,8 @@ static void softmax_f16_rows2(const af_tile *restrict tile, void *states) {
             const size_t end = af_least(whole, i + 16 * 4 * LANES);
             softmax_f16_state2 s0 = rest, s1 = rest, s2 = rest, s3 = rest;
             for (; i < end; i += 4 * LANES) {
-                PREFETCH(in_x + i, 4, tile->views[0].ahead);
+                if (tile->views[0].ahead) PREFETCH(in_x + i, 4, tile->views[0].ahead);
+                if (tile->views[1].ahead && !tile->first) PREFETCH(AF_ROW(uint16_t, tile->views[1], j) + i, 4, 0);
                 const vf32 v0_in_x = load_f16(in_x + i, LANES);
                 const vf32 v1_in_x = load_f16(in_x + i + LANES, LANES);
                 const vf32 v2_in_x = load_f16(in_x + i + 2 * LANES, LANES);
@@ -730,43 +905,60 @@ static void softmax_f16_collapse2(const af_tile *restrict tile, void *states) {
     }
 }
 
-INLINE void softmax_f16_visit2(const af_tile *tile, softmax_f16_state2 *total, size_t slab,
-                               size_t cell, ptrdiff_t row, ptrdiff_t end, size_t n) {
-    softmax_f16_state2 s = softmax_f16_init2();
+INLINE void softmax_f16_visit2_cells(const af_tile *tile, softmax_f16_state2 *total, size_t slab,
+                                     size_t cell, ptrdiff_t row, ptrdiff_t end) {
+    softmax_f16_state2 s0 = softmax_f16_init2();
+    softmax_f16_state2 s1 = softmax_f16_init2();
+    softmax_f16_state2 s2 = softmax_f16_init2();
+    softmax_f16_state2 s3 = softmax_f16_init2();
     const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     float *kept = AF_SLAB(float, tile->views[AF_KEPT], slab) + cell * LANES;
     const ptrdiff_t step_kept = tile->views[AF_KEPT].axis_step;
-    const softmax_f16_line *saved = tile->lines;
-    saved += slab * af_parts(tile->width, LANES) + cell;
-    const softmax_f16_line line = {
-        .max_value = saved->max_value,
-    };
+    const softmax_f16_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        const vf32 v0_in_x = load_f16(in_x + r * step_in_x, LANES);
+        const vf32 v1_in_x = load_f16(in_x + r * step_in_x + LANES, LANES);
+        const vf32 v2_in_x = load_f16(in_x + r * step_in_x + 2 * LANES, LANES);
+        const vf32 v3_in_x = load_f16(in_x + r * step_in_x + 3 * LANES, LANES);
+        s0 = softmax_f16_step2(s0, line, v0_in_x, kept + r * step_kept, LANES);
+        s1 = softmax_f16_step2(s1, line + 1, v1_in_x, kept + r * step_kept + LANES, LANES);
+        s2 = softmax_f16_step2(s2, line + 2, v2_in_x, kept + r * step_kept + 2 * LANES, LANES);
+        s3 = softmax_f16_step2(s3, line + 3, v3_in_x, kept + r * step_kept + 3 * LANES, LANES);
+    }
+    total[0] = row ? softmax_f16_merge2(total[0], s0) : s0;
+    total[1] = row ? softmax_f16_merge2(total[1], s1) : s1;
+    total[2] = row ? softmax_f16_merge2(total[2], s2) : s2;
+    total[3] = row ? softmax_f16_merge2(total[3], s3) : s3;
+}
+
+INLINE void softmax_f16_visit2(const af_tile *tile, softmax_f16_state2 *total, size_t slab,
+                               size_t cell, ptrdiff_t row, ptrdiff_t end, size_t n) {
+    softmax_f16_state2 s0 = softmax_f16_init2();
+    const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    float *kept = AF_SLAB(float, tile->views[AF_KEPT], slab) + cell * LANES;
+    const ptrdiff_t step_kept = tile->views[AF_KEPT].axis_step;
+    const softmax_f16_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
+    ptrdiff_t r = row;
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
         const vf32 v0_in_x = load_f16(in_x + r * step_in_x, n);
         const vf32 v1_in_x = load_f16(in_x + (r + 1) * step_in_x, n);
-        const vf32 v2_in_x = load_f16(in_x + (r + 2) * step_in_x, n);
-        const vf32 v3_in_x = load_f16(in_x + (r + 3) * step_in_x, n);
-        s = softmax_f16_step2(s, &line, v0_in_x, kept + r * step_kept, n);
-        s = softmax_f16_step2(s, &line, v1_in_x, kept + (r + 1) * step_kept, n);
-        s = softmax_f16_step2(s, &line, v2_in_x, kept + (r + 2) * step_kept, n);
-        s = softmax_f16_step2(s, &line, v3_in_x, kept + (r + 3) * step_kept, n);
+        s0 = softmax_f16_step2(s0, line, v0_in_x, kept + r * step_kept, n);
+        s0 = softmax_f16_step2(s0, line, v1_in_x, kept + (r + 1) * step_kept, n);
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        s = softmax_f16_step2(s, &line, load_f16(in_x + r * step_in_x, n), kept + r * step_kept,
-                              n);
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        s0 = softmax_f16_step2(s0, line, load_f16(in_x + r * step_in_x, n), kept + r * step_kept,
+                               n);
     }
-    *total = row ? softmax_f16_merge2(*total, s) : s;
+    total[0] = row ? softmax_f16_merge2(total[0], s0) : s0;
 }
 
 static void softmax_f16_columns2(const af_tile *restrict tile, void *states) {
@@ -776,10 +968,10 @@ static void softmax_f16_columns2(const af_tile *restrict tile, void *states) {
         softmax_f16_state2 *s = (softmax_f16_state2 *)states + slab * af_parts(tile->width, LANES);
         for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                softmax_f16_visit2(tile, &s[cell], slab, cell, row, end, LANES);
-            }
-            if (rest) softmax_f16_visit2(tile, &s[whole], slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) softmax_f16_visit2_cells(tile, &s[cell], slab, cell, row, end);
+            for (; cell < whole; cell++) softmax_f16_visit2(tile, &s[cell], slab, cell, row, end, LANES);
+            if (rest) softmax_f16_visit2(tile, &s[cell], slab, cell, row, end, rest);
         }
     }
 }
@@ -796,14 +988,18 @@ static void softmax_f16_merge_part2(const af_tile *restrict tile, void *into, co
 
 static void softmax_f16_unweave2(const af_tile *restrict tile, void *states, const void *woven) {
     const softmax_f16_state2 *cells = woven;
+    const softmax_f16_state2 identity = softmax_f16_init2();
     for (size_t j = 0; j < tile->width; j++) {
-        softmax_f16_state2 s = cells[0];
-        for (size_t lane = 0, at = j; lane < LANES; lane++, at += tile->width) {
-            const vbool done = first_lanes(lane);
-            const softmax_f16_state2 *cell = &cells[at / LANES];
-            s.sum = select_f32(done, s.sum, lane_f32(&cell->sum, at % LANES));
+        softmax_f16_state2 *total = (softmax_f16_state2 *)states + j;
+        for (size_t m = 0, at = j * tile->weave.line_gap; m < tile->weave.members; m += LANES) {
+            softmax_f16_state2 s = identity;
+            for (size_t lane = 0; lane < af_least(tile->weave.members - m, LANES); lane++, at += tile->weave.member_gap) {
+                const vbool here = xor_bool(first_lanes(lane), first_lanes(lane + 1));
+                const softmax_f16_state2 *cell = &cells[at / LANES];
+                s.sum = select_f32(here, lane_f32(&cell->sum, at % LANES), s.sum);
+            }
+            *total = m ? softmax_f16_merge2(*total, s) : s;
         }
-        ((softmax_f16_state2 *)states)[j] = s;
     }
 }
 
@@ -842,7 +1038,7 @@ static void softmax_f16_store_rows(const af_tile *restrict tile) {
         };
         size_t i = 0;
         for (; i + 4 * LANES <= count; i += 4 * LANES) {
-            PREFETCH(out + i, 4, tile->views[1].ahead);
+            if (tile->views[1].ahead) PREFETCH(out + i, 4, tile->views[1].ahead);
             const vf32 v0_kept = load_f32(kept + i, LANES);
             const vf32 v1_kept = load_f32(kept + i + LANES, LANES);
             const vf32 v2_kept = load_f32(kept + i + 2 * LANES, LANES);
@@ -862,39 +1058,48 @@ static void softmax_f16_store_rows(const af_tile *restrict tile) {
     }
 }
 
+INLINE void softmax_f16_store_visit_cells(const af_tile *tile, size_t slab, size_t cell,
+                                          ptrdiff_t row, ptrdiff_t end) {
+    const float *kept = AF_SLAB(const float, tile->views[AF_KEPT], slab) + cell * LANES;
+    const ptrdiff_t step_kept = tile->views[AF_KEPT].axis_step;
+    uint16_t *out = AF_SLAB(uint16_t, tile->views[1], slab) + cell * LANES;
+    const ptrdiff_t step_out = tile->views[1].axis_step;
+    const softmax_f16_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
+    ptrdiff_t r = row;
+    for (; r < end; r++) {
+        if (tile->views[1].ahead) PREFETCH(out + r * step_out, 4, tile->views[1].ahead);
+        const vf32 v0_kept = load_f32(kept + r * step_kept, LANES);
+        const vf32 v1_kept = load_f32(kept + r * step_kept + LANES, LANES);
+        const vf32 v2_kept = load_f32(kept + r * step_kept + 2 * LANES, LANES);
+        const vf32 v3_kept = load_f32(kept + r * step_kept + 3 * LANES, LANES);
+        softmax_f16_store(line, v0_kept, out + r * step_out, LANES);
+        softmax_f16_store(line + 1, v1_kept, out + r * step_out + LANES, LANES);
+        softmax_f16_store(line + 2, v2_kept, out + r * step_out + 2 * LANES, LANES);
+        softmax_f16_store(line + 3, v3_kept, out + r * step_out + 3 * LANES, LANES);
+    }
+}
+
 INLINE void softmax_f16_store_visit(const af_tile *tile, size_t slab, size_t cell, ptrdiff_t row,
                                     ptrdiff_t end, size_t n) {
     const float *kept = AF_SLAB(const float, tile->views[AF_KEPT], slab) + cell * LANES;
     const ptrdiff_t step_kept = tile->views[AF_KEPT].axis_step;
     uint16_t *out = AF_SLAB(uint16_t, tile->views[1], slab) + cell * LANES;
     const ptrdiff_t step_out = tile->views[1].axis_step;
-    const softmax_f16_line *saved = tile->lines;
-    saved += slab * af_parts(tile->width, LANES) + cell;
-    const softmax_f16_line line = {
-        .inverse_sum = saved->inverse_sum,
-    };
+    const softmax_f16_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[1].ahead) {
-            PREFETCH(out + r * step_out, 1, tile->views[1].ahead);
-            PREFETCH(out + (r + 1) * step_out, 1, tile->views[1].ahead);
-            PREFETCH(out + (r + 2) * step_out, 1, tile->views[1].ahead);
-            PREFETCH(out + (r + 3) * step_out, 1, tile->views[1].ahead);
-        }
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[1].ahead) PREFETCH(out + r * step_out, 1, tile->views[1].ahead);
+        if (tile->views[1].ahead) PREFETCH(out + (r + 1) * step_out, 1, tile->views[1].ahead);
         const vf32 v0_kept = load_f32(kept + r * step_kept, n);
         const vf32 v1_kept = load_f32(kept + (r + 1) * step_kept, n);
-        const vf32 v2_kept = load_f32(kept + (r + 2) * step_kept, n);
-        const vf32 v3_kept = load_f32(kept + (r + 3) * step_kept, n);
-        softmax_f16_store(&line, v0_kept, out + r * step_out, n);
-        softmax_f16_store(&line, v1_kept, out + (r + 1) * step_out, n);
-        softmax_f16_store(&line, v2_kept, out + (r + 2) * step_out, n);
-        softmax_f16_store(&line, v3_kept, out + (r + 3) * step_out, n);
+        softmax_f16_store(line, v0_kept, out + r * step_out, n);
+        softmax_f16_store(line, v1_kept, out + (r + 1) * step_out, n);
     }
     for (; r < end; r++) {
-        if (tile->views[1].ahead) {
-            PREFETCH(out + r * step_out, 1, tile->views[1].ahead);
-        }
-        softmax_f16_store(&line, load_f32(kept + r * step_kept, n), out + r * step_out, n);
+        if (tile->views[1].ahead) PREFETCH(out + r * step_out, 1, tile->views[1].ahead);
+        softmax_f16_store(line, load_f32(kept + r * step_kept, n), out + r * step_out, n);
     }
 }
 
@@ -904,32 +1109,32 @@ static void softmax_f16_store_columns(const af_tile *restrict tile) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (ptrdiff_t row = 0; row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                softmax_f16_store_visit(tile, slab, cell, row, end, LANES);
-            }
-            if (rest) softmax_f16_store_visit(tile, slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) softmax_f16_store_visit_cells(tile, slab, cell, row, end);
+            for (; cell < whole; cell++) softmax_f16_store_visit(tile, slab, cell, row, end, LANES);
+            if (rest) softmax_f16_store_visit(tile, slab, cell, row, end, rest);
         }
     }
 }
 
 static const af_pass softmax_f16_passes[] = {
-    {0x1, sizeof(softmax_f16_state1), {softmax_f16_rows1, softmax_f16_columns1},
-     softmax_f16_merge_all1, softmax_f16_collapse1, softmax_f16_finish1,
-     softmax_f16_merge_part1, softmax_f16_unweave1},
-    {0x1, sizeof(softmax_f16_state2), {softmax_f16_rows2, softmax_f16_columns2},
-     softmax_f16_merge_all2, softmax_f16_collapse2, softmax_f16_finish2,
-     softmax_f16_merge_part2, softmax_f16_unweave2},
+    {{0x1, 0x0, 0, false}, 0, sizeof(softmax_f16_state1),
+     {softmax_f16_rows1, softmax_f16_columns1}, softmax_f16_merge_all1, softmax_f16_collapse1,
+     softmax_f16_finish1, softmax_f16_merge_part1, softmax_f16_unweave1},
+    {{0x1, 0x0, 0, false}, 0, sizeof(softmax_f16_state2),
+     {softmax_f16_rows2, softmax_f16_columns2}, softmax_f16_merge_all2, softmax_f16_collapse2,
+     softmax_f16_finish2, softmax_f16_merge_part2, softmax_f16_unweave2},
 };
 
 const af_kernel KERNEL(af_softmax_f16) = {
     .lanes = LANES,
     .line_size = sizeof(softmax_f16_line),
-    .cost = 21,
+    .cost = 20,
     .row_chunk = 512 * LANES,
+    .turn = 4 * LANES,
     .pass_count = 2,
     .passes = softmax_f16_passes,
-    .store_reads = 0x0,
-    .store = {softmax_f16_store_rows, softmax_f16_store_columns},
+    .store = {{0x0, 0x0, 0, false}, {softmax_f16_store_rows, softmax_f16_store_columns}},
     .kept_size = 4,
     .can_weave = true,
     .weave = softmax_f16_weave,

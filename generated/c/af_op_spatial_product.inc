@@ -13,13 +13,15 @@ typedef struct {
 } spatial_product_f32_line;
 
 static void spatial_product_f32_weave(const af_tile *restrict tile) {
-    spatial_product_f32_line *line = tile->lines, *cell = line + 1;
-    for (size_t c = 0, j = 0; c < tile->width; c++, cell++) {
-        spatial_product_f32_line woven = *line;
+    spatial_product_f32_line *lines = tile->lines, *cell = lines + af_parts(tile->width, LANES);
+    size_t j = 0, in_line = 0;
+    for (size_t c = 0; c < tile->width * tile->weave.members; c += LANES, cell++) {
+        spatial_product_f32_line woven = *lines;
         for (size_t lane = 0; lane < LANES; lane++) {
             const vbool done = first_lanes(lane);
-            woven.in_mask = select_f32(done, woven.in_mask, lane_f32(&line->in_mask, j));
-            if (++j == tile->width) j = 0;
+            const spatial_product_f32_line *own = &lines[j / LANES];
+            woven.in_mask = select_f32(done, woven.in_mask, lane_f32(&own->in_mask, j % LANES));
+            if (++in_line == tile->weave.line_gap) in_line = 0, j = j + 1 < tile->width ? j + 1 : 0;
         }
         *cell = woven;
     }
@@ -55,8 +57,8 @@ static void spatial_product_f32_store_rows(const af_tile *restrict tile) {
         };
         size_t i = 0;
         for (; i + 4 * LANES <= count; i += 4 * LANES) {
-            PREFETCH(in_x + i, 4, tile->views[0].ahead);
-            PREFETCH(out + i, 4, tile->views[2].ahead);
+            if (tile->views[0].ahead) PREFETCH(in_x + i, 4, tile->views[0].ahead);
+            if (tile->views[2].ahead) PREFETCH(out + i, 4, tile->views[2].ahead);
             const vf32 v0_in_x = load_f32(in_x + i, LANES);
             const vf32 v1_in_x = load_f32(in_x + i + LANES, LANES);
             const vf32 v2_in_x = load_f32(in_x + i + 2 * LANES, LANES);
@@ -76,48 +78,52 @@ static void spatial_product_f32_store_rows(const af_tile *restrict tile) {
     }
 }
 
+INLINE void spatial_product_f32_store_visit_cells(const af_tile *tile, size_t slab, size_t cell,
+                                                  ptrdiff_t row, ptrdiff_t end) {
+    const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    float *out = AF_SLAB(float, tile->views[2], slab) + cell * LANES;
+    const ptrdiff_t step_out = tile->views[2].axis_step;
+    const spatial_product_f32_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
+    ptrdiff_t r = row;
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + r * step_out, 4, tile->views[2].ahead);
+        const vf32 v0_in_x = load_f32(in_x + r * step_in_x, LANES);
+        const vf32 v1_in_x = load_f32(in_x + r * step_in_x + LANES, LANES);
+        const vf32 v2_in_x = load_f32(in_x + r * step_in_x + 2 * LANES, LANES);
+        const vf32 v3_in_x = load_f32(in_x + r * step_in_x + 3 * LANES, LANES);
+        spatial_product_f32_store(line, v0_in_x, out + r * step_out, LANES);
+        spatial_product_f32_store(line + 1, v1_in_x, out + r * step_out + LANES, LANES);
+        spatial_product_f32_store(line + 2, v2_in_x, out + r * step_out + 2 * LANES, LANES);
+        spatial_product_f32_store(line + 3, v3_in_x, out + r * step_out + 3 * LANES, LANES);
+    }
+}
+
 INLINE void spatial_product_f32_store_visit(const af_tile *tile, size_t slab, size_t cell,
                                             ptrdiff_t row, ptrdiff_t end, size_t n) {
     const float *in_x = AF_SLAB(const float, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     float *out = AF_SLAB(float, tile->views[2], slab) + cell * LANES;
     const ptrdiff_t step_out = tile->views[2].axis_step;
-    const spatial_product_f32_line *saved = tile->lines;
-    saved += slab * af_parts(tile->width, LANES) + cell;
-    const spatial_product_f32_line line = {
-        .in_mask = saved->in_mask,
-    };
+    const spatial_product_f32_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        if (tile->views[2].ahead) {
-            PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
-            PREFETCH(out + (r + 1) * step_out, 1, tile->views[2].ahead);
-            PREFETCH(out + (r + 2) * step_out, 1, tile->views[2].ahead);
-            PREFETCH(out + (r + 3) * step_out, 1, tile->views[2].ahead);
-        }
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + (r + 1) * step_out, 1, tile->views[2].ahead);
         const vf32 v0_in_x = load_f32(in_x + r * step_in_x, n);
         const vf32 v1_in_x = load_f32(in_x + (r + 1) * step_in_x, n);
-        const vf32 v2_in_x = load_f32(in_x + (r + 2) * step_in_x, n);
-        const vf32 v3_in_x = load_f32(in_x + (r + 3) * step_in_x, n);
-        spatial_product_f32_store(&line, v0_in_x, out + r * step_out, n);
-        spatial_product_f32_store(&line, v1_in_x, out + (r + 1) * step_out, n);
-        spatial_product_f32_store(&line, v2_in_x, out + (r + 2) * step_out, n);
-        spatial_product_f32_store(&line, v3_in_x, out + (r + 3) * step_out, n);
+        spatial_product_f32_store(line, v0_in_x, out + r * step_out, n);
+        spatial_product_f32_store(line, v1_in_x, out + (r + 1) * step_out, n);
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        if (tile->views[2].ahead) {
-            PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
-        }
-        spatial_product_f32_store(&line, load_f32(in_x + r * step_in_x, n), out + r * step_out, n);
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
+        spatial_product_f32_store(line, load_f32(in_x + r * step_in_x, n), out + r * step_out, n);
     }
 }
 
@@ -127,10 +133,10 @@ static void spatial_product_f32_store_columns(const af_tile *restrict tile) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (ptrdiff_t row = 0; row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                spatial_product_f32_store_visit(tile, slab, cell, row, end, LANES);
-            }
-            if (rest) spatial_product_f32_store_visit(tile, slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) spatial_product_f32_store_visit_cells(tile, slab, cell, row, end);
+            for (; cell < whole; cell++) spatial_product_f32_store_visit(tile, slab, cell, row, end, LANES);
+            if (rest) spatial_product_f32_store_visit(tile, slab, cell, row, end, rest);
         }
     }
 }
@@ -140,9 +146,9 @@ const af_kernel KERNEL(af_spatial_product_f32) = {
     .line_size = sizeof(spatial_product_f32_line),
     .cost = 3,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .start = spatial_product_f32_start,
-    .store_reads = 0x1,
-    .store = {spatial_product_f32_store_rows, spatial_product_f32_store_columns},
+    .store = {{0x1, 0x0, 0, false}, {spatial_product_f32_store_rows, spatial_product_f32_store_columns}},
     .can_weave = true,
     .weave = spatial_product_f32_weave,
 };
@@ -155,13 +161,15 @@ typedef struct {
 } spatial_product_f16_line;
 
 static void spatial_product_f16_weave(const af_tile *restrict tile) {
-    spatial_product_f16_line *line = tile->lines, *cell = line + 1;
-    for (size_t c = 0, j = 0; c < tile->width; c++, cell++) {
-        spatial_product_f16_line woven = *line;
+    spatial_product_f16_line *lines = tile->lines, *cell = lines + af_parts(tile->width, LANES);
+    size_t j = 0, in_line = 0;
+    for (size_t c = 0; c < tile->width * tile->weave.members; c += LANES, cell++) {
+        spatial_product_f16_line woven = *lines;
         for (size_t lane = 0; lane < LANES; lane++) {
             const vbool done = first_lanes(lane);
-            woven.in_mask = select_f32(done, woven.in_mask, lane_f32(&line->in_mask, j));
-            if (++j == tile->width) j = 0;
+            const spatial_product_f16_line *own = &lines[j / LANES];
+            woven.in_mask = select_f32(done, woven.in_mask, lane_f32(&own->in_mask, j % LANES));
+            if (++in_line == tile->weave.line_gap) in_line = 0, j = j + 1 < tile->width ? j + 1 : 0;
         }
         *cell = woven;
     }
@@ -197,8 +205,8 @@ static void spatial_product_f16_store_rows(const af_tile *restrict tile) {
         };
         size_t i = 0;
         for (; i + 4 * LANES <= count; i += 4 * LANES) {
-            PREFETCH(in_x + i, 4, tile->views[0].ahead);
-            PREFETCH(out + i, 4, tile->views[2].ahead);
+            if (tile->views[0].ahead) PREFETCH(in_x + i, 4, tile->views[0].ahead);
+            if (tile->views[2].ahead) PREFETCH(out + i, 4, tile->views[2].ahead);
             const vf32 v0_in_x = load_f16(in_x + i, LANES);
             const vf32 v1_in_x = load_f16(in_x + i + LANES, LANES);
             const vf32 v2_in_x = load_f16(in_x + i + 2 * LANES, LANES);
@@ -218,48 +226,52 @@ static void spatial_product_f16_store_rows(const af_tile *restrict tile) {
     }
 }
 
+INLINE void spatial_product_f16_store_visit_cells(const af_tile *tile, size_t slab, size_t cell,
+                                                  ptrdiff_t row, ptrdiff_t end) {
+    const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    uint16_t *out = AF_SLAB(uint16_t, tile->views[2], slab) + cell * LANES;
+    const ptrdiff_t step_out = tile->views[2].axis_step;
+    const spatial_product_f16_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
+    ptrdiff_t r = row;
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + r * step_out, 4, tile->views[2].ahead);
+        const vf32 v0_in_x = load_f16(in_x + r * step_in_x, LANES);
+        const vf32 v1_in_x = load_f16(in_x + r * step_in_x + LANES, LANES);
+        const vf32 v2_in_x = load_f16(in_x + r * step_in_x + 2 * LANES, LANES);
+        const vf32 v3_in_x = load_f16(in_x + r * step_in_x + 3 * LANES, LANES);
+        spatial_product_f16_store(line, v0_in_x, out + r * step_out, LANES);
+        spatial_product_f16_store(line + 1, v1_in_x, out + r * step_out + LANES, LANES);
+        spatial_product_f16_store(line + 2, v2_in_x, out + r * step_out + 2 * LANES, LANES);
+        spatial_product_f16_store(line + 3, v3_in_x, out + r * step_out + 3 * LANES, LANES);
+    }
+}
+
 INLINE void spatial_product_f16_store_visit(const af_tile *tile, size_t slab, size_t cell,
                                             ptrdiff_t row, ptrdiff_t end, size_t n) {
     const uint16_t *in_x = AF_SLAB(const uint16_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     uint16_t *out = AF_SLAB(uint16_t, tile->views[2], slab) + cell * LANES;
     const ptrdiff_t step_out = tile->views[2].axis_step;
-    const spatial_product_f16_line *saved = tile->lines;
-    saved += slab * af_parts(tile->width, LANES) + cell;
-    const spatial_product_f16_line line = {
-        .in_mask = saved->in_mask,
-    };
+    const spatial_product_f16_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        if (tile->views[2].ahead) {
-            PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
-            PREFETCH(out + (r + 1) * step_out, 1, tile->views[2].ahead);
-            PREFETCH(out + (r + 2) * step_out, 1, tile->views[2].ahead);
-            PREFETCH(out + (r + 3) * step_out, 1, tile->views[2].ahead);
-        }
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + (r + 1) * step_out, 1, tile->views[2].ahead);
         const vf32 v0_in_x = load_f16(in_x + r * step_in_x, n);
         const vf32 v1_in_x = load_f16(in_x + (r + 1) * step_in_x, n);
-        const vf32 v2_in_x = load_f16(in_x + (r + 2) * step_in_x, n);
-        const vf32 v3_in_x = load_f16(in_x + (r + 3) * step_in_x, n);
-        spatial_product_f16_store(&line, v0_in_x, out + r * step_out, n);
-        spatial_product_f16_store(&line, v1_in_x, out + (r + 1) * step_out, n);
-        spatial_product_f16_store(&line, v2_in_x, out + (r + 2) * step_out, n);
-        spatial_product_f16_store(&line, v3_in_x, out + (r + 3) * step_out, n);
+        spatial_product_f16_store(line, v0_in_x, out + r * step_out, n);
+        spatial_product_f16_store(line, v1_in_x, out + (r + 1) * step_out, n);
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        if (tile->views[2].ahead) {
-            PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
-        }
-        spatial_product_f16_store(&line, load_f16(in_x + r * step_in_x, n), out + r * step_out, n);
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
+        spatial_product_f16_store(line, load_f16(in_x + r * step_in_x, n), out + r * step_out, n);
     }
 }
 
@@ -269,10 +281,10 @@ static void spatial_product_f16_store_columns(const af_tile *restrict tile) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (ptrdiff_t row = 0; row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                spatial_product_f16_store_visit(tile, slab, cell, row, end, LANES);
-            }
-            if (rest) spatial_product_f16_store_visit(tile, slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) spatial_product_f16_store_visit_cells(tile, slab, cell, row, end);
+            for (; cell < whole; cell++) spatial_product_f16_store_visit(tile, slab, cell, row, end, LANES);
+            if (rest) spatial_product_f16_store_visit(tile, slab, cell, row, end, rest);
         }
     }
 }
@@ -282,9 +294,9 @@ const af_kernel KERNEL(af_spatial_product_f16) = {
     .line_size = sizeof(spatial_product_f16_line),
     .cost = 3,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .start = spatial_product_f16_start,
-    .store_reads = 0x1,
-    .store = {spatial_product_f16_store_rows, spatial_product_f16_store_columns},
+    .store = {{0x1, 0x0, 0, false}, {spatial_product_f16_store_rows, spatial_product_f16_store_columns}},
     .can_weave = true,
     .weave = spatial_product_f16_weave,
 };
@@ -297,13 +309,15 @@ typedef struct {
 } spatial_product_i32_line;
 
 static void spatial_product_i32_weave(const af_tile *restrict tile) {
-    spatial_product_i32_line *line = tile->lines, *cell = line + 1;
-    for (size_t c = 0, j = 0; c < tile->width; c++, cell++) {
-        spatial_product_i32_line woven = *line;
+    spatial_product_i32_line *lines = tile->lines, *cell = lines + af_parts(tile->width, LANES);
+    size_t j = 0, in_line = 0;
+    for (size_t c = 0; c < tile->width * tile->weave.members; c += LANES, cell++) {
+        spatial_product_i32_line woven = *lines;
         for (size_t lane = 0; lane < LANES; lane++) {
             const vbool done = first_lanes(lane);
-            woven.in_mask = select_i32(done, woven.in_mask, lane_i32(&line->in_mask, j));
-            if (++j == tile->width) j = 0;
+            const spatial_product_i32_line *own = &lines[j / LANES];
+            woven.in_mask = select_i32(done, woven.in_mask, lane_i32(&own->in_mask, j % LANES));
+            if (++in_line == tile->weave.line_gap) in_line = 0, j = j + 1 < tile->width ? j + 1 : 0;
         }
         *cell = woven;
     }
@@ -339,8 +353,8 @@ static void spatial_product_i32_store_rows(const af_tile *restrict tile) {
         };
         size_t i = 0;
         for (; i + 4 * LANES <= count; i += 4 * LANES) {
-            PREFETCH(in_x + i, 4, tile->views[0].ahead);
-            PREFETCH(out + i, 4, tile->views[2].ahead);
+            if (tile->views[0].ahead) PREFETCH(in_x + i, 4, tile->views[0].ahead);
+            if (tile->views[2].ahead) PREFETCH(out + i, 4, tile->views[2].ahead);
             const vi32 v0_in_x = load_i32(in_x + i, LANES);
             const vi32 v1_in_x = load_i32(in_x + i + LANES, LANES);
             const vi32 v2_in_x = load_i32(in_x + i + 2 * LANES, LANES);
@@ -360,48 +374,52 @@ static void spatial_product_i32_store_rows(const af_tile *restrict tile) {
     }
 }
 
+INLINE void spatial_product_i32_store_visit_cells(const af_tile *tile, size_t slab, size_t cell,
+                                                  ptrdiff_t row, ptrdiff_t end) {
+    const int32_t *in_x = AF_SLAB(const int32_t, tile->views[0], slab) + cell * LANES;
+    const ptrdiff_t step_in_x = tile->views[0].axis_step;
+    int32_t *out = AF_SLAB(int32_t, tile->views[2], slab) + cell * LANES;
+    const ptrdiff_t step_out = tile->views[2].axis_step;
+    const spatial_product_i32_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
+    ptrdiff_t r = row;
+    for (; r < end; r++) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 4, tile->views[0].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + r * step_out, 4, tile->views[2].ahead);
+        const vi32 v0_in_x = load_i32(in_x + r * step_in_x, LANES);
+        const vi32 v1_in_x = load_i32(in_x + r * step_in_x + LANES, LANES);
+        const vi32 v2_in_x = load_i32(in_x + r * step_in_x + 2 * LANES, LANES);
+        const vi32 v3_in_x = load_i32(in_x + r * step_in_x + 3 * LANES, LANES);
+        spatial_product_i32_store(line, v0_in_x, out + r * step_out, LANES);
+        spatial_product_i32_store(line + 1, v1_in_x, out + r * step_out + LANES, LANES);
+        spatial_product_i32_store(line + 2, v2_in_x, out + r * step_out + 2 * LANES, LANES);
+        spatial_product_i32_store(line + 3, v3_in_x, out + r * step_out + 3 * LANES, LANES);
+    }
+}
+
 INLINE void spatial_product_i32_store_visit(const af_tile *tile, size_t slab, size_t cell,
                                             ptrdiff_t row, ptrdiff_t end, size_t n) {
     const int32_t *in_x = AF_SLAB(const int32_t, tile->views[0], slab) + cell * LANES;
     const ptrdiff_t step_in_x = tile->views[0].axis_step;
     int32_t *out = AF_SLAB(int32_t, tile->views[2], slab) + cell * LANES;
     const ptrdiff_t step_out = tile->views[2].axis_step;
-    const spatial_product_i32_line *saved = tile->lines;
-    saved += slab * af_parts(tile->width, LANES) + cell;
-    const spatial_product_i32_line line = {
-        .in_mask = saved->in_mask,
-    };
+    const spatial_product_i32_line *line = tile->lines;
+    line += slab * af_parts(tile->width, LANES) + cell;
     ptrdiff_t r = row;
-    for (; r + 4 <= end && n == LANES; r += 4) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 2) * step_in_x, 1, tile->views[0].ahead);
-            PREFETCH(in_x + (r + 3) * step_in_x, 1, tile->views[0].ahead);
-        }
-        if (tile->views[2].ahead) {
-            PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
-            PREFETCH(out + (r + 1) * step_out, 1, tile->views[2].ahead);
-            PREFETCH(out + (r + 2) * step_out, 1, tile->views[2].ahead);
-            PREFETCH(out + (r + 3) * step_out, 1, tile->views[2].ahead);
-        }
+    for (; r + 1 < end; r += 2) {
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[0].ahead) PREFETCH(in_x + (r + 1) * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + (r + 1) * step_out, 1, tile->views[2].ahead);
         const vi32 v0_in_x = load_i32(in_x + r * step_in_x, n);
         const vi32 v1_in_x = load_i32(in_x + (r + 1) * step_in_x, n);
-        const vi32 v2_in_x = load_i32(in_x + (r + 2) * step_in_x, n);
-        const vi32 v3_in_x = load_i32(in_x + (r + 3) * step_in_x, n);
-        spatial_product_i32_store(&line, v0_in_x, out + r * step_out, n);
-        spatial_product_i32_store(&line, v1_in_x, out + (r + 1) * step_out, n);
-        spatial_product_i32_store(&line, v2_in_x, out + (r + 2) * step_out, n);
-        spatial_product_i32_store(&line, v3_in_x, out + (r + 3) * step_out, n);
+        spatial_product_i32_store(line, v0_in_x, out + r * step_out, n);
+        spatial_product_i32_store(line, v1_in_x, out + (r + 1) * step_out, n);
     }
     for (; r < end; r++) {
-        if (tile->views[0].ahead) {
-            PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
-        }
-        if (tile->views[2].ahead) {
-            PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
-        }
-        spatial_product_i32_store(&line, load_i32(in_x + r * step_in_x, n), out + r * step_out, n);
+        if (tile->views[0].ahead) PREFETCH(in_x + r * step_in_x, 1, tile->views[0].ahead);
+        if (tile->views[2].ahead) PREFETCH(out + r * step_out, 1, tile->views[2].ahead);
+        spatial_product_i32_store(line, load_i32(in_x + r * step_in_x, n), out + r * step_out, n);
     }
 }
 
@@ -411,10 +429,10 @@ static void spatial_product_i32_store_columns(const af_tile *restrict tile) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (ptrdiff_t row = 0; row < count; row += AF_VISIT) {
             const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
-            for (size_t cell = 0; cell < whole; cell++) {
-                spatial_product_i32_store_visit(tile, slab, cell, row, end, LANES);
-            }
-            if (rest) spatial_product_i32_store_visit(tile, slab, whole, row, end, rest);
+            size_t cell = 0;
+            for (; cell + 4 <= whole; cell += 4) spatial_product_i32_store_visit_cells(tile, slab, cell, row, end);
+            for (; cell < whole; cell++) spatial_product_i32_store_visit(tile, slab, cell, row, end, LANES);
+            if (rest) spatial_product_i32_store_visit(tile, slab, cell, row, end, rest);
         }
     }
 }
@@ -424,9 +442,9 @@ const af_kernel KERNEL(af_spatial_product_i32) = {
     .line_size = sizeof(spatial_product_i32_line),
     .cost = 3,
     .row_chunk = 2048 * LANES,
+    .turn = 4 * LANES,
     .start = spatial_product_i32_start,
-    .store_reads = 0x1,
-    .store = {spatial_product_i32_store_rows, spatial_product_i32_store_columns},
+    .store = {{0x1, 0x0, 0, false}, {spatial_product_i32_store_rows, spatial_product_i32_store_columns}},
     .can_weave = true,
     .weave = spatial_product_i32_weave,
 };

@@ -6,7 +6,7 @@ enum {
     COLUMN_CHUNK = 16 * AF_VISIT,
     MEMORY_COST = 2,               /* of waiting for one vector */
     ROW_COST = 12,                 /* of starting a row and merging its lanes */
-    REVISITED_BYTES = 16 * 1024,   /* a tile that is swept again should stay in the first cache, */
+    REVISITED_BYTES = 40 * 1024,   /* a tile that is swept again should stay near the first cache, */
     STAGED_BYTES = 12 * 1024,      /* and so should one with its transposed copy */
     STREAMED_BYTES = 512 * 1024,   /* otherwise it need only hide the driver's overhead */
     COLUMN_TILE_BYTES = 192 * 1024, /* or, for long runs across columns, stay in the second cache */
@@ -29,26 +29,42 @@ static void cut(af_grid *grid, const af_nest *nest, size_t outer, size_t inner) 
 typedef struct {
     size_t element; /* buffers, for each element of a chunk */
     size_t cell;    /* the head, for each cell */
+    size_t line;    /* and for each line, along top-k axes */
     size_t state;
+    size_t carry;  /* the states of all scans */
+    size_t stack;  /* sets of those that are held at once */
     size_t levels; /* sets of states that the tree of chunks holds at once */
 } af_needs;
 
 static size_t buffer_size(const af_plan *plan, const af_call *call, size_t t) {
     if (t == AF_KEPT) return call->kernel->kept_holder ? 0 : call->kernel->kept_size;
-    return plan->buffered >> t & 1 ? call->signature->tensors[t].size : 0;
+    if (t < AF_KEPT && !(plan->buffered >> t & 1)) return 0;
+    const bool is_staged = t > AF_KEPT;
+    const size_t size = is_staged ? call->kernel->staged[t - AF_STAGED].size : call->signature->tensors[t].size;
+    const size_t ranks = is_staged ? call->kernel->staged[t - AF_STAGED].ranks : call->signature->tensors[t].ranks;
+    return ranks ? size * call->layout->ranks->length[ranks] : size;
 }
 
 static af_needs choose_buffered(af_plan *plan, const af_call *call) {
     const af_kernel *kernel = call->kernel;
     af_needs needs = {.element = buffer_size(plan, call, AF_KEPT), .cell = kernel->line_size};
-    plan->buffered = 0;
+    plan->buffered = plan->repeated = 0;
     for (size_t t = 0; t < call->signature->count; t++) {
         if (!suits_kernel(plan, call, t)) plan->buffered |= 1u << t;
         const bool has_axis = call->signature->tensors[t].loops & AF_AXIS;
-        if (has_axis) needs.element += buffer_size(plan, call, t);
+        if (is_repeated(plan, call, t)) plan->repeated |= 1u << t, needs.line += aligned(kernel->turn * buffer_size(plan, call, t));
+        else if (has_axis) needs.element += buffer_size(plan, call, t);
+        else if (call->signature->tensors[t].ranks) needs.line += aligned(buffer_size(plan, call, t));
         else needs.cell += aligned(kernel->lanes * call->signature->tensors[t].size);
     }
-    needs.state = widest_state(kernel);
+    needs.state = widest_state(call);
+    for (size_t s = 0; s < kernel->scan_count; s++) {
+        if (!kernel->scans[s].sweep.ranks) needs.carry += kernel->scans[s].state_size;
+    }
+    for (size_t t = AF_STAGED; t < AF_STAGED + kernel->staged_count; t++) {
+        if (kernel->staged[t - AF_STAGED].ranks) needs.line += aligned(buffer_size(plan, call, t));
+        else needs.element += buffer_size(plan, call, t);
+    }
     return needs;
 }
 
@@ -56,26 +72,38 @@ static af_needs choose_buffered(af_plan *plan, const af_call *call) {
 static void choose_chunks(af_plan *plan, const af_call *call, af_needs *needs) {
     const af_nest *axis = &call->layout->axis;
     const bool rows = plan->direction == AF_ROWS;
-    const size_t lines = rows ? inside_of(&call->layout->lines) : call->kernel->lanes;
-    size_t room = AF_ARENA_BYTES - 64 * (AF_MAX_TENSORS + 1) - needs->cell;
+    const size_t inside = inside_of(&call->layout->lines);
+    const size_t lanes = call->kernel->lanes;
+    const size_t lines = plan->group ? af_parts(4 * lanes, plan->group) : rows ? af_least(inside, lanes) : lanes;
+    const size_t fixed = 64 * (AF_STAGED + call->kernel->staged_count) + needs->cell + needs->line;
     size_t length = rows ? call->kernel->row_chunk : COLUMN_CHUNK, level = needs->state;
+    size_t room = af_most(AF_ARENA_BYTES, fixed + 2 * level) - fixed;
+    /* A scan's results wait in a buffer, which has room for wide tiles only if they are short. */
+    if (needs->carry && !rows) length = af_most(COLUMN_CHUNK / af_power_below(inside / 16), 16);
     if (plan->is_woven) { /* its tile cannot shrink, and it folds into one more set of states */
-        length = COLUMN_CHUNK * call->kernel->lanes, level = aligned(lines * needs->state);
-        room -= aligned(lines * call->kernel->line_size) + level;
+        const size_t cells = plan->group ? 4 : lines;
+        length = COLUMN_CHUNK * (plan->group ? plan->group : lanes), level = aligned(cells * needs->state);
+        room -= aligned(cells * call->kernel->line_size) + level;
     }
     if (needs->element) {
-        const size_t fits = af_least(room * 3 / 4, room - 2 * level) / (lines * needs->element);
+        size_t stack = 0;
+        for (size_t n = af_nest_size(axis); n; n /= 2) stack += needs->carry;
+        const size_t others = af_least(2 * level + af_least(stack, room * 3 / 4), room);
+        const size_t fits = af_least(room * 3 / 4, room - others) / (lines * needs->element);
         if (fits < length) {
             length = fits >= af_nest_size(axis) ? af_most(fits, 1) : af_power_below(fits);
         }
     }
+    length = af_most(length, plan->group);
     const size_t inner = af_most(af_least(inside_of(axis), length), 1);
     const size_t outer = spans_runs(plan, call) ? af_least(outside_of(axis), length / inner) : 1;
     cut(&plan->chunks, axis, outer, inner);
     if (call->layout->count == 0) plan->chunks.count = 1; /* which folds to the identity */
 
-    const size_t free_bytes =
-        room - outer * inner * needs->element * (rows && !plan->is_woven ? 1 : lines);
+    needs->stack = plan->chunks.count > 1;
+    for (size_t n = plan->chunks.count; n > 1; n /= 2) needs->stack++;
+    const size_t buffers = outer * inner * needs->element * (rows && !plan->is_woven ? 1 : lines);
+    const size_t free_bytes = room - af_least(buffers + needs->stack * needs->carry, room);
     for (plan->run = 1;; plan->run *= 2) {
         needs->levels = plan->run > 1 ? 2 : 1;
         for (size_t n = af_parts(plan->chunks.count, plan->run); n > 1; n /= 2) needs->levels++;
@@ -90,14 +118,30 @@ static size_t lay_out(af_plan *plan, const af_call *call, const af_needs *needs,
     const size_t cells =
         plan->order == AF_SLABS ? slabs * af_parts(width, lanes) : af_parts(lines, lanes);
     const size_t elements = lines * plan->chunks.shape[0] * plan->chunks.shape[1];
-    size_t head = aligned((cells + (plan->is_woven ? lines : 0)) * call->kernel->line_size);
-    plan->level_bytes = aligned((plan->direction == AF_ROWS ? lines : cells) * needs->state);
+    const size_t woven = plan->group ? af_parts(lines * plan->group, lanes) : plan->is_woven ? lines : 0;
+    size_t head = aligned((cells + woven) * call->kernel->line_size);
+    const size_t states = plan->direction == AF_ROWS ? af_most(lines, woven) : cells;
+    plan->level_bytes = aligned(states * needs->state);
     size_t body = (needs->levels + plan->is_woven) * plan->level_bytes;
-    for (size_t t = 0; t < call->signature->count; t++) {
-        const bool has_axis = call->signature->tensors[t].loops & AF_AXIS;
+    plan->stack_at = body, plan->record_bytes = 0;
+    for (size_t s = 0; s < call->kernel->scan_count; s++) {
+        const af_scan *scan = &call->kernel->scans[s];
+        plan->total_at[s] = plan->record_bytes;
+        if (!scan->sweep.ranks) plan->record_bytes += aligned(states * scan->state_size);
+    }
+    body += needs->stack * plan->record_bytes;
+    for (size_t t = AF_STAGED; t < AF_STAGED + call->kernel->staged_count; t++) {
+        const bool has_axis = !call->kernel->staged[t - AF_STAGED].ranks;
         size_t *end = has_axis ? &body : &head;
         plan->buffer_at[t] = *end;
         *end += aligned((has_axis ? elements : lines) * buffer_size(plan, call, t));
+    }
+    for (size_t t = 0; t < call->signature->count; t++) {
+        const bool has_axis = call->signature->tensors[t].loops & AF_AXIS;
+        const size_t own = plan->repeated >> t & 1 ? lines * call->kernel->turn : has_axis ? elements : lines;
+        size_t *end = has_axis ? &body : &head;
+        plan->buffer_at[t] = *end;
+        *end += aligned(own * buffer_size(plan, call, t));
     }
     plan->buffer_at[AF_KEPT] = body;
     plan->head_bytes = head;
@@ -124,6 +168,7 @@ static void cut_tiles(af_plan *plan, const af_call *call, const af_needs *needs,
         const size_t bytes = lay_out(plan, call, needs, slabs, width);
         if (bytes <= AF_ARENA_BYTES || most_lines <= 1) {
             cut(&plan->tiles, lines, slabs, width);
+            plan->fits = bytes <= AF_ARENA_BYTES;
             return;
         }
         most_lines = af_least(most_lines - 1, slabs * width * AF_ARENA_BYTES / bytes);
@@ -132,9 +177,10 @@ static void cut_tiles(af_plan *plan, const af_call *call, const af_needs *needs,
 
 static size_t lines_for_cache(const af_plan *plan, const af_call *call) {
     const af_kernel *kernel = call->kernel;
+    if (plan->group) return af_most(512 / plan->group, kernel->lanes);
     if (plan->is_woven) return inside_of(&call->layout->lines);
     const size_t line_bytes = af_most(call->layout->count, 1) * call->signature->tensors[0].size;
-    const bool revisited = kernel->pass_count + (kernel->store[0] != NULL) > 1;
+    const bool revisited = kernel->pass_count + (kernel->store.run[0] != NULL) + kernel->scan_count > 1;
     const size_t in_place = revisited ? REVISITED_BYTES : STREAMED_BYTES;
     const size_t lines = (plan->buffered & 1 ? STAGED_BYTES : in_place) / line_bytes;
     if (plan->direction == AF_ROWS) return af_most(lines, inside_of(&call->layout->lines));
@@ -144,7 +190,7 @@ static size_t lines_for_cache(const af_plan *plan, const af_call *call) {
 }
 
 /* In vector instructions. */
-static size_t work(const af_plan *plan, const af_call *call) {
+static size_t work_of(const af_plan *plan, const af_call *call) {
     const af_kernel *kernel = call->kernel;
     const size_t lines = af_nest_size(&call->layout->lines);
     const size_t vectors = af_parts(af_times(lines, call->layout->count), kernel->lanes);
@@ -158,10 +204,10 @@ static void share_work(af_plan *plan, const af_call *call, const af_needs *needs
                        size_t thread_count) {
     const size_t lines = af_nest_size(&call->layout->lines);
     const size_t threads =
-        thread_count > 1 ? af_least(thread_count, work(plan, call) / TASK_COST) : 1;
+        thread_count > 1 ? af_least(thread_count, work_of(plan, call) / TASK_COST) : 1;
     size_t most_lines = lines_for_cache(plan, call);
     if (threads > 1) {
-        const size_t narrowest =
+        const size_t narrowest = plan->group ? af_parts(NARROWEST_SHARE, plan->group) :
             plan->direction == AF_ROWS ? inside_of(&call->layout->lines) : NARROWEST_SHARE;
         const size_t unit = plan->order == AF_SLABS && inside_of(&call->layout->lines) < narrowest
                                 ? inside_of(&call->layout->lines) : narrowest;
@@ -175,13 +221,15 @@ static void share_work(af_plan *plan, const af_call *call, const af_needs *needs
         threads <= 1 || plan->tiles.count % threads == 0 || plan->tiles.count >= 4 * threads;
     if (balanced || plan->chunks.count < (plan->tiles.count < threads ? 2 : 2 * threads)) return;
 
+    /* With scans both ways, a task reads beyond its block, where another may have stored. */
+    if (call->kernel->scans_both_ways && af_is_in_place(call)) return;
     af_plan shared = *plan;
-    while (shared.head_bytes + 4 * shared.level_bytes > AF_SHARED_BYTES) {
+    while (shared.head_bytes + 4 * (shared.level_bytes + shared.record_bytes) > AF_SHARED_BYTES) {
         most_lines = af_least(most_lines, shared.tiles.shape[0] * shared.tiles.shape[1]) / 2;
         if (most_lines == 0 || plan->is_woven) return;
         cut_tiles(&shared, call, needs, most_lines);
     }
-    const size_t room = (AF_SHARED_BYTES - shared.head_bytes) / af_most(shared.level_bytes, 1);
+    const size_t room = (AF_SHARED_BYTES - shared.head_bytes) / af_most(shared.level_bytes + shared.record_bytes, 1);
     const size_t blocks = af_least(af_least(room, 8 * threads), AF_MAX_BLOCKS);
     /* A power of two makes each block a whole subtree of the tree that one thread would use. */
     for (shared.block = shared.run; shared.block * blocks < shared.chunks.count;) shared.block *= 2;

@@ -11,6 +11,46 @@ enum {
     AF_MAX_BLOCKS = 64
 };
 
+/* What some op of this library needs. The compiler drops the code for the rest. */
+enum { AF_ANY_SCANS = 0, AF_ANY_RANKS = 0, AF_ANY_TABULATED = 0 };
+#ifndef AF_ELEMENT_SIZES
+#define AF_ELEMENT_SIZES (1 | 2 | 4) /* in bytes */
+#endif
+
+/* What an x86-64 processor and its operating system offer. Some compilers' own test for this needs
+ * a library that is not always linked.
+ */
+enum { AF_WITH_AVX2 = 1, AF_WITH_AVX512 = 2, AF_BY_INTEL = 4, AF_KNOWN = 8 };
+#if (defined(__GNUC__) || defined(__clang__)) && defined(__x86_64__)
+typedef struct { unsigned a, b, c, d; } af_cpu_words;
+
+static inline af_cpu_words af_cpu_leaf(unsigned leaf) {
+    af_cpu_words r;
+    __asm__("cpuid" : "=a"(r.a), "=b"(r.b), "=c"(r.c), "=d"(r.d) : "a"(leaf), "c"(0));
+    return r;
+}
+
+__attribute__((noinline, unused)) static unsigned af_ask_processor(void) {
+    const af_cpu_words maker = af_cpu_leaf(0);
+    const unsigned fma_xsave_avx_f16c = 1u << 12 | 7u << 27;
+    unsigned found = AF_KNOWN | (maker.b == 0x756e6547 ? AF_BY_INTEL : 0), saved, high;
+    if (maker.a < 7 || ~af_cpu_leaf(1).c & fma_xsave_avx_f16c) return found;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(high) : "c"(0));
+    const unsigned lacks = ~af_cpu_leaf(7).b, bmi2_f_dq_bw_vl = 1u << 8 | 3u << 16 | 3u << 30;
+    if (!(~saved & 0x06) && !(lacks & 1u << 5)) found |= AF_WITH_AVX2;
+    if (!(~saved & 0xe6) && !(lacks & bmi2_f_dq_bw_vl)) found |= AF_WITH_AVX512;
+    return found;
+}
+
+__attribute__((unused)) static inline unsigned af_processor(void) {
+    static unsigned known;
+    if (!__atomic_load_n(&known, __ATOMIC_RELAXED)) __atomic_store_n(&known, af_ask_processor(), __ATOMIC_RELAXED);
+    return __atomic_load_n(&known, __ATOMIC_RELAXED);
+}
+#else
+#define af_processor() 0u
+#endif
+
 typedef struct {
     const af_kernel *kernel;
     const af_signature *signature;
@@ -37,13 +77,18 @@ typedef struct {
     af_order order;
     const char *reason; /* for those two */
     bool is_woven; /* rows, in one slab to a tile, that the column kernel sweeps in place */
+    size_t group;  /* if woven lines lie side by side in runs of the axis, the length of those */
     af_grid tiles, chunks;
     uint32_t buffered; /* tensors whose strides do not suit the kernel, and go through a buffer */
+    uint32_t repeated; /* those of them that are one value along each row of a chunk */
     size_t run;      /* chunks merged one after another, at each leaf of the tree */
     size_t tasks;
     size_t block; /* chunks for each task if threads share the axis, else 0 */
     /* The arena starts with the lines and their buffers: the head. The body has the rest. */
-    size_t head_bytes, level_bytes, buffer_at[25];
+    size_t head_bytes, level_bytes, buffer_at[65];
+    /* The scans' totals: a stack of records in the body, with a place in a record for each scan. */
+    size_t stack_at, record_bytes, total_at[16];
+    bool fits;
 } af_plan;
 
 /* One loop of a strided copy. Steps count elements. */
@@ -53,8 +98,19 @@ typedef struct {
 } af_copy_loop;
 
 void af_make_plan(af_plan *plan, const af_call *call, size_t thread_count);
-void af_execute(const af_call *call, const af_threads *threads);
+af_status af_execute(const af_call *call, const af_threads *threads);
 void af_copy(void *to, const void *from, size_t size, const af_copy_loop loops[4]);
+
+HELPER bool af_is_in_place(const af_call *call) {
+    const af_signature *signature = call->signature;
+    bool found = false;
+    for (size_t t = signature->inputs; call->tensors && t < signature->count; t++) {
+        for (size_t input = 0; input < signature->inputs; input++) {
+            found |= signature->tensors[t].loops == AF_FULL && call->tensors[t] == call->tensors[input];
+        }
+    }
+    return found;
+}
 
 /* Whether a tensor's two innermost loops are as good as one. */
 HELPER bool af_is_flat(const af_nest *nest, size_t t) {

@@ -14,6 +14,7 @@
 #define blend_f32(mask, a, b) _mm256_blendv_ps(b, a, (__m256)(mask))
 #define blend_i32(mask, a, b) ((vi32)blend_f32(mask, (vf32)(a), (vf32)(b)))
 #define blend_i64(mask, a, b) ((hi64)_mm256_blendv_pd((hf64)(b), (hf64)(a), (hf64)(mask)))
+#define lane_bits(mask) ((uint32_t)_mm256_movemask_ps((__m256)(mask)))
 #define all_lanes(mask) (_mm256_movemask_ps((__m256)(mask)) == 0xff)
 
 /* Stores are left to the generic code: a masked store is very slow on AMD processors. */
@@ -50,6 +51,7 @@ INLINE vu8 packed_bytes(vi32 a) {
 #define max_fast_h64 _mm256_max_pd
 #define min_fast_f32 _mm256_min_ps
 #define min_fast_h64 _mm256_min_pd
+#define ordered_f32(a, b) ((vi32)_mm256_cmp_ps(a, b, _CMP_ORD_Q))
 #define floor_f32 _mm256_floor_ps
 #define floor_h64 _mm256_floor_pd
 #define round_f32(a) _mm256_round_ps(a, _MM_FROUND_TO_NEAREST_INT)

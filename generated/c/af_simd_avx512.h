@@ -69,6 +69,7 @@ INLINE bool all_lanes(vbool a) { return a == 0xffff; }
 #define max_fast_h64 _mm512_max_pd
 #define min_fast_f32 _mm512_min_ps
 #define min_fast_h64 _mm512_min_pd
+#define ordered_f32 _mm512_cmpord_ps_mask
 #define floor_f32 _mm512_floor_ps
 #define floor_h64 _mm512_floor_pd
 #define round_f32(a) _mm512_maskz_roundscale_ps(0xffff, a, _MM_FROUND_TO_NEAREST_INT)
@@ -76,6 +77,7 @@ INLINE bool all_lanes(vbool a) { return a == 0xffff; }
 #define maximum_i32(a, b) ((vi32)_mm512_max_epi32(INT(a), INT(b)))
 #define minimum_i32(a, b) ((vi32)_mm512_min_epi32(INT(a), INT(b)))
 #define scale_f32(zeroed, a, power) _mm512_maskz_scalef_ps(not_bool(zeroed), a, power)
+#define pick_of_32(table, index) _mm512_permutex2var_ps(_mm512_loadu_ps(table), INT(index), _mm512_loadu_ps((table) + 16))
 
 /* A permute looks up 32 entries, and for a small table a few of them beat a gather. */
 #define gather_words permute_words

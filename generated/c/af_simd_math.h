@@ -9,10 +9,18 @@ INLINE vf32 two_to_the_f32(vf32 shifted) {
     return from_bits_f32(shl_i32(bits_f32(shifted), splat_i32(23)));
 }
 
+/* x - n ln 2. With no fused product, a first part of few digits keeps that product exact. */
+INLINE vf32 less_ln2s_f32(vf32 x, vf32 n) {
+#ifdef UNFUSED
+    return fma_f32(n, splat_f32(-3.1946183e-05f), fma_f32(n, splat_f32(-0.69311523f), x));
+#else
+    return fma_f32(n, splat_f32(1.9046542e-09f), fma_f32(n, splat_f32(-0.6931472f), x));
+#endif
+}
+
 /* exp(x) / 2^n, for the whole number n nearest to x / ln 2. */
 INLINE vf32 exp_reduced_f32(vf32 x, vf32 n) {
-    const vf32 rough = fma_f32(n, splat_f32(-0.6931472f), x);
-    const vf32 r = fma_f32(n, splat_f32(1.9046542e-09f), rough);
+    const vf32 r = less_ln2s_f32(x, n);
     vf32 p = splat_f32(0.008290229f);
     p = fma_f32(p, r, splat_f32(0.04189839f));
     p = fma_f32(p, r, splat_f32(0.1666764f));
@@ -21,13 +29,32 @@ INLINE vf32 exp_reduced_f32(vf32 x, vf32 n) {
     return fma_f32(p, r, splat_f32(1.0f));
 }
 
+#ifdef pick_of_32
+/* Adding this leaves a multiple of 1/32, whose fraction picks its power of two from a table. */
+#define FINE_SHIFT splat_f32(393216.0f)
+
+INLINE vf32 fine_power(vf32 shifted) {
+    static const float powers[32] = {
+        1.0f, 1.0218972f, 1.0442737f, 1.0671405f, 1.0905077f, 1.1143868f, 1.1387886f, 1.1637249f,
+        1.1892071f, 1.2152474f, 1.2418578f, 1.269051f, 1.2968396f, 1.3252367f, 1.3542556f, 1.38391f,
+        1.4142135f, 1.4451808f, 1.4768262f, 1.5091645f, 1.5422108f, 1.5759809f, 1.6104903f, 1.6457555f,
+        1.6817929f, 1.7186193f, 1.7562522f, 1.7947091f, 1.8340081f, 1.8741677f, 1.9152066f, 1.9571441f,
+    };
+    return pick_of_32(powers, bits_f32(shifted));
+}
+#endif
+
 HELPER vf32 exp_nonpositive_f32(vf32 x) {
     const vbool underflows = lt_f32(x, splat_f32(-87.336555f));
+#ifdef pick_of_32
+    const vf32 shifted = fma_f32(x, splat_f32(1.442695f), FINE_SHIFT), n = sub_f32(shifted, FINE_SHIFT);
+    const vf32 r = less_ln2s_f32(x, n), power = fine_power(shifted);
+    vf32 p = splat_f32(0.49999997f);
+    p = fma_f32(p, r, splat_f32(1.0000147f));
+    return scale_f32(underflows, fma_f32(mul_f32(power, r), p, power), n);
+#else
     const vf32 shifted = fma_f32(x, splat_f32(1.442695f), SHIFT_F32);
     const vf32 n = sub_f32(shifted, SHIFT_F32), reduced = exp_reduced_f32(x, n);
-#ifdef scale_f32
-    return scale_f32(underflows, reduced, n);
-#else
     return select_f32(underflows, splat_f32(0.0f), mul_f32(reduced, two_to_the_f32(shifted)));
 #endif
 }
@@ -62,10 +89,8 @@ HELPER vf32 exp2_f32(vf32 x) {
     return select_f32(lt_f32(x, least), splat_f32(0.0f), result);
 }
 
-/* exp(x + small) / 2^n - 1, for the whole number n nearest to x / ln 2. */
-INLINE vf32 expm1_reduced_f32(vf32 x, vf32 small, vf32 n) {
-    const vf32 rough = fma_f32(n, splat_f32(-0.6931472f), x);
-    const vf32 r = add_f32(rough, fma_f32(n, splat_f32(1.9046542e-09f), small));
+/* For |r| up to half of ln 2. */
+INLINE vf32 small_expm1_f32(vf32 r) {
     vf32 p = splat_f32(0.001388251f);
     p = fma_f32(p, r, splat_f32(0.00836658f));
     p = fma_f32(p, r, splat_f32(0.0416672f));
@@ -78,7 +103,7 @@ HELPER vf32 expm1_f32(vf32 x) {
     const vf32 zero = splat_f32(0.0f), one = splat_f32(1.0f);
     const vf32 within = min_fast_f32(splat_f32(88.9f), max_fast_f32(splat_f32(-23.0f), x));
     const vf32 shifted = fma_f32(within, splat_f32(1.442695f), SHIFT_F32);
-    const vf32 reduced = expm1_reduced_f32(within, zero, sub_f32(shifted, SHIFT_F32));
+    const vf32 reduced = small_expm1_f32(less_ln2s_f32(within, sub_f32(shifted, SHIFT_F32)));
     const vf32 spare = select_f32(lt_f32(one, x), one, zero), power = two_to_the_f32(sub_f32(shifted, spare));
     const vf32 part = fma_f32(power, reduced, sub_f32(power, fma_f32(spare, splat_f32(-0.5f), one)));
     return select_f32(eq_f32(x, zero), x, mul_f32(part, add_f32(one, spare)));
@@ -103,9 +128,9 @@ INLINE vf32 logarithm_f32(vf32 x, bool is_binary) {
         p = fma_f32(mul_f32(s, z), p, mul_f32(n, splat_f32(-1.9046542e-09f)));
         p = fma_f32(n, splat_f32(0.6931472f), fma_f32(s, splat_f32(2.0f), p));
     }
-    p = select_f32(lt_f32(x, splat_f32(INFINITY)), p, x);
-    p = select_f32(eq_f32(x, zero), splat_f32(-INFINITY), p);
-    return select_f32(lt_f32(x, zero), splat_f32(NAN), p);
+    p = select_f32(lt_f32(x, splat_f32((float)INFINITY)), p, x);
+    p = select_f32(eq_f32(x, zero), splat_f32(-(float)INFINITY), p);
+    return select_f32(lt_f32(x, zero), splat_f32((float)NAN), p);
 }
 
 HELPER vf32 log_f32(vf32 x) { return logarithm_f32(x, false); }
@@ -133,28 +158,81 @@ HELPER vf32 tanh_f32(vf32 x) {
     return from_bits_f32(or_i32(bits_f32(result), xor_i32(bits_f32(x), bits_f32(size))));
 }
 
-/* erfc(x) = exp(-x^2) (1 + P(q)) / (1 + 2 x). What rounding takes from x^2 goes to exp as well. */
-HELPER vf32 erfc_f32(vf32 x) {
-    const vf32 one = splat_f32(1.0f), two = splat_f32(2.0f), vanishing = splat_f32(9.25f);
-    const vf32 size = min_fast_f32(vanishing, abs_f32(x));
+/* erfc(x) is exp(-x^2) times a gentle function. What rounding takes from x^2 goes to exp as well. */
+#ifdef pick_of_32
+/* That function is C exp(d Q(d)), at a distance d from the middle of one of 32 pieces. */
+INLINE vf32 upper_tail_f32(vf32 size) {
+    static const float pieces[5][32] = {
+        {1.0f, 0.72934103f, 0.56099784f, 0.44955075f, 0.37187856f, 0.31540304f,
+         0.27287483f, 0.23990147f, 0.21370323f, 0.19245325f, 0.17491066f, 0.16020791f,
+         0.14772293f, 0.13699946f, 0.12769622f, 0.11955337f, 0.11236987f, 0.10598799f,
+         0.10028234f, 0.09515211f, 0.09051537f, 0.08630488f, 0.08246499f, 0.07894925f,
+         0.0757186f, 0.07273996f, 0.06998515f, 0.067430034f, 0.06505377f, 0.06283833f,
+         0.060768f, 0.058829054f},
+        {0.00017110279f, 0.00015770993f, 0.00012780388f, 9.698514e-05f, 7.129128e-05f, 5.176008e-05f,
+         3.7544025e-05f, 2.7387794e-05f, 2.0167967e-05f, 1.5020954e-05f, 1.1324736e-05f, 8.644276e-06f,
+         6.678846e-06f, 5.2209566e-06f, 4.1269163e-06f, 3.2965206e-06f, 2.6592697e-06f, 2.1650724e-06f,
+         1.7779687e-06f, 1.4718723e-06f, 1.2276633e-06f, 1.0311853e-06f, 8.7185384e-07f, 7.416803e-07f,
+         6.3458083e-07f, 5.45882e-07f, 4.7196423e-07f, 4.1000206e-07f, 3.5777353e-07f, 3.1351888e-07f,
+         2.7583488e-07f, 2.4359548e-07f},
+        {-0.0029936344f, -0.002327134f, -0.0017540389f, -0.001305544f, -0.00097095553f, -0.0007267214f,
+         -0.0005495983f, -0.00042082818f, -0.00032649434f, -0.0002566618f, -0.0002043517f, -0.00016468125f,
+         -0.00013422412f, -0.00011055945f, -9.196099e-05f, -7.7185025e-05f, -6.5325694e-05f, -5.5715936e-05f,
+         -4.7859157e-05f, -4.138176e-05f, -3.5999805e-05f, -3.149537e-05f, -2.7699662e-05f, -2.4480769e-05f,
+         -2.1734742e-05f, -1.9379017e-05f, -1.7347518e-05f, -1.558699e-05f, -1.4054218e-05f, -1.2713917e-05f,
+         -1.15370985e-05f, -1.0499806e-05f},
+        {0.03440284f, 0.026437402f, 0.020350227f, 0.015796365f, 0.0124111725f, 0.009887105f,
+         0.007988958f, 0.006544983f, 0.005432291f, 0.004563468f, 0.0038761932f, 0.0033257224f,
+         0.002879622f, 0.0025141214f, 0.0022115977f, 0.0019588328f, 0.0017457989f, 0.0015648043f,
+         0.0014098865f, 0.0012763769f, 0.0011605852f, 0.0010595683f, 0.00097095885f, 0.0008928378f,
+         0.00082363765f, 0.000762069f, 0.0007070642f, 0.00065773365f, 0.00061333185f, 0.00057323056f,
+         0.00053689734f, 0.00050387904f},
+        {-0.3471936f, -0.2866882f, -0.2401875f, -0.20426495f, -0.17622435f, -0.15404786f,
+         -0.13626009f, -0.121790335f, -0.109860085f, -0.09989914f, -0.09148557f, -0.08430344f,
+         -0.078113295f, -0.07273135f, -0.06801492f, -0.06385186f, -0.060153153f, -0.056847345f,
+         -0.05387658f, -0.05119355f, -0.048759278f, -0.046541374f, -0.04451274f, -0.042650554f,
+         -0.04093545f, -0.03935092f, -0.0378828f, -0.036518883f, -0.035248585f, -0.03406269f,
+         -0.03295315f, -0.031912893f},
+    };
+    const vf32 density = splat_f32(3.25f), whole = splat_f32(0x1.8p23f);
+    const vf32 piece = fma_f32(size, density, whole);
+    const vf32 d = fma_f32(size, density, sub_f32(whole, piece));
+    vf32 q = pick_of_32(pieces[1], bits_f32(piece));
+    UNROLLED(3) for (int k = 2; k < 5; k++) q = fma_f32(q, d, pick_of_32(pieces[k], bits_f32(piece)));
+    const vf32 square = mul_f32(size, size), small = fma_f32(q, d, fma_f32(neg_f32(size), size, square));
+    const vf32 shifted = fma_f32(sub_f32(square, small), splat_f32(-1.442695f), FINE_SHIFT);
+    const vf32 n = sub_f32(shifted, FINE_SHIFT), r = sub_f32(small, fused_f32(n, splat_f32(0.6931472f), square));
+    const vf32 factor = mul_f32(fine_power(shifted), pick_of_32(pieces[0], bits_f32(piece)));
+    vf32 p = splat_f32(0.49999997f);
+    p = fma_f32(p, r, splat_f32(1.0000147f));
+    return scale_f32(lt_f32(splat_f32(9.25f), size), fma_f32(mul_f32(factor, r), p, factor), n);
+}
+#else
+/* That function is (1 + P(q)) / (1 + 2 x). At the limit, the power of two is 0. */
+INLINE vf32 upper_tail_f32(vf32 x) {
+    const vf32 one = splat_f32(1.0f), two = splat_f32(2.0f), size = min_fast_f32(splat_f32(9.38f), x);
     const vf32 q = div_f32(sub_f32(size, two), add_f32(size, two));
-    vf32 p = splat_f32(-0.00040061004f);
-    p = fma_f32(p, q, splat_f32(-0.0012303711f));
-    p = fma_f32(p, q, splat_f32(0.0013132503f));
-    p = fma_f32(p, q, splat_f32(0.008632197f));
-    p = fma_f32(p, q, splat_f32(-0.008059605f));
-    p = fma_f32(p, q, splat_f32(-0.0542045f));
-    p = fma_f32(p, q, splat_f32(0.16405527f));
-    p = fma_f32(p, q, splat_f32(-0.16603139f));
-    p = fma_f32(p, q, splat_f32(-0.092763975f));
-    p = fma_f32(p, q, splat_f32(0.2769784f));
-    const vf32 scaled = div_f32(add_f32(one, p), fma_f32(size, two, one));
-    const vf32 exponent = mul_f32(neg_f32(size), size), lost = neg_f32(fma_f32(size, size, exponent));
-    const vf32 shifted = fma_f32(exponent, splat_f32(1.442695f), SHIFT_F32);
-    const vf32 reduced = expm1_reduced_f32(exponent, lost, sub_f32(shifted, SHIFT_F32));
-    const vf32 power = select_f32(eq_f32(size, vanishing), splat_f32(0.0f), two_to_the_f32(shifted));
-    const vf32 tail = mul_f32(fma_f32(scaled, reduced, scaled), power);
-    return select_f32(eq_f32(x, splat_f32(0.0f)), one, select_f32(lt_f32(x, splat_f32(0.0f)), sub_f32(two, tail), tail));
+    vf32 p = splat_f32(-0.00040173513f);
+    p = fma_f32(p, q, splat_f32(-0.0012326953f));
+    p = fma_f32(p, q, splat_f32(0.0013123617f));
+    p = fma_f32(p, q, splat_f32(0.008632941f));
+    p = fma_f32(p, q, splat_f32(-0.008059431f));
+    p = fma_f32(p, q, splat_f32(-0.05420492f));
+    p = fma_f32(p, q, splat_f32(0.16405505f));
+    p = fma_f32(p, q, splat_f32(-0.1660315f));
+    p = fma_f32(p, q, splat_f32(-0.09276403f));
+    p = fma_f32(p, q, splat_f32(0.27697837f));
+    const vf32 square = mul_f32(size, size), lost = fused_f32(neg_f32(size), size, square);
+    const vf32 shifted = fma_f32(square, splat_f32(-1.442695f), SHIFT_F32);
+    const vf32 n = sub_f32(shifted, SHIFT_F32), r = sub_f32(lost, fused_f32(n, splat_f32(0.6931472f), square));
+    const vf32 part = div_f32(add_f32(one, small_expm1_f32(r)), fma_f32(size, two, one));
+    return mul_f32(fma_f32(part, p, part), two_to_the_f32(shifted));
+}
+#endif
+
+HELPER vf32 erfc_f32(vf32 x) {
+    const vf32 tail = upper_tail_f32(abs_f32(x));
+    return select_f32(lt_i32(bits_f32(x), splat_i32(0)), sub_f32(splat_f32(2.0f), tail), tail);
 }
 
 HELPER vf32 erf_f32(vf32 x) {
@@ -193,9 +271,9 @@ INLINE vf32 cos_reduced_f32(vf32 r) {
 INLINE vf32 sinusoid_f32(vf32 x, int32_t quarters) {
     const vf32 shifted = fma_f32(x, splat_f32(0.63661975f), SHIFT_F32), n = sub_f32(shifted, SHIFT_F32);
     vf32 r = x; /* less n * pi / 2, in three parts */
-    r = fma_f32(n, splat_f32(-1.5707964f), r);
-    r = fma_f32(n, splat_f32(4.371139e-08f), r);
-    r = fma_f32(n, splat_f32(1.7151245e-15f), r);
+    r = fused_f32(n, splat_f32(-1.5707964f), r);
+    r = fused_f32(n, splat_f32(4.371139e-08f), r);
+    r = fused_f32(n, splat_f32(1.7151245e-15f), r);
     const vi32 quadrant = add_i32(bits_f32(shifted), splat_i32(quarters - 127));
     const vbool is_even = eq_i32(and_i32(quadrant, splat_i32(1)), splat_i32(0));
     const vi32 sign = shl_i32(and_i32(quadrant, splat_i32(2)), splat_i32(30));
@@ -221,10 +299,18 @@ INLINE vf64 two_to_the_f64(vf64 shifted) {
     return from_bits_f64(shl_i64(bits_f64(shifted), splat_i64(52)));
 }
 
+/* x - n ln 2. With no fused product, a first part of few digits keeps that product exact. */
+INLINE vf64 less_ln2s_f64(vf64 x, vf64 n) {
+#ifdef UNFUSED
+    return fma_f64(n, splat_f64(-2.8235290563031577e-13), fma_f64(n, splat_f64(-0.693147180559663), x));
+#else
+    return fma_f64(n, splat_f64(-2.3190468138462996e-17), fma_f64(n, splat_f64(-0.6931471805599453), x));
+#endif
+}
+
 /* exp(x) / 2^n, for the whole number n nearest to x / ln 2. */
 INLINE vf64 exp_reduced_f64(vf64 x, vf64 n) {
-    const vf64 rough = fma_f64(n, splat_f64(-0.6931471805599453), x);
-    const vf64 r = fma_f64(n, splat_f64(-2.3190468138462996e-17), rough);
+    const vf64 r = less_ln2s_f64(x, n);
     vf64 p = splat_f64(2.499131229264711e-08);
     p = fma_f64(p, r, splat_f64(2.7631181117603835e-07));
     p = fma_f64(p, r, splat_f64(2.7557627925029856e-06));
@@ -243,11 +329,7 @@ HELPER vf64 exp_nonpositive_f64(vf64 x) {
     const vbool underflows = lt_f64(x, splat_f64(-708.3964185322642));
     const vf64 shifted = fma_f64(x, splat_f64(1.4426950408889634), SHIFT_F64);
     const vf64 n = sub_f64(shifted, SHIFT_F64), reduced = exp_reduced_f64(x, n);
-#ifdef scale_f64
-    return scale_f64(underflows, reduced, n);
-#else
     return select_f64(underflows, splat_f64(0.0), mul_f64(reduced, two_to_the_f64(shifted)));
-#endif
 }
 
 HELPER vf64 exp_f64(vf64 x) {
@@ -286,10 +368,8 @@ HELPER vf64 exp2_f64(vf64 x) {
     return select_f64(lt_f64(x, least), splat_f64(0.0), result);
 }
 
-/* exp(x + small) / 2^n - 1, for the whole number n nearest to x / ln 2. */
-INLINE vf64 expm1_reduced_f64(vf64 x, vf64 small, vf64 n) {
-    const vf64 rough = fma_f64(n, splat_f64(-0.6931471805599453), x);
-    const vf64 r = add_f64(rough, fma_f64(n, splat_f64(-2.3190468138462996e-17), small));
+/* For |r| up to half of ln 2. */
+INLINE vf64 small_expm1_f64(vf64 r) {
     vf64 p = splat_f64(2.0875329216855045e-09);
     p = fma_f64(p, r, splat_f64(2.5109081351602707e-08));
     p = fma_f64(p, r, splat_f64(2.7557402937611707e-07));
@@ -308,7 +388,7 @@ HELPER vf64 expm1_f64(vf64 x) {
     const vf64 zero = splat_f64(0.0), one = splat_f64(1.0);
     const vf64 within = min_fast_f64(splat_f64(709.96), max_fast_f64(splat_f64(-52.0), x));
     const vf64 shifted = fma_f64(within, splat_f64(1.4426950408889634), SHIFT_F64);
-    const vf64 reduced = expm1_reduced_f64(within, zero, sub_f64(shifted, SHIFT_F64));
+    const vf64 reduced = small_expm1_f64(less_ln2s_f64(within, sub_f64(shifted, SHIFT_F64)));
     const vf64 spare = select_f64(lt_f64(one, x), one, zero), power = two_to_the_f64(sub_f64(shifted, spare));
     const vf64 part = fma_f64(power, reduced, sub_f64(power, fma_f64(spare, splat_f64(-0.5), one)));
     return select_f64(eq_f64(x, zero), x, mul_f64(part, add_f64(one, spare)));
@@ -337,9 +417,9 @@ INLINE vf64 logarithm_f64(vf64 x, bool is_binary) {
         p = fma_f64(mul_f64(s, z), p, mul_f64(n, splat_f64(2.3190468138462996e-17)));
         p = fma_f64(n, splat_f64(0.6931471805599453), fma_f64(s, splat_f64(2.0), p));
     }
-    p = select_f64(lt_f64(x, splat_f64(INFINITY)), p, x);
-    p = select_f64(eq_f64(x, zero), splat_f64(-INFINITY), p);
-    return select_f64(lt_f64(x, zero), splat_f64(NAN), p);
+    p = select_f64(lt_f64(x, splat_f64((double)INFINITY)), p, x);
+    p = select_f64(eq_f64(x, zero), splat_f64(-(double)INFINITY), p);
+    return select_f64(lt_f64(x, zero), splat_f64((double)NAN), p);
 }
 
 HELPER vf64 log_f64(vf64 x) { return logarithm_f64(x, false); }

@@ -9,6 +9,7 @@
 #define F32(a) ((float32x4_t)(a))
 #define F64(a) ((float64x2_t)(a))
 #define blend_i32(mask, a, b) ((vi32)vbslq_s32((uint32x4_t)(mask), (int32x4_t)(a), (int32x4_t)(b)))
+#define lane_bits(mask) vaddvq_u32((uint32x4_t)((mask) & (vi32){1, 2, 4, 8}))
 #define all_lanes(mask) (vminvq_u32((uint32x4_t)(mask)) != 0)
 
 INLINE uint8x8_t from_bytes(vu8 a) { return (uint8x8_t)vdup_n_u32((uint32_t)a); }

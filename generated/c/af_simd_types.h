@@ -31,18 +31,30 @@ typedef VECTOR(uint32_t, LANES / 2) hu32;
 #define ODD_LANES 1, 3, 5, 7
 #define EVEN_PAIRS 0, 2
 #define ODD_PAIRS 1, 3
+#define LANES_FROM(n) n + 0, n + 1, n + 2, n + 3
+#define PAIRS_FROM(n) n + 0, n + 1
+#define LANES_ALL(n) n, n, n, n
+#define PAIRS_ALL(n) n, n
 #elif LANES == 8
 #define EVERY_LANE 0, 1, 2, 3, 4, 5, 6, 7
 #define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
 #define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
 #define EVEN_PAIRS 0, 2, 4, 6
 #define ODD_PAIRS 1, 3, 5, 7
+#define LANES_FROM(n) n + 0, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7
+#define PAIRS_FROM(n) n + 0, n + 1, n + 2, n + 3
+#define LANES_ALL(n) n, n, n, n, n, n, n, n
+#define PAIRS_ALL(n) n, n, n, n
 #elif LANES == 16
 #define EVERY_LANE 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 #define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
 #define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
 #define EVEN_PAIRS 0, 2, 4, 6, 8, 10, 12, 14
 #define ODD_PAIRS 1, 3, 5, 7, 9, 11, 13, 15
+#define LANES_FROM(n) n + 0, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7, n + 8, n + 9, n + 10, n + 11, n + 12, n + 13, n + 14, n + 15
+#define PAIRS_FROM(n) n + 0, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7
+#define LANES_ALL(n) n, n, n, n, n, n, n, n, n, n, n, n, n, n, n, n
+#define PAIRS_ALL(n) n, n, n, n, n, n, n, n
 #endif
 
 /* Constant lanes of a then b. `indices` is the integer vector type of the same shape. */

@@ -38,12 +38,6 @@ INLINE hi64 widen_u32(hu32 a) { return __builtin_convertvector(a, hi64); }
 #ifndef widen_i8
 INLINE vi32 widen_i8(vu8 a) { return __builtin_convertvector((vi8)a, vi32); }
 #endif
-#ifndef widen_f16
-INLINE vf32 widen_f16(vu16 a) { EACH_LANE(vf32, af_half_float(a[k])); }
-#endif
-#ifndef narrow_f16
-INLINE vu16 narrow_f16(vf32 a) { EACH_LANE(vu16, af_float_half(a[k])); }
-#endif
 #ifndef narrow_u16
 INLINE vu16 narrow_u16(vu32 a) { return __builtin_convertvector(a, vu16); }
 #endif
@@ -177,11 +171,15 @@ INLINE vf32 fma_f32(vf32 a, vf32 b, vf32 c) { EACH_LANE(vf32, fmaf(a[k], b[k], c
 #ifndef sqrt_f32
 INLINE vf32 sqrt_f32(vf32 a) { EACH_LANE(vf32, sqrtf(a[k])); }
 #endif
-#ifndef floor_f32
-INLINE vf32 floor_f32(vf32 a) { EACH_LANE(vf32, floorf(a[k])); }
-#endif
 #ifndef round_f32
-INLINE vf32 round_f32(vf32 a) { EACH_LANE(vf32, rintf(a[k])); }
+INLINE vf32 round_f32(vf32 a) {
+    const vi32 sign = (vi32)a & INT32_MIN;
+    const vf32 size = (vf32)((vi32)a ^ sign), nearest = (size + 0x1p23f) - 0x1p23f;
+    return blend_f32((vi32)(size < 0x1p23f), (vf32)((vi32)nearest | sign), a);
+}
+#endif
+#ifndef floor_f32
+INLINE vf32 floor_f32(vf32 a) { return blend_f32((vi32)(a < round_f32(a)), round_f32(a) - 1, round_f32(a)); }
 #endif
 #ifndef max_fast_f32
 INLINE vf32 max_fast_f32(vf32 a, vf32 b) { return blend_f32(a > b, a, b); }
@@ -197,11 +195,15 @@ INLINE hf64 fma_h64(hf64 a, hf64 b, hf64 c) { EACH_LANE(hf64, fma(a[k], b[k], c[
 #ifndef sqrt_h64
 INLINE hf64 sqrt_h64(hf64 a) { EACH_LANE(hf64, sqrt(a[k])); }
 #endif
-#ifndef floor_h64
-INLINE hf64 floor_h64(hf64 a) { EACH_LANE(hf64, floor(a[k])); }
-#endif
 #ifndef round_h64
-INLINE hf64 round_h64(hf64 a) { EACH_LANE(hf64, rint(a[k])); }
+INLINE hf64 round_h64(hf64 a) {
+    const hi64 sign = (hi64)a & INT64_MIN;
+    const hf64 size = (hf64)((hi64)a ^ sign), nearest = (size + 0x1p52) - 0x1p52;
+    return blend_f64((hi64)(size < 0x1p52), (hf64)((hi64)nearest | sign), a);
+}
+#endif
+#ifndef floor_h64
+INLINE hf64 floor_h64(hf64 a) { return blend_f64((hi64)(a < round_h64(a)), round_h64(a) - 1, round_h64(a)); }
 #endif
 #ifndef max_fast_h64
 INLINE hf64 max_fast_h64(hf64 a, hf64 b) { return blend_f64(a > b, a, b); }
@@ -258,6 +260,22 @@ INLINE vf64 maximum_f64(vf64 a, vf64 b) { return select_f64(ne_f64(a, a), a, max
 #ifndef minimum_f64
 INLINE vf64 minimum_f64(vf64 a, vf64 b) { return select_f64(ne_f64(a, a), a, min_fast_f64(a, b)); }
 #endif
+#ifndef ordered_f32
+INLINE vbool ordered_f32(vf32 a, vf32 b) { return and_bool(eq_f32(a, a), eq_f32(b, b)); }
+#endif
+
+/* Lets one comparison test two vectors of a line for NaN: the first waits here for the second. */
+typedef struct {
+    bool is_waiting;
+    vf32 first;
+} af_pair;
+
+INLINE vbool without_nan(vbool so_far, vf32 a, af_pair *pair) {
+    if (!pair) return and_bool(so_far, eq_f32(a, a));
+    pair->is_waiting = !pair->is_waiting;
+    if (pair->is_waiting) return pair->first = a, so_far;
+    return and_bool(so_far, ordered_f32(pair->first, a));
+}
 
 /* Conversions. A float that becomes an integer is in range. */
 
@@ -284,6 +302,31 @@ NARROW(f32, f64) NARROW(f32, i64) NARROW(i32, f64) NARROW(u32, f64)
 INLINE vi32 i32_from_i64(vi64 a) { return narrow_i64(a.low, a.high); }
 INLINE vu32 u32_from_i64(vi64 a) { return (vu32)i32_from_i64(a); }
 INLINE vi64 i64_from_f32(vf32 a) { return i64_from_f64(f64_from_f32(a)); }
+
+#ifndef widen_f16
+INLINE vf32 widen_f16(vu16 a) {
+    const vi32 half = (vi32)widen_u16(a), rest = half & 0x7fff;
+    const vi32 normal = (rest << 13) + (112 << 23) + ((rest >= 0x7c00) & 112 << 23);
+    const vi32 size = select_i32(rest < 0x400, (vi32)(f32_from_i32(rest) * 0x1p-24f), normal);
+    return (vf32)((vu32)size | (vu32)(half ^ rest) << 16);
+}
+
+/* Adding 0.5 rounds to a multiple of 2^-24, the spacing of subnormal halves. */
+INLINE vu16 narrow_f16(vf32 a) {
+    const vf32 size = abs_f32(a);
+    const vu32 rest = (vu32)size, normal = (rest - (112u << 23) + 0xfff + (rest >> 13 & 1)) >> 13;
+    const vu32 finite = select_u32(size < 0x1p-14f, (vu32)(size + 0.5f) & 0xffff, normal);
+    const vu32 beyond = select_u32(eq_f32(a, a), splat_u32(0x7c00), splat_u32(0x7e00));
+    return narrow_u16(select_u32(size < 65520.0f, finite, beyond) | ((vu32)a >> 16 & 0x8000));
+}
+#endif
+
+/* Where the rounding of the product would matter. An f64 holds that exactly. */
+#ifdef UNFUSED
+INLINE vf32 fused_f32(vf32 a, vf32 b, vf32 c) { return f32_from_f64(fma_f64(f64_from_f32(a), f64_from_f32(b), f64_from_f32(c))); }
+#else
+#define fused_f32 fma_f32
+#endif
 
 INLINE vf32 round_f16_f32(vf32 a) { return widen_f16(narrow_f16(a)); }
 INLINE vf32 round_bf16_f32(vf32 a) {
@@ -335,3 +378,4 @@ INLINE vi64 floordiv_i64(vi64 a, vi64 b) {
 
 #include "af_simd_memory.h"
 #include "af_simd_math.h"
+#include "af_simd_slides.h"

@@ -3,13 +3,9 @@
 #pragma once
 #include "af_plan.h"
 
-/* How many bytes ahead to prefetch. Across wide columns that helps Intel's processors only. */
-#define ALONG_ROW 1024
-#if defined(__GNUC__) && defined(__x86_64__)
-#define ACROSS_COLUMNS (__builtin_cpu_is("intel") ? 256 : 0)
-#else
-#define ACROSS_COLUMNS 0
-#endif
+/* Bytes to prefetch ahead. AMD's processors do better alone, unless there is much to compute. */
+enum { ALONG_ROW = 1024, ACROSS_COLUMNS = 256, HEAVY = 16 };
+#define NEEDS_HINTS (af_processor() & AF_BY_INTEL)
 
 /* One rectangle of a grid. */
 typedef struct {
@@ -25,11 +21,26 @@ typedef struct {
     size_t chunk_index;
     bool views_are_stale;
     uint32_t loaded; /* the inputs whose buffers hold the chunk */
+    uint32_t scanned; /* the scans whose buffers do */
+    size_t done[AF_MAX_SCANS]; /* chunks whose totals are on each scan's stack */
+    uint32_t totalled;  /* the scans whose blocks have `totals`, when threads share the axis */
+    const char *totals;
     af_tile tile;
 } af_worker;
 
 static void locate(af_piece *piece, const af_nest *nest, const af_grid *grid, size_t tensors,
                    size_t index) {
+    if (nest->rank == 2) { /* the usual case, without the loops */
+        const size_t row = grid->across[1] <= 1 ? index : index < grid->across[1] ? 0 : index / grid->across[1];
+        const size_t outer = row * grid->shape[0], inner = (index - row * grid->across[1]) * grid->shape[1];
+        piece->extent[0] = af_least(grid->shape[0], nest->extent[0] - outer);
+        piece->extent[1] = af_least(grid->shape[1], nest->extent[1] - inner);
+        piece->first = outer * nest->extent[1] + inner;
+        for (size_t t = 0; t < tensors; t++) {
+            piece->offset[t] = (ptrdiff_t)outer * nest->stride[0][t] + (ptrdiff_t)inner * nest->stride[1][t];
+        }
+        return;
+    }
     size_t inner_elements = 1;
     piece->first = 0;
     for (size_t t = 0; t < tensors; t++) piece->offset[t] = 0;
@@ -51,53 +62,97 @@ static void locate(af_piece *piece, const af_nest *nest, const af_grid *grid, si
     }
 }
 
-static bool has_axis(const af_worker *w, size_t t) {
+INLINE bool has_axis(const af_worker *w, size_t t) {
+    if (t >= AF_STAGED) return !w->call->kernel->staged[t - AF_STAGED].ranks;
     return t == AF_KEPT || w->call->signature->tensors[t].loops & AF_AXIS;
 }
 
-static char *address(const af_worker *w, size_t t) {
+INLINE char *address(const af_worker *w, size_t t) {
     const ptrdiff_t offset = w->call->layout->origin[t] + w->lines.offset[t];
     const ptrdiff_t size = w->call->signature->tensors[t].size;
-    return (char *)w->call->tensors[t] +
+    return (char *)(uintptr_t)w->call->tensors[t] +
            (offset + (has_axis(w, t) ? w->chunk.offset[t] : 0)) * size;
 }
 
-static af_view buffer_view(const af_worker *w, size_t t) {
+/* The elements that a view with no axis has for each line. */
+static size_t ranks_in(const af_worker *w, size_t t) {
+    const af_call *call = w->call;
+    const size_t ranks = t >= AF_STAGED ? call->kernel->staged[t - AF_STAGED].ranks : call->signature->tensors[t].ranks;
+    return ranks ? call->layout->ranks->length[ranks] : 1;
+}
+
+static void set_buffer_view(af_worker *w, size_t t) {
+    af_view *view = &w->tile.views[t];
     const ptrdiff_t width = (ptrdiff_t)w->tile.width;
-    if (!has_axis(w, t)) return (af_view){w->head + w->plan->buffer_at[t], width, 1, 0, 0};
-    const ptrdiff_t length = (ptrdiff_t)(w->chunk.extent[0] * w->chunk.extent[1]);
-    void *buffer = w->body + w->plan->buffer_at[t];
-    if (w->plan->direction == AF_ROWS) return (af_view){buffer, 0, length, 1, 0};
-    return (af_view){buffer, length * width, 1, width, 0};
+    view->data = (has_axis(w, t) ? w->body : w->head) + w->plan->buffer_at[t];
+    view->slab_step = view->ahead = 0, view->axis_step = 1;
+    if (!has_axis(w, t)) {
+        view->line_step = (ptrdiff_t)ranks_in(w, t), view->slab_step = width * view->line_step;
+    } else if (t < AF_KEPT && w->plan->repeated >> t & 1) {
+        view->line_step = (ptrdiff_t)w->call->kernel->turn, view->axis_step = 0;
+    } else {
+        const ptrdiff_t length = (ptrdiff_t)(w->chunk.extent[0] * w->chunk.extent[1]);
+        if (w->plan->direction == AF_ROWS) view->line_step = length;
+        else view->slab_step = length * width, view->line_step = 1, view->axis_step = width;
+    }
 }
 
 /* For a tensor that is used in place. */
 static ptrdiff_t prefetch_distance(const af_worker *w, size_t t) {
     const af_plan *plan = w->plan;
     const af_view *view = &w->tile.views[t];
-    const ptrdiff_t size = w->call->signature->tensors[t].size, width = (ptrdiff_t)w->tile.width;
+    const ptrdiff_t size = w->call->signature->tensors[t].size, slabs = (ptrdiff_t)plan->tiles.shape[0];
+    const ptrdiff_t width = (ptrdiff_t)plan->tiles.shape[1] * (plan->order == AF_SLABS ? 1 : slabs);
+    if (!NEEDS_HINTS && w->call->kernel->cost < HEAVY) return 0;
     /* After the first pass this tile is in the cache, so a later pass fetches the next one. */
-    if (t < w->call->signature->inputs && w->call->kernel->pass_count > 1 &&
-        plan->chunks.count == 1) {
+    if (t < w->call->signature->inputs && w->call->kernel->pass_count > 1 && plan->chunks.count == 1) {
         const bool whole_slabs = plan->order == AF_SLABS && plan->tiles.across[1] == 1;
-        return size *
-               (whole_slabs ? (ptrdiff_t)w->tile.slabs * view->slab_step : width * view->line_step);
+        return size * (whole_slabs ? slabs * view->slab_step : width * view->line_step);
     }
     if (plan->direction == AF_ROWS) return ALONG_ROW;
-    return width * size <= ALONG_ROW ? AF_VISIT * view->axis_step * size : ACROSS_COLUMNS;
+    if (width * size <= ALONG_ROW) return AF_VISIT * view->axis_step * size;
+    return NEEDS_HINTS ? ACROSS_COLUMNS : 0;
 }
 
-static void set_view(af_worker *w, size_t t) {
-    const af_nest *lines = &w->call->layout->lines, *axis = &w->call->layout->axis;
-    af_view *view = &w->tile.views[t];
-    if (has_axis(w, t) && w->tile.count == 0) {
-        *view = (af_view){.data = w->body}; /* the tensor itself may be NULL */
-    } else if (w->plan->buffered >> t & 1) {
-        *view = buffer_view(w, t);
-    } else {
-        *view = (af_view){address(w, t), lines->stride[lines->rank - 2][t], af_line_step(lines, t),
-                          axis->stride[axis->rank - 1][t], 0};
+/* Sets what no tile changes, such as the steps of the tensors that are used in place. */
+static void start_worker(af_worker *w, const af_call *call, const af_plan *plan, char *head, char *body) {
+    const af_nest *lines = &call->layout->lines, *axis = &call->layout->axis;
+    w->call = call, w->plan = plan, w->head = head, w->body = body;
+    w->chunk_index = SIZE_MAX;
+    w->tile.first_line = 0;
+    w->tile.params = call->params, w->tile.lines = head, w->tile.lengths = call->layout->ranks->length;
+    w->tile.weave.members = plan->group ? plan->group : call->kernel->lanes;
+    w->tile.weave.line_gap = plan->group ? plan->group : 1;
+    w->tile.weave.member_gap = plan->group ? 1 : plan->tiles.shape[1];
+    for (size_t t = 0; t < call->signature->count; t++) {
+        af_view *view = &w->tile.views[t];
+        view->slab_step = lines->stride[lines->rank - 2][t], view->line_step = af_line_step(lines, t);
+        view->axis_step = axis->stride[axis->rank - 1][t];
         view->ahead = prefetch_distance(w, t);
+    }
+}
+
+INLINE void set_view(af_worker *w, size_t t) {
+    af_view *view = &w->tile.views[t];
+    if (has_axis(w, t) && w->tile.count == 0) *view = (af_view){.data = w->body}; /* the tensor may be NULL */
+    else if (w->plan->buffered >> t & 1) set_buffer_view(w, t);
+    else view->data = address(w, t);
+}
+
+/* Fills each row's buffer with its one value, for the length of a turn. */
+static void repeat(const af_worker *w, size_t t) {
+    const size_t size = w->call->signature->tensors[t].size, bytes = w->call->kernel->turn * size;
+    const ptrdiff_t step = af_line_step(&w->call->layout->lines, t) * (ptrdiff_t)size;
+    for (size_t j = 0; j < w->tile.width; j++) {
+        const char *from = address(w, t) + (ptrdiff_t)j * step;
+        char *to = (char *)w->tile.views[t].data + j * bytes, pattern[16];
+        if (size == 1) UNROLLED(16) for (size_t at = 0; at < 16; at += 1) memcpy(pattern + at, from, 1);
+        if (size == 2) UNROLLED(16) for (size_t at = 0; at < 16; at += 2) memcpy(pattern + at, from, 2);
+        if (size == 4) UNROLLED(16) for (size_t at = 0; at < 16; at += 4) memcpy(pattern + at, from, 4);
+        if (size == 8) UNROLLED(16) for (size_t at = 0; at < 16; at += 8) memcpy(pattern + at, from, 8);
+        size_t at = 0;
+        for (; at + 16 <= bytes; at += 16) memcpy(to + at, pattern, 16);
+        if (at < bytes) memcpy(to + at, pattern, bytes - at);
     }
 }
 
@@ -112,7 +167,8 @@ static void transfer(const af_worker *w, size_t t) {
         outside_step = view.line_step;
         inside_step = view.line_step * (ptrdiff_t)outside;
     }
-    size_t runs = 1, run = has_axis(w, t) ? w->tile.count : 1;
+    size_t runs = 1, run = has_axis(w, t) ? w->tile.count : ranks_in(w, t);
+    if (run == 0) return;
     if (has_axis(w, t) && !af_is_flat(axis, t)) runs = w->chunk.extent[0], run = w->chunk.extent[1];
     af_copy_loop loops[4] = {
         {outside, outside_step, lines->stride[lines->rank - 2][t]},
@@ -120,6 +176,7 @@ static void transfer(const af_worker *w, size_t t) {
         {runs, view.axis_step * (ptrdiff_t)run, axis->stride[axis->rank - 2][t]},
         {run, view.axis_step, axis->stride[axis->rank - 1][t]},
     };
+    if (w->call->signature->tensors[t].ranks) loops[3].from = w->call->layout->ranks->step[t];
     const size_t size = w->call->signature->tensors[t].size;
     if (t < w->call->signature->inputs) {
         af_copy(view.data, address(w, t), size, loops);
@@ -144,8 +201,10 @@ static void weave_lines(const af_worker *w) {
 /* A woven chunk as the column kernel sees it: its whole rows, or else its part-filled last one. */
 static void show_woven(af_tile *wide, const af_worker *w, bool last_row) {
     const af_kernel *kernel = w->call->kernel;
-    const size_t row = w->tile.width * kernel->lanes, rows = w->tile.count / kernel->lanes;
-    wide->slabs = 1, wide->params = w->tile.params, wide->lines = w->head + kernel->line_size;
+    const af_nest *axis = &w->call->layout->axis;
+    const size_t row = w->tile.width * w->tile.weave.members, rows = w->tile.count / w->tile.weave.members;
+    wide->slabs = 1, wide->params = w->tile.params;
+    wide->lines = w->head + af_parts(w->tile.width, kernel->lanes) * kernel->line_size;
     wide->width = last_row ? w->tile.count * w->tile.width - rows * row : row;
     wide->count = last_row ? 1 : rows;
     for (size_t k = 0; k < w->call->signature->count + (kernel->kept_size != 0); k++) {
@@ -154,7 +213,9 @@ static void show_woven(af_tile *wide, const af_worker *w, bool last_row) {
         const size_t bytes =
             row * (t == AF_KEPT ? kernel->kept_size : w->call->signature->tensors[t].size);
         char *data = (char *)w->tile.views[t].data + (last_row ? rows * bytes : 0);
-        wide->views[t] = (af_view){data, 0, 1, (ptrdiff_t)row, 0};
+        const size_t holder = t == AF_KEPT && kernel->kept_holder ? kernel->kept_holder : t;
+        const bool is_dense = !w->plan->group || holder == AF_KEPT;
+        wide->views[t] = (af_view){data, 0, 1, is_dense ? (ptrdiff_t)row : axis->stride[axis->rank - 2][holder], 0};
     }
 }
 
@@ -177,10 +238,12 @@ static void start_tile(af_worker *w, size_t index) {
     const bool flat = w->plan->order != AF_SLABS;
     w->tile.slabs = flat ? 1 : w->lines.extent[0];
     w->tile.width = w->lines.extent[1] * (flat ? w->lines.extent[0] : 1);
-    w->tile.first_line = 0;
-    w->tile.params = call->params;
-    w->tile.lines = w->head;
     w->views_are_stale = true;
+    w->scanned = w->totalled = 0;
+    for (size_t s = 0; AF_ANY_SCANS && s < call->kernel->scan_count; s++) w->done[s] = 0;
+    for (size_t t = AF_STAGED; t < AF_STAGED + call->kernel->staged_count; t++) {
+        if (!has_axis(w, t)) set_buffer_view(w, t);
+    }
     for (size_t t = 0; t < call->signature->count; t++) {
         if (has_axis(w, t)) continue;
         set_view(w, t);
@@ -207,16 +270,25 @@ static void show_chunk(af_worker *w, size_t index, uint32_t reads) {
         w->tile.count =
             af_least(w->chunk.extent[0] * w->chunk.extent[1], call->layout->count - w->chunk.first);
         for (size_t t = 0; t < call->signature->count; t++) {
-            if (has_axis(w, t)) set_view(w, t);
+            const bool waits = t < call->signature->inputs && w->plan->buffered >> t & 1 && w->tile.count;
+            if (has_axis(w, t) && !waits) set_view(w, t);
         }
-        if (kernel->kept_size) {
-            w->tile.views[AF_KEPT] =
-                kernel->kept_holder ? w->tile.views[kernel->kept_holder] : buffer_view(w, AF_KEPT);
+        for (size_t t = AF_STAGED; t < AF_STAGED + kernel->staged_count; t++) {
+            if (has_axis(w, t)) set_buffer_view(w, t);
+        }
+        if (kernel->kept_holder) {
+            w->tile.views[AF_KEPT] = w->tile.views[kernel->kept_holder];
+        } else if (kernel->kept_size) {
+            set_buffer_view(w, AF_KEPT);
         }
     }
-    const uint32_t missing = w->tile.count ? reads & w->plan->buffered & ~w->loaded : 0;
+    const uint32_t missing = w->tile.count ? reads & (w->plan->buffered | UINT32_MAX << AF_MAX_TENSORS) & ~w->loaded : 0;
     for (size_t t = 0; missing >> t; t++) {
-        if (missing >> t & 1) transfer(w, t);
+        if (!(missing >> t & 1)) continue;
+        if (t < AF_MAX_TENSORS) set_buffer_view(w, t);
+        if (t >= AF_MAX_TENSORS) kernel->spread[t - AF_MAX_TENSORS](&w->tile);
+        else if (w->plan->repeated >> t & 1) repeat(w, t);
+        else transfer(w, t);
     }
     w->loaded |= missing;
 }

@@ -36,8 +36,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op all_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_all_f32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -105,8 +105,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op all_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {1, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_all_f16_streamed", 8, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -174,8 +174,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op all_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_all_i32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -243,8 +243,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op any_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_any_f32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -312,8 +312,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op any_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {1, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_any_f16_streamed", 8, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -381,8 +381,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op any_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {1, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_any_i32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -450,8 +450,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op max_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_max_f32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -523,8 +523,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op max_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_max_f16_streamed", 8, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -596,8 +596,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op max_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_max_i32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -673,8 +673,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op mean_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_mean_f32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -750,8 +750,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op mean_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_mean_f16_streamed", 8, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -830,8 +830,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op mean_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
-    1, 2, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
+    1, 2, false, false, 0,
     {
         {"af_mean_i32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -915,8 +915,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op min_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_min_f32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -988,8 +988,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op min_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_min_f16_streamed", 8, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -1061,8 +1061,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op min_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_min_i32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -1134,8 +1134,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op prod_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_prod_f32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -1204,8 +1204,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op prod_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_prod_f16_streamed", 8, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -1274,8 +1274,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op prod_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_prod_i32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -1344,8 +1344,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op softmax_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_FULL}}},
-    2, 1, true,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_FULL, 0}}},
+    2, 1, true, false, 0,
     {
         {"af_softmax_f32_streamed", 4, 1, 4, 256},
         {"af_softmax_f32_held", 4, 1, 4, 1024},
@@ -1414,8 +1414,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op softmax_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_FULL}}},
-    2, 1, true,
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_FULL, 0}}},
+    2, 1, true, false, 0,
     {
         {"af_softmax_f16_streamed", 8, 1, 4, 256},
         {"af_softmax_f16_held", 8, 1, 2, 1024},
@@ -1484,8 +1484,8 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op spatial_product_f32_op = {
-    {2, 3, 0, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
-    0, 0, false,
+    {2, 3, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}},
+    0, 0, false, false, 0,
     {
         {"af_spatial_product_f32_streamed", 4, 1, 4, 256},
         {NULL, 1, 1, 1, 1},
@@ -1540,8 +1540,8 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op spatial_product_f16_op = {
-    {2, 3, 0, false, {{2, AF_FULL}, {2, AF_LINE}, {2, AF_FULL}}},
-    0, 0, false,
+    {2, 3, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}, {2, AF_FULL, 0}}},
+    0, 0, false, false, 0,
     {
         {"af_spatial_product_f16_streamed", 8, 1, 4, 256},
         {NULL, 1, 1, 1, 1},
@@ -1596,8 +1596,8 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op spatial_product_i32_op = {
-    {2, 3, 0, false, {{4, AF_FULL}, {4, AF_LINE}, {4, AF_FULL}}},
-    0, 0, false,
+    {2, 3, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}},
+    0, 0, false, false, 0,
     {
         {"af_spatial_product_i32_streamed", 4, 1, 4, 256},
         {NULL, 1, 1, 1, 1},
@@ -1652,8 +1652,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op sum_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_sum_f32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -1721,8 +1721,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op sum_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL}, {2, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_sum_f16_streamed", 8, 1, 8, 256},
         {NULL, 1, 1, 1, 1},
@@ -1790,8 +1790,8 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op sum_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL}, {4, AF_LINE}}},
-    1, 1, false,
+    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
+    1, 1, false, false, 0,
     {
         {"af_sum_i32_streamed", 4, 1, 8, 256},
         {NULL, 1, 1, 1, 1},

@@ -26,6 +26,7 @@ typedef struct {
     af_device device;
     af_dispatch next;
     size_t width, team;
+    bool is_packed;
 } planner;
 
 static size_t power_above(size_t n) { return n > 1 ? 2 * af_power_below(n - 1) : 1; }
@@ -239,9 +240,62 @@ static void only_gather(planner *p, const af_layout *layout) {
     p->width = 1, p->team = af_least(power_above(p->next.launch.partials / 2), max_threads(p));
 }
 
+/* States that each block of a staged op leaves for a step. */
+static size_t depth_of(const af_gpu_op *op, const af_ranks *ranks) {
+    size_t depth = 1;
+    for (size_t axis = 1; axis <= op->ranked_axes; axis++) depth = af_most(depth, ranks->length[axis]);
+    return depth;
+}
+
+/* Neighbouring columns share a threadgroup only if that leaves each a team of this size. */
+static size_t smallest_team(const af_gpu_op *op, af_device device) {
+    const size_t threads = af_least(device.max_threads, op->kernels[AF_GENERAL].max_threads);
+    return op->ranked_axes ? threads : af_least(threads, CACHE_LINE_PACKS);
+}
+
+static size_t staged_scratch(const af_gpu_op *op, size_t lines, size_t blocks, size_t depth) {
+    return blocks > 1 ? af_times(af_times(lines, blocks + 1), depth * op->passes * op->words * 4) : 0;
+}
+
+/* A team holds a line if it can, and otherwise a block of it, in two stages for each step. */
+static af_status plan_stages(planner *p, const af_layout *layout) {
+    const af_gpu_op *op = p->op;
+    struct af_launch *launch = &p->next.launch;
+    const bool has_rows = counts_in_32_bits(&op->signature, layout) && layout->lines.extent[layout->lines.rank - 1] == 1 &&
+                          all_dense(&op->signature, layout->axis.stride[1], false);
+    p->next.kind = has_rows ? AF_HELD_RAGGED : AF_GENERAL;
+    describe_units(p, layout);
+    const size_t run = kernel_of(p)->along, depth = depth_of(op, layout->ranks);
+    const size_t needed = power_above(af_parts(layout->count, run));
+    p->team = af_least(needed, af_most(max_threads(p) / p->width, smallest_team(op, p->device)));
+    p->width = af_least(p->width, max_threads(p) / p->team);
+    const size_t length = p->team * run, blocks = af_parts(layout->count, length);
+    if (depth > length || blocks > INT32_MAX) return AF_UNSUPPORTED;
+    launch->depth = (uint32_t)depth, launch->stage = launch->last_stage = 1;
+    for (size_t axis = 0; axis < op->ranked_axes; axis++) launch->lengths[axis] = (uint32_t)layout->ranks->length[axis + 1];
+    if (blocks <= 1) return dispatch(p, layout->count), AF_OK;
+
+    launch->partials = (uint32_t)blocks;
+    p->plan->scratch_size = af_most(p->plan->scratch_size, staged_scratch(op, (size_t)launch->units, blocks, depth));
+    const uint32_t last = 2 * op->passes + 1;
+    if (last > (p->is_packed ? (AF_MAX_DISPATCHES - 1) / 2 : AF_MAX_DISPATCHES)) { /* one dispatch takes them all */
+        launch->last_stage = last;
+        dispatch(p, length);
+        af_dispatch *whole = &p->plan->dispatches[p->plan->dispatch_count - 1];
+        whole->launch.items /= (int64_t)blocks;
+        whole->groups = (uint32_t)af_least((size_t)whole->launch.items, MAX_GROUPS);
+        return AF_OK;
+    }
+    for (; launch->stage <= last; launch->last_stage = ++launch->stage) {
+        dispatch(p, launch->stage % 2 == 0 || (launch->stage == last && !stores(&op->signature)) ? 0 : length);
+    }
+    return AF_OK;
+}
+
 static af_status plan_part(planner *p, const af_layout *layout, const void *const *tensors) {
     const af_gpu_op *op = p->op;
     struct af_launch *launch = &p->next.launch;
+    if (op->is_staged) return plan_stages(p, layout);
     p->next.kind = choose_kind(p, layout, tensors);
     describe_units(p, layout);
     if (layout->count <= LONGEST_BLOCK && try_holding(p)) return AF_OK;
@@ -275,7 +329,7 @@ af_status af_metal_make_plan(af_gpu_plan *plan, const af_gpu_op *op, const af_sh
         if (af_nest_size(&layout->lines) == 0) continue;
         planner p;
         memset(&p, 0, sizeof p);
-        p.plan = plan, p.op = op, p.device = device, p.next.part = (af_part)part;
+        p.plan = plan, p.op = op, p.device = device, p.next.part = (af_part)part, p.is_packed = shape->lanes != 0;
         if (part == AF_PADDING) {
             p.next.kind = AF_PAD, p.team = 1;
             describe_units(&p, layout), dispatch(&p, layout->count);
@@ -292,6 +346,10 @@ size_t af_metal_most_scratch(const af_gpu_op *op, const af_shape *shape, af_devi
         if (shape->dimensions[d].loop != AF_AXIS) lines *= shape->dimensions[d].extent;
     }
     if (lines == 0) return 0;
+    if (op->is_staged) {
+        const size_t shortest = smallest_team(op, device) * op->kernels[AF_GENERAL].along;
+        return staged_scratch(op, lines, af_parts(shape->count, shortest), depth_of(op, &shape->ranks));
+    }
     /* A part of a packed shape has fewer lines, in more blocks. */
     const size_t blocks = most_blocks(op, lines, shape->count, device) + (shape->lanes != 0);
     return scratch_size(op, lines, blocks);
@@ -307,6 +365,7 @@ size_t af_metal_parameters(unsigned char *bytes, const af_gpu_plan *plan, const 
         memset(&steps, 0, sizeof steps);
         steps.origin = layout->origin[t];
         list_loops(&layout->lines, t, NULL, steps.line), list_loops(&layout->axis, t, NULL, steps.axis);
+        if (op->signature.tensors[t].ranks) steps.axis[0] = layout->ranks->step[t];
         memcpy(bytes + size, &steps, sizeof steps);
     }
     const size_t padded = 8 * af_parts(op->uniform_bytes, 8);

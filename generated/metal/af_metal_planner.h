@@ -26,6 +26,9 @@ struct af_launch {
     uint32_t partial_length;  /* the block_length that they were folded with */
     uint32_t stage;           /* the pass to fold, or one more than the last for the outputs */
     uint32_t online;          /* how passes 1 and 2 were folded together, if they were */
+    uint32_t last_stage;      /* with scans or top-ks: one threadgroup may go through several */
+    uint32_t depth;           /* and has room for this many states of each block */
+    uint32_t lengths[4];      /* of the top-k axes */
     uint32_t is_backward;     /* start with the items that the last dispatch left in the cache */
 };
 
@@ -50,6 +53,8 @@ typedef struct {
     af_signature signature;
     uint32_t passes, words;
     bool is_online;
+    bool is_staged; /* it has scans or top-ks, which count as passes if they are along its own axis */
+    uint32_t ranked_axes;
     af_gpu_kernel kernels[AF_KINDS];
     size_t uniform_bytes, table_count;
     struct { size_t offset, size; } tables[4]; /* within the op's params */

@@ -19,6 +19,11 @@ static void check_spans(af_shape *shape, const af_signature *signature) {
     for (size_t t = 0; t < signature->count + signature->positions; t++) {
         size_t elements = 1, span = 0;
         bool repeats = false;
+        if (signature->tensors[t].ranks) {
+            elements = shape->ranks.length[signature->tensors[t].ranks];
+            span = af_times(elements - 1, magnitude(shape->ranks.step[t]));
+            repeats = span == 0 && elements > 1 && t >= signature->inputs;
+        }
         for (af_dimension *d = shape->dimensions; d < shape->dimensions + shape->rank; d++) {
             if (!(signature->tensors[t].loops & d->loop)) {
                 d->stride[t] = 0;
@@ -36,10 +41,15 @@ static void check_spans(af_shape *shape, const af_signature *signature) {
 }
 
 /* Makes a tensor dense over its loops in the dimensions before `end`, from this step up. */
-static void make_dense(af_shape *shape, size_t t, unsigned loops, size_t end, size_t step) {
+static void make_dense(af_shape *shape, const af_signature *signature, size_t t, size_t end, size_t step) {
+    const unsigned loops = signature->tensors[t].loops, ranks = signature->tensors[t].ranks;
     for (af_dimension *d = shape->dimensions + end; d-- > shape->dimensions;) {
         d->stride[t] = (ptrdiff_t)af_least(step, PTRDIFF_MAX);
         if (loops & d->loop) step = af_times(step, d->extent);
+        if (ranks && d->loop == AF_AXIS) {
+            shape->ranks.step[t] = d->stride[t];
+            step = af_times(step, shape->ranks.length[ranks]);
+        }
     }
 }
 
@@ -50,7 +60,7 @@ void af_metal_three_loops(af_shape *shape, const af_signature *signature, size_t
     add_dimension(shape, axis, AF_AXIS);
     add_dimension(shape, inside, AF_INSIDE);
     for (size_t t = 0; t < signature->count + signature->positions; t++) {
-        make_dense(shape, t, signature->tensors[t].loops, 3, 1);
+        make_dense(shape, signature, t, 3, 1);
         if (!steps || signature->tensors[t].loops != AF_FULL) continue;
         if (steps[t] < af_times(axis, inside) || steps[t] > PTRDIFF_MAX) shape->status = AF_INVALID;
         shape->dimensions[0].stride[t] = (ptrdiff_t)af_least(steps[t], PTRDIFF_MAX);
@@ -64,9 +74,13 @@ void af_metal_any_loops(af_shape *shape, const af_signature *signature, const si
     bool is_valid = (rank == 32 || (rank < 32 && axes >> rank == 0)) && (extents || rank == 0);
     for (size_t t = 0; rank && strides && t < signature->count; t++) is_valid &= strides[t] != NULL;
     if (!is_valid) shape->status = AF_INVALID;
+    for (size_t t = 0; t < signature->count; t++) shape->ranks.step[t] = 1;
     for (size_t d = 0; is_valid && d < rank; d++) {
         const unsigned loop = axes >> d & 1 ? AF_AXIS : axes >> d || !axes ? AF_OUTSIDE : AF_INSIDE;
         if (loop == AF_AXIS) shape->count = af_times(shape->count, extents[d]);
+        for (size_t t = 0; strides && t < signature->count; t++) {
+            if (loop == AF_AXIS) shape->ranks.step[t] = strides[t][d];
+        }
         if (extents[d] == 1) continue;
         if (shape->rank == AF_MAX_DIMENSIONS) {
             shape->status = AF_UNSUPPORTED;
@@ -78,7 +92,7 @@ void af_metal_any_loops(af_shape *shape, const af_signature *signature, const si
         add_dimension(shape, extents[d], loop);
     }
     for (size_t t = strides ? signature->count : 0; t < signature->count + signature->positions; t++) {
-        make_dense(shape, t, signature->tensors[t].loops, shape->rank, 1);
+        make_dense(shape, signature, t, shape->rank, 1);
     }
     check_spans(shape, signature);
 }
@@ -105,7 +119,7 @@ void af_metal_packed_loops(af_shape *shape, const af_signature *signature,
     const size_t block = af_times(af_times(logical[BEFORE], logical[ALONG]), af_times(logical[AFTER], width));
     for (size_t t = 0; t < signature->count + signature->positions; t++) {
         const bool is_packed = signature->tensors[t].loops == AF_FULL;
-        make_dense(shape, t, signature->tensors[t].loops, LANE, is_packed ? width : 1);
+        make_dense(shape, signature, t, LANE, is_packed ? width : 1);
         const size_t lane = is_packed ? 1 : (size_t)at[BLOCKS].stride[t];
         size_t block_step = is_packed ? block : af_times(lane, width);
         if (is_packed && order == AF_C4_BLOCK) block_step = af_times(block, extents[0]);
@@ -160,6 +174,7 @@ bool af_metal_lay_out(af_layout *layout, const af_shape *shape, const af_signatu
     const size_t whole = shape->lanes ? shape->channels / shape->lanes : 0;
     const size_t used = shape->channels - whole * shape->lanes;
     const bool is_split = shape->lanes && (blocks->loop != AF_AXIS || part == AF_PADDING);
+    layout->ranks = &shape->ranks;
     layout->count = part == AF_PADDING ? shape->lanes - used : shape->count;
     for (size_t t = 0; t < tensors; t++) {
         layout->origin[t] = part == AF_WHOLE ? 0 : (ptrdiff_t)whole * blocks->stride[t];

@@ -111,6 +111,7 @@
     "enum : uint { narrowest_simd = 4, widest_simd = 128 };\n" \
     "AF_FUNCTION uint shuffle_xor(uint value, uint mask) { return metal::simd_shuffle_xor(value, ushort(mask)); }\n" \
     "#define AF_BARRIER metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup)\n" \
+    "#define AF_DEVICE_BARRIER metal::threadgroup_barrier(metal::mem_flags::mem_device)\n" \
     "\n" \
     "// A packed vector needs only its element's alignment.\n" \
     "template <uint N, typename T> AF_FUNCTION bool has_vector() { return N * sizeof(T) >= 16 || N % 4 == 0; }\n" \
@@ -221,6 +222,9 @@
     "    uint partial_length;  /* the block_length that they were folded with */\n" \
     "    uint stage;           /* the pass to fold, or one more than the last for the outputs */\n" \
     "    uint online;          /* how passes 1 and 2 were folded together, if they were */\n" \
+    "    uint last_stage;      /* with scans or top-ks: one threadgroup may go through several */\n" \
+    "    uint depth;           /* and has room for this many states of each block */\n" \
+    "    uint lengths[4];      /* of the top-k axes */\n" \
     "    uint is_backward;     /* start with the items that the last dispatch left in the cache */\n" \
     "};\n" \
     "\n" \
@@ -260,7 +264,8 @@
     "template <uint Along, uint Across, uint Turn, Form form> struct Shape {\n" \
     "    enum : uint { along = Along, across = Across, size = Along * Across };\n" \
     "    enum : uint { turn = Turn };  // packs that are loaded before the first is used\n" \
-    "    enum : uint { is_ragged = form == ragged, is_general = form == general };\n" \
+    "    enum : uint { is_general = form == general, is_row = Along > 1 && !is_general };\n" \
+    "    enum : uint { is_ragged = Along > 1 && form != even };\n" \
     "};\n" \
     "\n" \
     "// One pack's place. Its element 0 is `first` along the block.\n" \
@@ -296,6 +301,12 @@
     "template <typename S, typename T>\n" \
     "AF_FUNCTION void load(thread Pack<T, S::size> &pack, device const T *line, constant Launch &launch,\n" \
     "        constant Steps &steps, i64 origin, Span span) {\n" \
+    "    if (S::is_general && S::size > 1) {\n" \
+    "        AF_UNROLLED for (uint v = 0; v < S::size; v++) {\n" \
+    "            set(pack, v, has(span, v) ? line[offset<S>(launch, steps, origin, span.first + int(v))] : T(0));\n" \
+    "        }\n" \
+    "        return;\n" \
+    "    }\n" \
     "    device const T *from = line + offset<S>(launch, steps, origin, span.first);\n" \
     "    if (S::across > 1 && steps.line[0] == 0) {\n" \
     "        const T same = *from;\n" \
@@ -316,6 +327,12 @@
     "template <typename S, typename T>\n" \
     "AF_FUNCTION void store(thread const Pack<T, S::size> &pack, device T *line, constant Launch &launch,\n" \
     "        constant Steps &steps, i64 origin, Span span) {\n" \
+    "    if (S::is_general && S::size > 1) {\n" \
+    "        AF_UNROLLED for (uint v = 0; v < S::size; v++) {\n" \
+    "            if (has(span, v)) line[offset<S>(launch, steps, origin, span.first + int(v))] = get(pack, v);\n" \
+    "        }\n" \
+    "        return;\n" \
+    "    }\n" \
     "    device T *to = line + offset<S>(launch, steps, origin, span.first);\n" \
     "    const bool is_aligned = !S::is_ragged || is_vector_address<S::size>(line - span.peel);\n" \
     "    if (has_vector<S::size, T>() && is_aligned && is_whole<S>(span)) {\n" \
@@ -380,7 +397,7 @@
     "    return size > 0 ? size : 0;\n" \
     "}\n" \
     "\n" \
-    "template <typename S> AF_FUNCTION uint width_bits(constant Launch &launch) { return S::along > 1 ? 0 : launch.width_bits; }\n" \
+    "template <typename S> AF_FUNCTION uint width_bits(constant Launch &launch) { return S::is_row ? 0 : launch.width_bits; }\n" \
     "\n" \
     "template <typename S>\n" \
     "AF_FUNCTION Place locate(constant Launch &launch, constant Steps &leading, Thread self, i64 item) {\n" \
@@ -450,7 +467,7 @@
     "    AF_BARRIER;\n" \
     "    const uint part_bits = box_bits - run_bits;\n" \
     "    const uint reader_bits = run_bits - bits < part_bits ? run_bits - bits : part_bits;\n" \
-    "    const uint each = S::along > 1 && narrowest_simd >= 32 ? 1 : 1u << (part_bits - reader_bits);\n" \
+    "    const uint each = S::is_row && narrowest_simd >= 32 ? 1 : 1u << (part_bits - reader_bits);\n" \
     "    const uint first = (self.index >> box_bits << part_bits) + (lane & ((1u << reader_bits) - 1)) * each;\n" \
     "    AF_ROLLED for (uint part = 0; part < each; part++) {\n" \
     "        AF_UNROLLED for (uint w = 0; w < Pass::words; w++) {\n" \
@@ -678,6 +695,231 @@
     "    AF_UNROLLED for (uint k = 0; k < S::turn; k++) visit<Store>(work, held.packs[k], &none[0], k);\n" \
     "}\n" \
     "\n" \
+    "// Ops with scans or top-ks. A team holds a block of a line, a run of elements in each thread, and\n" \
+    "// takes it through each step: a fold, a scan or a top-k. A top-k's results lie in the same runs.\n" \
+    "//\n" \
+    "// If a line has several blocks, each step along it takes two stages. In the first, every block\n" \
+    "// leaves its part in scratch memory. In the second, one team combines those, and leaves the line's\n" \
+    "// result after them. So no threadgroup waits for another.\n" \
+    "enum Duty { skipping, alone, leaving, combining, collecting };\n" \
+    "\n" \
+    "template <typename Step> AF_FUNCTION Duty duty_of(constant Launch &launch, uint stage) {\n" \
+    "    if (launch.partials != 0 && stage % 2 == 0) return stage == 2 * Step::step_number ? combining : skipping;\n" \
+    "    if (launch.partials == 0 || Step::ranks != 0) return alone;\n" \
+    "    return stage == 2 * Step::step_number - 1 ? leaving : collecting;\n" \
+    "}\n" \
+    "\n" \
+    "template <typename Step, typename Op, typename S>\n" \
+    "AF_FUNCTION device uint *record(thread const Work<Op, S> &work, uint block, uint entry) {\n" \
+    "    constant Launch &launch = work.c.params->launch;\n" \
+    "    const i64 line = (i64(Step::step_number) - 1) * launch.units + work.at.unit;\n" \
+    "    return work.c.scratch + ((line * (launch.partials + 1) + block) * launch.depth + entry) * Op::words;\n" \
+    "}\n" \
+    "\n" \
+    "// The thread's run, on the axis that a step runs along.\n" \
+    "template <typename Step, typename Op, typename S> AF_FUNCTION Work<Op, S> along_axis(Work<Op, S> work) {\n" \
+    "    if (Step::ranks == 0) return work;\n" \
+    "    work.at.origin = 0;\n" \
+    "    work.at.length = work.at.is_active ? int(work.c.params->launch.lengths[Step::ranks ? Step::ranks - 1 : 0]) : 0;\n" \
+    "    return work;\n" \
+    "}\n" \
+    "\n" \
+    "// A scan's or a top-k's elements, and the identity where the run has none.\n" \
+    "template <typename Step, typename Op, typename S>\n" \
+    "AF_FUNCTION void read_run(thread const Work<Op, S> &work, thread typename Op::template Packs<S::size> &packs,\n" \
+    "        thread typename Step::State *run) {\n" \
+    "    const Span span = span_of<S>(work.at, 0);\n" \
+    "    if (span.first < span.length) Op::template fetch<S, Step::shared_reads>(work.c, packs, work.at.origin, span);\n" \
+    "    AF_UNROLLED for (uint v = 0; v < S::size; v++) {\n" \
+    "        run[v] = Step::init(work.c);\n" \
+    "        if (has(span, v)) Step::step(work.c, work.lines[0], run[v], packs, v, int(uint(work.at.origin) + uint(span.first) + v));\n" \
+    "    }\n" \
+    "}\n" \
+    "\n" \
+    "// Returns the merged states of the members before this one, and turns `total` into that of all.\n" \
+    "template <typename Step, typename S, typename Context, typename Shared>\n" \
+    "AF_FUNCTION typename Step::State scan_team(thread const Context &c, thread typename Step::State &total,\n" \
+    "        bool reverse, Thread self, Shared shared) {\n" \
+    "    typedef typename Step::State State;\n" \
+    "    const uint bits = width_bits<S>(c.params->launch), box_bits = bits + c.params->launch.team_bits;\n" \
+    "    const uint run_bits = bits > self.simd_bits ? bits : self.simd_bits, width = 1u << bits;\n" \
+    "    State before = Step::init(c);\n" \
+    "    AF_ROLLED for (uint distance = width; distance < 1u << (box_bits < run_bits ? box_bits : run_bits); distance *= 2) {\n" \
+    "        Words<Step::words> other = Step::pack(total);\n" \
+    "        AF_UNROLLED for (uint w = 0; w < Step::words; w++) other.at[w] = shuffle_xor(other.at[w], distance);\n" \
+    "        const State theirs = Step::unpack(other);\n" \
+    "        const bool is_later = ((self.index & distance) != 0) != reverse;\n" \
+    "        if (is_later) before = Step::merge(c, theirs, before);\n" \
+    "        total = Step::merge(c, is_later ? theirs : total, is_later ? total : theirs);\n" \
+    "    }\n" \
+    "    if (box_bits <= run_bits) return before;\n" \
+    "\n" \
+    "    const uint column = self.index & (width - 1), parts = 1u << (box_bits - run_bits), own = self.index >> run_bits;\n" \
+    "    Words<Step::words> words = Step::pack(total);\n" \
+    "    AF_UNROLLED for (uint w = 0; w < Step::words; w++) {\n" \
+    "        if ((self.index & ((1u << run_bits) - 1)) < width) shared[w * shared_slots + (own << bits) + column] = words.at[w];\n" \
+    "    }\n" \
+    "    AF_BARRIER;\n" \
+    "    Cascade<Step> levels = empty_cascade<Step>(c);\n" \
+    "    AF_ROLLED for (uint k = 0; k < parts; k++) {\n" \
+    "        const uint part = own / parts * parts + (reverse ? parts - 1 - k : k);\n" \
+    "        if (part == own) before = Step::merge(c, af::total(c, levels), before);\n" \
+    "        AF_UNROLLED for (uint w = 0; w < Step::words; w++) words.at[w] = shared[w * shared_slots + (part << bits) + column];\n" \
+    "        push(c, levels, Step::unpack(words), k + 1);\n" \
+    "    }\n" \
+    "    AF_BARRIER;\n" \
+    "    total = af::total(c, levels);\n" \
+    "    return before;\n" \
+    "}\n" \
+    "\n" \
+    "// Replaces each block's total by that of the blocks before it, and leaves the line's after them.\n" \
+    "template <typename Step, typename Op, typename S, typename Shared>\n" \
+    "AF_FUNCTION void combine_totals(thread const Work<Op, S> &work, Shared shared) {\n" \
+    "    const uint blocks = work.at.is_active ? work.c.params->launch.partials : 0;\n" \
+    "    const uint each = (blocks + work.at.team - 1) / work.at.team, first = work.at.member * each;\n" \
+    "    typename Step::State before = Step::init(work.c), whole = before;\n" \
+    "    AF_ROLLED for (uint rewrites = 0; rewrites < 2; rewrites++) {\n" \
+    "        Cascade<Step> levels = empty_cascade<Step>(work.c);\n" \
+    "        AF_ROLLED for (uint k = first; k < first + each && k < blocks; k++) {\n" \
+    "            device uint *at = record<Step>(work, Step::reverse ? blocks - 1 - k : k, 0);\n" \
+    "            const typename Step::State own = saved<Step>(at);\n" \
+    "            if (rewrites) save<Step>(at, Step::merge(work.c, before, total(work.c, levels)));\n" \
+    "            push(work.c, levels, own, k - first + 1);\n" \
+    "        }\n" \
+    "        if (!rewrites) whole = total(work.c, levels), before = scan_team<Step, S>(work.c, whole, false, work.self, shared);\n" \
+    "    }\n" \
+    "    if (work.at.is_active && work.at.member == 0) save<Step>(record<Step>(work, blocks, 0), whole);\n" \
+    "}\n" \
+    "\n" \
+    "// Each of the steps returns whether the kernel goes on to the next.\n" \
+    "template <typename Step, typename Op, typename S, typename Shared>\n" \
+    "AF_FUNCTION bool fold_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared shared, uint stage) {\n" \
+    "    const Duty duty = duty_of<Step>(work.c.params->launch, stage);\n" \
+    "    if (duty == combining) combine_totals<Step>(work, shared);\n" \
+    "    if (duty == combining || duty == skipping) return duty == skipping;\n" \
+    "    typename Step::State state = Step::init(work.c);\n" \
+    "    if (duty != collecting) {\n" \
+    "        visit<Step>(along_axis<Step>(work), held.packs[0], &state, 0);\n" \
+    "        state = merge_team<Step, S>(work.c, state, work.self, shared);\n" \
+    "    } else if (work.at.is_active) {\n" \
+    "        state = saved<Step>(record<Step>(work, work.c.params->launch.partials, 0));\n" \
+    "    }\n" \
+    "    if (duty != leaving) Step::finish(work.c, work.lines[0], state);\n" \
+    "    else if (work.at.is_active && work.at.member == 0) save<Step>(record<Step>(work, work.at.block, 0), state);\n" \
+    "    return duty != leaving;\n" \
+    "}\n" \
+    "\n" \
+    "template <typename Step, typename Op, typename S, typename Shared>\n" \
+    "AF_FUNCTION bool scan_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared shared, uint stage) {\n" \
+    "    const Duty duty = duty_of<Step>(work.c.params->launch, stage);\n" \
+    "    if (duty == combining) combine_totals<Step>(work, shared);\n" \
+    "    if (duty == combining || duty == skipping) return duty == skipping;\n" \
+    "    typename Step::State run[S::size], whole = Step::init(work.c);\n" \
+    "    read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);\n" \
+    "    AF_UNROLLED for (uint k = 0; k < S::size; k++) {\n" \
+    "        const uint v = Step::reverse ? S::size - 1 - k : k;\n" \
+    "        const typename Step::State next = k ? Step::merge(work.c, whole, run[v]) : run[v];\n" \
+    "        run[v] = Step::exclusive ? whole : next, whole = next;\n" \
+    "    }\n" \
+    "    typename Step::State before = scan_team<Step, S>(work.c, whole, Step::reverse != 0, work.self, shared);\n" \
+    "    if (duty == leaving) {\n" \
+    "        if (work.at.is_active && work.at.member == 0) save<Step>(record<Step>(work, work.at.block, 0), whole);\n" \
+    "        return false;\n" \
+    "    }\n" \
+    "    if (duty == collecting && work.at.is_active) {\n" \
+    "        before = Step::merge(work.c, saved<Step>(record<Step>(work, work.at.block, 0)), before);\n" \
+    "    }\n" \
+    "    AF_UNROLLED for (uint v = 0; v < S::size; v++) Step::keep(held.packs[0], v, Step::merge(work.c, before, run[v]));\n" \
+    "    return true;\n" \
+    "}\n" \
+    "\n" \
+    "// A top-k's state is a value and its index, which is negative in the identity.\n" \
+    "template <typename State> AF_FUNCTION bool outranks(State a, State b) {\n" \
+    "    if (a.index < 0 || b.index < 0) return b.index < 0 && a.index >= 0;\n" \
+    "    const bool a_is_nan = a.value != a.value, b_is_nan = b.value != b.value;\n" \
+    "    if (a.value == b.value || (a_is_nan && b_is_nan)) return a.index < b.index;\n" \
+    "    return a_is_nan || a.value > b.value;\n" \
+    "}\n" \
+    "\n" \
+    "// The best candidate of this thread's that comes after `last`, or after nothing in round 0.\n" \
+    "template <typename Step, typename Op, typename S>\n" \
+    "AF_FUNCTION typename Step::State next_best(thread const Work<Op, S> &work, thread const typename Step::State *run,\n" \
+    "        bool combines, typename Step::State last, uint round, uint k) {\n" \
+    "    typename Step::State best = Step::init(work.c);\n" \
+    "    AF_UNROLLED for (uint v = 0; v < S::size; v++) {\n" \
+    "        if (!combines && (round == 0 || outranks(last, run[v])) && outranks(run[v], best)) best = run[v];\n" \
+    "    }\n" \
+    "    const uint blocks = combines && work.at.is_active ? work.c.params->launch.partials : 0;\n" \
+    "    AF_ROLLED for (uint block = work.at.member; block < blocks; block += work.at.team) {\n" \
+    "        AF_ROLLED for (uint rank = 0; rank < k; rank++) {\n" \
+    "            const typename Step::State listed = saved<Step>(record<Step>(work, block, rank));\n" \
+    "            if (!outranks(listed, best)) break;\n" \
+    "            if (round == 0 || outranks(last, listed)) best = listed;\n" \
+    "        }\n" \
+    "    }\n" \
+    "    return best;\n" \
+    "}\n" \
+    "\n" \
+    "// In each of k rounds the team finds its best candidate, and only its owner looks for another.\n" \
+    "template <typename Step, typename Op, typename S, typename Shared>\n" \
+    "AF_FUNCTION bool top_k_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared shared, uint stage) {\n" \
+    "    constant Launch &launch = work.c.params->launch;\n" \
+    "    const Duty duty = duty_of<Step>(launch, stage);\n" \
+    "    if (duty == skipping) return true;\n" \
+    "    const uint k = launch.lengths[Step::selects - 1], first = work.at.member * S::size;\n" \
+    "    typename Step::State run[S::size], own = Step::init(work.c), winner = own;\n" \
+    "    if (duty == alone || duty == leaving) read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);\n" \
+    "    AF_UNROLLED for (uint v = 0; v < S::size; v++) {\n" \
+    "        if (duty == combining || duty == collecting) run[v] = own;\n" \
+    "        const bool is_listed = duty == collecting && work.at.is_active && first + v < k;\n" \
+    "        Step::keep(held.packs[0], v, is_listed ? saved<Step>(record<Step>(work, launch.partials, first + v)) : own);\n" \
+    "    }\n" \
+    "    AF_ROLLED for (uint round = 0; round < k && duty != collecting; round++) {\n" \
+    "        if (round == 0 || (own.index >= 0 && own.index == winner.index)) {\n" \
+    "            own = next_best<Step>(work, &run[0], duty == combining, winner, round, k);\n" \
+    "        }\n" \
+    "        winner = merge_team<Step, S>(work.c, own, work.self, shared);\n" \
+    "        AF_UNROLLED for (uint v = 0; v < S::size; v++) {\n" \
+    "            if (first + v == round) Step::keep(held.packs[0], v, winner);\n" \
+    "        }\n" \
+    "        if (duty != alone && work.at.is_active && work.at.member == 0) {\n" \
+    "            save<Step>(record<Step>(work, duty == leaving ? work.at.block : launch.partials, round), winner);\n" \
+    "        }\n" \
+    "    }\n" \
+    "    if (duty == leaving || duty == combining) return false;\n" \
+    "    Step::finish(work.c, work.lines[0], winner);\n" \
+    "    return true;\n" \
+    "}\n" \
+    "\n" \
+    "// A top-k's gradient. The team learns each value and its index in turn, and puts it in its place.\n" \
+    "template <typename Step, typename Op, typename S, typename Shared>\n" \
+    "AF_FUNCTION bool spread_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared shared, uint stage) {\n" \
+    "    if (duty_of<Step>(work.c.params->launch, stage) == skipping) return true;\n" \
+    "    const uint first = work.at.member * S::size, origin = Step::selects ? 0 : uint(work.at.origin);\n" \
+    "    typename Step::State run[S::size], listed = Step::init(work.c);\n" \
+    "    read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);\n" \
+    "    AF_UNROLLED for (uint v = 0; v < S::size; v++) Step::keep(held.packs[0], v, listed);\n" \
+    "    AF_ROLLED for (uint rank = 0; rank < work.c.params->launch.lengths[Step::ranks - 1]; rank++) {\n" \
+    "        listed = Step::init(work.c);\n" \
+    "        AF_UNROLLED for (uint v = 0; v < S::size; v++) {\n" \
+    "            if (first + v == rank) listed = run[v];\n" \
+    "        }\n" \
+    "        listed = merge_team<Step, S>(work.c, listed, work.self, shared);\n" \
+    "        AF_UNROLLED for (uint v = 0; v < S::size; v++) {\n" \
+    "            if (origin + first + v == uint(listed.index)) Step::keep(held.packs[0], v, listed);\n" \
+    "        }\n" \
+    "    }\n" \
+    "    Step::finish(work.c, work.lines[0], listed);\n" \
+    "    return true;\n" \
+    "}\n" \
+    "\n" \
+    "template <typename Step, typename Op, typename S, typename Shared>\n" \
+    "AF_FUNCTION bool store_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared, uint) {\n" \
+    "    typename Step::State none;\n" \
+    "    if (Step::ranks == 0 || work.at.block == 0) visit<Step>(along_axis<Step>(work), held.packs[0], &none, 0);\n" \
+    "    return true;\n" \
+    "}\n" \
+    "\n" \
     "// Writes zeros, for the lanes that pad packed channels.\n" \
     "template <typename Op, typename S> AF_FUNCTION void pad(typename Op::Context c, Thread self, i64 item) {\n" \
     "    const Place at = locate<S>(c.params->launch, c.params->steps[0], self, item);\n" \
@@ -718,7 +960,7 @@ const char af_all_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -910,7 +1152,7 @@ const char af_all_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -1102,7 +1344,7 @@ const char af_all_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -1301,7 +1543,7 @@ const char af_any_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -1493,7 +1735,7 @@ const char af_any_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -1685,7 +1927,7 @@ const char af_any_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -1885,7 +2127,7 @@ const char af_max_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -2077,7 +2319,7 @@ const char af_max_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -2269,7 +2511,7 @@ const char af_max_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -2471,7 +2713,7 @@ const char af_mean_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -2664,7 +2906,7 @@ const char af_mean_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -2860,7 +3102,7 @@ const char af_mean_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -3067,7 +3309,7 @@ const char af_min_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -3259,7 +3501,7 @@ const char af_min_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -3451,7 +3693,7 @@ const char af_min_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -3650,7 +3892,7 @@ const char af_prod_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -3842,7 +4084,7 @@ const char af_prod_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -4034,7 +4276,7 @@ const char af_prod_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -5049,7 +5291,7 @@ const char af_spatial_product_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.in_mask += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.in_mask += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "        c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
@@ -5238,7 +5480,7 @@ const char af_spatial_product_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.in_mask += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.in_mask += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "        c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
@@ -5427,7 +5669,7 @@ const char af_spatial_product_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.in_mask += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.in_mask += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "        c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
@@ -5621,7 +5863,7 @@ const char af_sum_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -5813,7 +6055,7 @@ const char af_sum_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"
@@ -6005,7 +6247,7 @@ const char af_sum_metal_source[] = PRELUDE
     "    };\n"
     "    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {\n"
     "        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);\n"
-    "        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);\n"
+    "        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);\n"
     "    }\n"
     "    template <typename S, uint which>\n"
     "    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {\n"

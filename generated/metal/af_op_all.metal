@@ -35,7 +35,7 @@ struct af_all_f32 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
     template <typename S, uint which>
@@ -245,7 +245,7 @@ struct af_all_f16 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
     template <typename S, uint which>
@@ -455,7 +455,7 @@ struct af_all_i32 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
     template <typename S, uint which>

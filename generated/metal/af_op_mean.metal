@@ -38,7 +38,7 @@ struct af_mean_f32 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
     template <typename S, uint which>
@@ -249,7 +249,7 @@ struct af_mean_f16 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
     template <typename S, uint which>
@@ -463,7 +463,7 @@ struct af_mean_i32 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
     template <typename S, uint which>

@@ -36,7 +36,7 @@ struct af_min_f32 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
     template <typename S, uint which>
@@ -246,7 +246,7 @@ struct af_min_f16 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
     template <typename S, uint which>
@@ -456,7 +456,7 @@ struct af_min_i32 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
     template <typename S, uint which>

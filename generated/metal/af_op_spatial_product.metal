@@ -37,7 +37,7 @@ struct af_spatial_product_f32 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.in_mask += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.in_mask += unit_offset<S>(c.params->launch, c.params->steps[1], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
     }
 
@@ -244,7 +244,7 @@ struct af_spatial_product_f16 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.in_mask += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.in_mask += unit_offset<S>(c.params->launch, c.params->steps[1], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
     }
 
@@ -451,7 +451,7 @@ struct af_spatial_product_i32 {
 
     template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.in_mask += block_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.in_mask += unit_offset<S>(c.params->launch, c.params->steps[1], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
     }
 

@@ -103,6 +103,7 @@ AF_FUNCTION float erf(float x) {
 enum : uint { narrowest_simd = 4, widest_simd = 128 };
 AF_FUNCTION uint shuffle_xor(uint value, uint mask) { return metal::simd_shuffle_xor(value, ushort(mask)); }
 #define AF_BARRIER metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup)
+#define AF_DEVICE_BARRIER metal::threadgroup_barrier(metal::mem_flags::mem_device)
 
 // A packed vector needs only its element's alignment.
 template <uint N, typename T> AF_FUNCTION bool has_vector() { return N * sizeof(T) >= 16 || N % 4 == 0; }
@@ -213,6 +214,9 @@ struct Launch {
     uint partial_length;  /* the block_length that they were folded with */
     uint stage;           /* the pass to fold, or one more than the last for the outputs */
     uint online;          /* how passes 1 and 2 were folded together, if they were */
+    uint last_stage;      /* with scans or top-ks: one threadgroup may go through several */
+    uint depth;           /* and has room for this many states of each block */
+    uint lengths[4];      /* of the top-k axes */
     uint is_backward;     /* start with the items that the last dispatch left in the cache */
 };
 
@@ -252,7 +256,8 @@ enum Form { even, ragged, general };
 template <uint Along, uint Across, uint Turn, Form form> struct Shape {
     enum : uint { along = Along, across = Across, size = Along * Across };
     enum : uint { turn = Turn };  // packs that are loaded before the first is used
-    enum : uint { is_ragged = form == ragged, is_general = form == general };
+    enum : uint { is_general = form == general, is_row = Along > 1 && !is_general };
+    enum : uint { is_ragged = Along > 1 && form != even };
 };
 
 // One pack's place. Its element 0 is `first` along the block.
@@ -288,6 +293,12 @@ AF_FUNCTION i64 offset(constant Launch &launch, constant Steps &steps, i64 origi
 template <typename S, typename T>
 AF_FUNCTION void load(thread Pack<T, S::size> &pack, device const T *line, constant Launch &launch,
         constant Steps &steps, i64 origin, Span span) {
+    if (S::is_general && S::size > 1) {
+        AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+            set(pack, v, has(span, v) ? line[offset<S>(launch, steps, origin, span.first + int(v))] : T(0));
+        }
+        return;
+    }
     device const T *from = line + offset<S>(launch, steps, origin, span.first);
     if (S::across > 1 && steps.line[0] == 0) {
         const T same = *from;
@@ -308,6 +319,12 @@ AF_FUNCTION void load(thread Pack<T, S::size> &pack, device const T *line, const
 template <typename S, typename T>
 AF_FUNCTION void store(thread const Pack<T, S::size> &pack, device T *line, constant Launch &launch,
         constant Steps &steps, i64 origin, Span span) {
+    if (S::is_general && S::size > 1) {
+        AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+            if (has(span, v)) line[offset<S>(launch, steps, origin, span.first + int(v))] = get(pack, v);
+        }
+        return;
+    }
     device T *to = line + offset<S>(launch, steps, origin, span.first);
     const bool is_aligned = !S::is_ragged || is_vector_address<S::size>(line - span.peel);
     if (has_vector<S::size, T>() && is_aligned && is_whole<S>(span)) {
@@ -372,7 +389,7 @@ AF_FUNCTION int block_size(constant Launch &launch, uint length, uint block, uin
     return size > 0 ? size : 0;
 }
 
-template <typename S> AF_FUNCTION uint width_bits(constant Launch &launch) { return S::along > 1 ? 0 : launch.width_bits; }
+template <typename S> AF_FUNCTION uint width_bits(constant Launch &launch) { return S::is_row ? 0 : launch.width_bits; }
 
 template <typename S>
 AF_FUNCTION Place locate(constant Launch &launch, constant Steps &leading, Thread self, i64 item) {
@@ -442,7 +459,7 @@ AF_FUNCTION typename Pass::State merge_team(thread const Context &c, typename Pa
     AF_BARRIER;
     const uint part_bits = box_bits - run_bits;
     const uint reader_bits = run_bits - bits < part_bits ? run_bits - bits : part_bits;
-    const uint each = S::along > 1 && narrowest_simd >= 32 ? 1 : 1u << (part_bits - reader_bits);
+    const uint each = S::is_row && narrowest_simd >= 32 ? 1 : 1u << (part_bits - reader_bits);
     const uint first = (self.index >> box_bits << part_bits) + (lane & ((1u << reader_bits) - 1)) * each;
     AF_ROLLED for (uint part = 0; part < each; part++) {
         AF_UNROLLED for (uint w = 0; w < Pass::words; w++) {
@@ -668,6 +685,231 @@ template <typename Store, typename Op, typename S>
 AF_FUNCTION void store_held(thread Work<Op, S> &work, thread Held<Op, S> &held) {
     typename Store::State none[S::across];
     AF_UNROLLED for (uint k = 0; k < S::turn; k++) visit<Store>(work, held.packs[k], &none[0], k);
+}
+
+// Ops with scans or top-ks. A team holds a block of a line, a run of elements in each thread, and
+// takes it through each step: a fold, a scan or a top-k. A top-k's results lie in the same runs.
+//
+// If a line has several blocks, each step along it takes two stages. In the first, every block
+// leaves its part in scratch memory. In the second, one team combines those, and leaves the line's
+// result after them. So no threadgroup waits for another.
+enum Duty { skipping, alone, leaving, combining, collecting };
+
+template <typename Step> AF_FUNCTION Duty duty_of(constant Launch &launch, uint stage) {
+    if (launch.partials != 0 && stage % 2 == 0) return stage == 2 * Step::step_number ? combining : skipping;
+    if (launch.partials == 0 || Step::ranks != 0) return alone;
+    return stage == 2 * Step::step_number - 1 ? leaving : collecting;
+}
+
+template <typename Step, typename Op, typename S>
+AF_FUNCTION device uint *record(thread const Work<Op, S> &work, uint block, uint entry) {
+    constant Launch &launch = work.c.params->launch;
+    const i64 line = (i64(Step::step_number) - 1) * launch.units + work.at.unit;
+    return work.c.scratch + ((line * (launch.partials + 1) + block) * launch.depth + entry) * Op::words;
+}
+
+// The thread's run, on the axis that a step runs along.
+template <typename Step, typename Op, typename S> AF_FUNCTION Work<Op, S> along_axis(Work<Op, S> work) {
+    if (Step::ranks == 0) return work;
+    work.at.origin = 0;
+    work.at.length = work.at.is_active ? int(work.c.params->launch.lengths[Step::ranks ? Step::ranks - 1 : 0]) : 0;
+    return work;
+}
+
+// A scan's or a top-k's elements, and the identity where the run has none.
+template <typename Step, typename Op, typename S>
+AF_FUNCTION void read_run(thread const Work<Op, S> &work, thread typename Op::template Packs<S::size> &packs,
+        thread typename Step::State *run) {
+    const Span span = span_of<S>(work.at, 0);
+    if (span.first < span.length) Op::template fetch<S, Step::shared_reads>(work.c, packs, work.at.origin, span);
+    AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+        run[v] = Step::init(work.c);
+        if (has(span, v)) Step::step(work.c, work.lines[0], run[v], packs, v, int(uint(work.at.origin) + uint(span.first) + v));
+    }
+}
+
+// Returns the merged states of the members before this one, and turns `total` into that of all.
+template <typename Step, typename S, typename Context, typename Shared>
+AF_FUNCTION typename Step::State scan_team(thread const Context &c, thread typename Step::State &total,
+        bool reverse, Thread self, Shared shared) {
+    typedef typename Step::State State;
+    const uint bits = width_bits<S>(c.params->launch), box_bits = bits + c.params->launch.team_bits;
+    const uint run_bits = bits > self.simd_bits ? bits : self.simd_bits, width = 1u << bits;
+    State before = Step::init(c);
+    AF_ROLLED for (uint distance = width; distance < 1u << (box_bits < run_bits ? box_bits : run_bits); distance *= 2) {
+        Words<Step::words> other = Step::pack(total);
+        AF_UNROLLED for (uint w = 0; w < Step::words; w++) other.at[w] = shuffle_xor(other.at[w], distance);
+        const State theirs = Step::unpack(other);
+        const bool is_later = ((self.index & distance) != 0) != reverse;
+        if (is_later) before = Step::merge(c, theirs, before);
+        total = Step::merge(c, is_later ? theirs : total, is_later ? total : theirs);
+    }
+    if (box_bits <= run_bits) return before;
+
+    const uint column = self.index & (width - 1), parts = 1u << (box_bits - run_bits), own = self.index >> run_bits;
+    Words<Step::words> words = Step::pack(total);
+    AF_UNROLLED for (uint w = 0; w < Step::words; w++) {
+        if ((self.index & ((1u << run_bits) - 1)) < width) shared[w * shared_slots + (own << bits) + column] = words.at[w];
+    }
+    AF_BARRIER;
+    Cascade<Step> levels = empty_cascade<Step>(c);
+    AF_ROLLED for (uint k = 0; k < parts; k++) {
+        const uint part = own / parts * parts + (reverse ? parts - 1 - k : k);
+        if (part == own) before = Step::merge(c, af::total(c, levels), before);
+        AF_UNROLLED for (uint w = 0; w < Step::words; w++) words.at[w] = shared[w * shared_slots + (part << bits) + column];
+        push(c, levels, Step::unpack(words), k + 1);
+    }
+    AF_BARRIER;
+    total = af::total(c, levels);
+    return before;
+}
+
+// Replaces each block's total by that of the blocks before it, and leaves the line's after them.
+template <typename Step, typename Op, typename S, typename Shared>
+AF_FUNCTION void combine_totals(thread const Work<Op, S> &work, Shared shared) {
+    const uint blocks = work.at.is_active ? work.c.params->launch.partials : 0;
+    const uint each = (blocks + work.at.team - 1) / work.at.team, first = work.at.member * each;
+    typename Step::State before = Step::init(work.c), whole = before;
+    AF_ROLLED for (uint rewrites = 0; rewrites < 2; rewrites++) {
+        Cascade<Step> levels = empty_cascade<Step>(work.c);
+        AF_ROLLED for (uint k = first; k < first + each && k < blocks; k++) {
+            device uint *at = record<Step>(work, Step::reverse ? blocks - 1 - k : k, 0);
+            const typename Step::State own = saved<Step>(at);
+            if (rewrites) save<Step>(at, Step::merge(work.c, before, total(work.c, levels)));
+            push(work.c, levels, own, k - first + 1);
+        }
+        if (!rewrites) whole = total(work.c, levels), before = scan_team<Step, S>(work.c, whole, false, work.self, shared);
+    }
+    if (work.at.is_active && work.at.member == 0) save<Step>(record<Step>(work, blocks, 0), whole);
+}
+
+// Each of the steps returns whether the kernel goes on to the next.
+template <typename Step, typename Op, typename S, typename Shared>
+AF_FUNCTION bool fold_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared shared, uint stage) {
+    const Duty duty = duty_of<Step>(work.c.params->launch, stage);
+    if (duty == combining) combine_totals<Step>(work, shared);
+    if (duty == combining || duty == skipping) return duty == skipping;
+    typename Step::State state = Step::init(work.c);
+    if (duty != collecting) {
+        visit<Step>(along_axis<Step>(work), held.packs[0], &state, 0);
+        state = merge_team<Step, S>(work.c, state, work.self, shared);
+    } else if (work.at.is_active) {
+        state = saved<Step>(record<Step>(work, work.c.params->launch.partials, 0));
+    }
+    if (duty != leaving) Step::finish(work.c, work.lines[0], state);
+    else if (work.at.is_active && work.at.member == 0) save<Step>(record<Step>(work, work.at.block, 0), state);
+    return duty != leaving;
+}
+
+template <typename Step, typename Op, typename S, typename Shared>
+AF_FUNCTION bool scan_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared shared, uint stage) {
+    const Duty duty = duty_of<Step>(work.c.params->launch, stage);
+    if (duty == combining) combine_totals<Step>(work, shared);
+    if (duty == combining || duty == skipping) return duty == skipping;
+    typename Step::State run[S::size], whole = Step::init(work.c);
+    read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);
+    AF_UNROLLED for (uint k = 0; k < S::size; k++) {
+        const uint v = Step::reverse ? S::size - 1 - k : k;
+        const typename Step::State next = k ? Step::merge(work.c, whole, run[v]) : run[v];
+        run[v] = Step::exclusive ? whole : next, whole = next;
+    }
+    typename Step::State before = scan_team<Step, S>(work.c, whole, Step::reverse != 0, work.self, shared);
+    if (duty == leaving) {
+        if (work.at.is_active && work.at.member == 0) save<Step>(record<Step>(work, work.at.block, 0), whole);
+        return false;
+    }
+    if (duty == collecting && work.at.is_active) {
+        before = Step::merge(work.c, saved<Step>(record<Step>(work, work.at.block, 0)), before);
+    }
+    AF_UNROLLED for (uint v = 0; v < S::size; v++) Step::keep(held.packs[0], v, Step::merge(work.c, before, run[v]));
+    return true;
+}
+
+// A top-k's state is a value and its index, which is negative in the identity.
+template <typename State> AF_FUNCTION bool outranks(State a, State b) {
+    if (a.index < 0 || b.index < 0) return b.index < 0 && a.index >= 0;
+    const bool a_is_nan = a.value != a.value, b_is_nan = b.value != b.value;
+    if (a.value == b.value || (a_is_nan && b_is_nan)) return a.index < b.index;
+    return a_is_nan || a.value > b.value;
+}
+
+// The best candidate of this thread's that comes after `last`, or after nothing in round 0.
+template <typename Step, typename Op, typename S>
+AF_FUNCTION typename Step::State next_best(thread const Work<Op, S> &work, thread const typename Step::State *run,
+        bool combines, typename Step::State last, uint round, uint k) {
+    typename Step::State best = Step::init(work.c);
+    AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+        if (!combines && (round == 0 || outranks(last, run[v])) && outranks(run[v], best)) best = run[v];
+    }
+    const uint blocks = combines && work.at.is_active ? work.c.params->launch.partials : 0;
+    AF_ROLLED for (uint block = work.at.member; block < blocks; block += work.at.team) {
+        AF_ROLLED for (uint rank = 0; rank < k; rank++) {
+            const typename Step::State listed = saved<Step>(record<Step>(work, block, rank));
+            if (!outranks(listed, best)) break;
+            if (round == 0 || outranks(last, listed)) best = listed;
+        }
+    }
+    return best;
+}
+
+// In each of k rounds the team finds its best candidate, and only its owner looks for another.
+template <typename Step, typename Op, typename S, typename Shared>
+AF_FUNCTION bool top_k_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared shared, uint stage) {
+    constant Launch &launch = work.c.params->launch;
+    const Duty duty = duty_of<Step>(launch, stage);
+    if (duty == skipping) return true;
+    const uint k = launch.lengths[Step::selects - 1], first = work.at.member * S::size;
+    typename Step::State run[S::size], own = Step::init(work.c), winner = own;
+    if (duty == alone || duty == leaving) read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);
+    AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+        if (duty == combining || duty == collecting) run[v] = own;
+        const bool is_listed = duty == collecting && work.at.is_active && first + v < k;
+        Step::keep(held.packs[0], v, is_listed ? saved<Step>(record<Step>(work, launch.partials, first + v)) : own);
+    }
+    AF_ROLLED for (uint round = 0; round < k && duty != collecting; round++) {
+        if (round == 0 || (own.index >= 0 && own.index == winner.index)) {
+            own = next_best<Step>(work, &run[0], duty == combining, winner, round, k);
+        }
+        winner = merge_team<Step, S>(work.c, own, work.self, shared);
+        AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+            if (first + v == round) Step::keep(held.packs[0], v, winner);
+        }
+        if (duty != alone && work.at.is_active && work.at.member == 0) {
+            save<Step>(record<Step>(work, duty == leaving ? work.at.block : launch.partials, round), winner);
+        }
+    }
+    if (duty == leaving || duty == combining) return false;
+    Step::finish(work.c, work.lines[0], winner);
+    return true;
+}
+
+// A top-k's gradient. The team learns each value and its index in turn, and puts it in its place.
+template <typename Step, typename Op, typename S, typename Shared>
+AF_FUNCTION bool spread_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared shared, uint stage) {
+    if (duty_of<Step>(work.c.params->launch, stage) == skipping) return true;
+    const uint first = work.at.member * S::size, origin = Step::selects ? 0 : uint(work.at.origin);
+    typename Step::State run[S::size], listed = Step::init(work.c);
+    read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);
+    AF_UNROLLED for (uint v = 0; v < S::size; v++) Step::keep(held.packs[0], v, listed);
+    AF_ROLLED for (uint rank = 0; rank < work.c.params->launch.lengths[Step::ranks - 1]; rank++) {
+        listed = Step::init(work.c);
+        AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+            if (first + v == rank) listed = run[v];
+        }
+        listed = merge_team<Step, S>(work.c, listed, work.self, shared);
+        AF_UNROLLED for (uint v = 0; v < S::size; v++) {
+            if (origin + first + v == uint(listed.index)) Step::keep(held.packs[0], v, listed);
+        }
+    }
+    Step::finish(work.c, work.lines[0], listed);
+    return true;
+}
+
+template <typename Step, typename Op, typename S, typename Shared>
+AF_FUNCTION bool store_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared, uint) {
+    typename Step::State none;
+    if (Step::ranks == 0 || work.at.block == 0) visit<Step>(along_axis<Step>(work), held.packs[0], &none, 0);
+    return true;
 }
 
 // Writes zeros, for the lanes that pad packed channels.

@@ -65,6 +65,34 @@ INTEGER(u32, uint32_t)
 INTEGER(i64, uint64_t)
 MOVES(vbool, splat_bool, select_bool, lane_bool, evens_bool, odds_bool)
 
+#define SLIDES(type, earlier, later, first, last)                                       \
+    HELPER type earlier(type a, type edge, size_t by) { return (void)a, (void)by, edge; } \
+    HELPER type later(type a, type edge, size_t by) { return (void)a, (void)by, edge; }   \
+    HELPER type first(type a) { return a; }                                             \
+    HELPER type last(type a) { return a; }
+SLIDES(vf32, earlier_f32, later_f32, first_f32, last_f32)
+SLIDES(vf64, earlier_f64, later_f64, first_f64, last_f64)
+SLIDES(vi32, earlier_i32, later_i32, first_i32, last_i32)
+SLIDES(vu32, earlier_u32, later_u32, first_u32, last_u32)
+SLIDES(vi64, earlier_i64, later_i64, first_i64, last_i64)
+SLIDES(vbool, earlier_bool, later_bool, first_bool, last_bool)
+
+HELPER uint32_t lane_bits(vbool a) { return (uint32_t)a; }
+HELPER vi32 counted(vi32 counts, vbool a) { return counts + a; }
+HELPER size_t lowest_bit(uint32_t bits) {
+    size_t at = 0;
+    while (!(bits >> at & 1)) at++;
+    return at;
+}
+HELPER vi32 bits_f32(vf32 a) {
+    vi32 bits;
+    return memcpy(&bits, &a, sizeof a), bits;
+}
+HELPER vi64 bits_f64(vf64 a) {
+    vi64 bits;
+    return memcpy(&bits, &a, sizeof a), bits;
+}
+
 HELPER vbool and_bool(vbool a, vbool b) { return a & b; }
 HELPER vbool or_bool(vbool a, vbool b) { return a | b; }
 HELPER vbool xor_bool(vbool a, vbool b) { return a ^ b; }
@@ -79,6 +107,19 @@ HELPER vi64 floordiv_by_i64(vi64 a, vi64 b, vf64 inverse) {
 }
 HELPER void translate_bytes(uint8_t *to, const uint8_t *from, const uint8_t table[256], size_t count) {
     for (size_t i = 0; i < count; i++) to[i] = table[from[i]];
+}
+HELPER vbool ordered_f32(vf32 a, vf32 b) { return a == a && b == b; }
+/* Lets one comparison test two vectors of a line for NaN: the first waits here for the second. */
+typedef struct {
+    bool is_waiting;
+    vf32 first;
+} af_pair;
+
+INLINE vbool without_nan(vbool so_far, vf32 a, af_pair *pair) {
+    if (!pair) return and_bool(so_far, eq_f32(a, a));
+    pair->is_waiting = !pair->is_waiting;
+    if (pair->is_waiting) return pair->first = a, so_far;
+    return and_bool(so_far, ordered_f32(pair->first, a));
 }
 #define PREFETCH(from, vectors, ahead) (void)0
 

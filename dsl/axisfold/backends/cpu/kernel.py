@@ -134,6 +134,7 @@ class CKernel:
             uses_index,
             loop,
             fetched,
+            warmed=[self._view(spec, True) for spec in loop.warmed],
             watches=any(n.op == "without_nan" for n in nodes),
         )
         parameters = self._params_parameter(code)

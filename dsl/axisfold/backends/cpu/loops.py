@@ -89,6 +89,7 @@ class Visitor(NamedTuple):
     uses_index: bool
     loop: TunedSweep
     prefetched: Sequence[View]
+    warmed: Sequence[View]
     watches: bool  # for NaN, in two vectors of a line at once
     bound: str = ""  # in a row, a vi32 of the last index that needs this function
     masked: "Visitor | None" = None  # for those after it

@@ -42,6 +42,7 @@ class TunedSweep(NamedTuple):
     given: Node | None
     prefetched: list[TensorSpec]  # inputs
     prefetches_written: list[TensorSpec | None]  # outputs, and None for the kept value
+    warmed: list[TensorSpec]  # outputs that a long last pass fetches for the store, along rows
     prefetches_rows: bool
     interleaves: bool  # short rows are swept four at a time
     is_inlined: bool
@@ -138,7 +139,10 @@ def _with_masked(schedule: Schedule, tuned: TunedSweep) -> TunedSweep:
     step = tuple(next(roots) for _ in sweep.step)
     stores = tuple((spec, next(roots)) for spec, _ in sweep.stores)
     masked = tuned._replace(
-        sweep=replace(sweep, step=step, stores=stores), keeps=next(roots, None), prefetched=[]
+        sweep=replace(sweep, step=step, stores=stores),
+        keeps=next(roots, None),
+        prefetched=[],
+        warmed=[],
     )
     return tuned._replace(bound=beyond.bound, masked=masked, interleaves=False)
 
@@ -164,6 +168,7 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         root for each in order[: order.index(sweep)] if each for root in each.roots
     )
     holder = kept.holder if kept else None
+    warms = work >= _LIGHT and sweep in schedule.passes[-1:] and not schedule.is_staged
     merging = walk(sweep.merge, stop=lambda n: n.level < Level.STATE)
     return TunedSweep(
         _watching_in_pairs(sweep),
@@ -176,6 +181,9 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         prefetches_written=[None]
         if keeps and holder
         else [s for s, _ in sweep.stores if s != holder and s.is_full],
+        warmed=[s for s, _ in schedule.store.stores if s != holder]
+        if warms and schedule.store
+        else [],
         # One light pass along a row is what a processor's own prefetcher does best, left alone.
         prefetches_rows=len(schedule.sweeps) > 1 or bool(sweep.stores) or work >= _LIGHT,
         interleaves=sweep.kind == "fold" and steps >= 4 and work < _LIGHT and not keeps,
