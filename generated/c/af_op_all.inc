@@ -147,10 +147,12 @@ INLINE void all_f32_visit1(const af_tile *tile, all_f32_state1 *total, size_t sl
 static void all_f32_columns1(const af_tile *restrict tile, void *states) {
     const size_t whole = tile->width / LANES, rest = tile->width % LANES;
     const ptrdiff_t count = (ptrdiff_t)tile->count;
+    /* No rounding limits this band, and short rows are few streams to follow. */
+    const ptrdiff_t band = tile->width <= 256 ? 4 * AF_VISIT : AF_VISIT;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         all_f32_state1 *s = (all_f32_state1 *)states + slab * af_parts(tile->width, LANES);
-        for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
-            const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
+        for (ptrdiff_t row = 0; row == 0 || row < count; row += band) {
+            const ptrdiff_t end = row + band < count ? row + band : count;
             size_t cell = 0;
             for (; cell + 4 <= whole; cell += 4) all_f32_visit1_cells(tile, &s[cell], slab, cell, row, end);
             for (; cell < whole; cell++) all_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
@@ -362,10 +364,12 @@ INLINE void all_f16_visit1(const af_tile *tile, all_f16_state1 *total, size_t sl
 static void all_f16_columns1(const af_tile *restrict tile, void *states) {
     const size_t whole = tile->width / LANES, rest = tile->width % LANES;
     const ptrdiff_t count = (ptrdiff_t)tile->count;
+    /* No rounding limits this band, and short rows are few streams to follow. */
+    const ptrdiff_t band = tile->width <= 256 ? 4 * AF_VISIT : AF_VISIT;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         all_f16_state1 *s = (all_f16_state1 *)states + slab * af_parts(tile->width, LANES);
-        for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
-            const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
+        for (ptrdiff_t row = 0; row == 0 || row < count; row += band) {
+            const ptrdiff_t end = row + band < count ? row + band : count;
             size_t cell = 0;
             for (; cell + 4 <= whole; cell += 4) all_f16_visit1_cells(tile, &s[cell], slab, cell, row, end);
             for (; cell < whole; cell++) all_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
@@ -577,10 +581,12 @@ INLINE void all_i32_visit1(const af_tile *tile, all_i32_state1 *total, size_t sl
 static void all_i32_columns1(const af_tile *restrict tile, void *states) {
     const size_t whole = tile->width / LANES, rest = tile->width % LANES;
     const ptrdiff_t count = (ptrdiff_t)tile->count;
+    /* No rounding limits this band, and short rows are few streams to follow. */
+    const ptrdiff_t band = tile->width <= 256 ? 4 * AF_VISIT : AF_VISIT;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         all_i32_state1 *s = (all_i32_state1 *)states + slab * af_parts(tile->width, LANES);
-        for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
-            const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
+        for (ptrdiff_t row = 0; row == 0 || row < count; row += band) {
+            const ptrdiff_t end = row + band < count ? row + band : count;
             size_t cell = 0;
             for (; cell + 4 <= whole; cell += 4) all_i32_visit1_cells(tile, &s[cell], slab, cell, row, end);
             for (; cell < whole; cell++) all_i32_visit1(tile, &s[cell], slab, cell, row, end, LANES);

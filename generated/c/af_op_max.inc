@@ -174,10 +174,12 @@ INLINE void max_f32_visit1(const af_tile *tile, max_f32_state1 *total, size_t sl
 static void max_f32_columns1(const af_tile *restrict tile, void *states) {
     const size_t whole = tile->width / LANES, rest = tile->width % LANES;
     const ptrdiff_t count = (ptrdiff_t)tile->count;
+    /* No rounding limits this band, and short rows are few streams to follow. */
+    const ptrdiff_t band = tile->width <= 256 ? 4 * AF_VISIT : AF_VISIT;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         max_f32_state1 *s = (max_f32_state1 *)states + slab * af_parts(tile->width, LANES);
-        for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
-            const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
+        for (ptrdiff_t row = 0; row == 0 || row < count; row += band) {
+            const ptrdiff_t end = row + band < count ? row + band : count;
             size_t cell = 0;
             for (; cell + 4 <= whole; cell += 4) max_f32_visit1_cells(tile, &s[cell], slab, cell, row, end);
             for (; cell < whole; cell++) max_f32_visit1(tile, &s[cell], slab, cell, row, end, LANES);
@@ -419,10 +421,12 @@ INLINE void max_f16_visit1(const af_tile *tile, max_f16_state1 *total, size_t sl
 static void max_f16_columns1(const af_tile *restrict tile, void *states) {
     const size_t whole = tile->width / LANES, rest = tile->width % LANES;
     const ptrdiff_t count = (ptrdiff_t)tile->count;
+    /* No rounding limits this band, and short rows are few streams to follow. */
+    const ptrdiff_t band = tile->width <= 256 ? 4 * AF_VISIT : AF_VISIT;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         max_f16_state1 *s = (max_f16_state1 *)states + slab * af_parts(tile->width, LANES);
-        for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
-            const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
+        for (ptrdiff_t row = 0; row == 0 || row < count; row += band) {
+            const ptrdiff_t end = row + band < count ? row + band : count;
             size_t cell = 0;
             for (; cell + 4 <= whole; cell += 4) max_f16_visit1_cells(tile, &s[cell], slab, cell, row, end);
             for (; cell < whole; cell++) max_f16_visit1(tile, &s[cell], slab, cell, row, end, LANES);
@@ -638,10 +642,12 @@ INLINE void max_i32_visit1(const af_tile *tile, max_i32_state1 *total, size_t sl
 static void max_i32_columns1(const af_tile *restrict tile, void *states) {
     const size_t whole = tile->width / LANES, rest = tile->width % LANES;
     const ptrdiff_t count = (ptrdiff_t)tile->count;
+    /* No rounding limits this band, and short rows are few streams to follow. */
+    const ptrdiff_t band = tile->width <= 256 ? 4 * AF_VISIT : AF_VISIT;
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         max_i32_state1 *s = (max_i32_state1 *)states + slab * af_parts(tile->width, LANES);
-        for (ptrdiff_t row = 0; row == 0 || row < count; row += AF_VISIT) {
-            const ptrdiff_t end = row + AF_VISIT < count ? row + AF_VISIT : count;
+        for (ptrdiff_t row = 0; row == 0 || row < count; row += band) {
+            const ptrdiff_t end = row + band < count ? row + band : count;
             size_t cell = 0;
             for (; cell + 4 <= whole; cell += 4) max_i32_visit1_cells(tile, &s[cell], slab, cell, row, end);
             for (; cell < whole; cell++) max_i32_visit1(tile, &s[cell], slab, cell, row, end, LANES);

@@ -183,7 +183,9 @@ static size_t lines_for_cache(const af_plan *plan, const af_call *call) {
     const bool revisited = kernel->pass_count + (kernel->store.run[0] != NULL) + kernel->scan_count > 1;
     const size_t in_place = revisited ? REVISITED_BYTES : STREAMED_BYTES;
     const size_t lines = (plan->buffered & 1 ? STAGED_BYTES : in_place) / line_bytes;
-    if (plan->direction == AF_ROWS) return af_most(lines, inside_of(&call->layout->lines));
+    /* Short runs of the axis make short chunks, whose overhead several lines can share. */
+    const size_t sharing = plan->repeated ? af_least(COLUMN_TILE_BYTES / line_bytes, 4) : 1;
+    if (plan->direction == AF_ROWS) return af_most(af_most(lines, sharing), inside_of(&call->layout->lines));
     const size_t across = revisited ? af_most(COLUMN_TILE_BYTES / line_bytes, 256) : 4096;
     return af_most(af_most(lines, kernel->lanes),
                    af_least(inside_of(&call->layout->lines), across));
