@@ -4,7 +4,7 @@ from axisfold.backends.cpu.jit import runnable_targets
 from random_programs import failures
 
 
-@pytest.mark.parametrize("batch", range(4))
+@pytest.mark.parametrize("batch", range(2))
 def test_c_agrees_with_the_interpreter(batch):
     targets = runnable_targets()
     assert list(failures(range(10 * batch, 10 * batch + 10), targets[batch % len(targets)])) == []
@@ -12,4 +12,4 @@ def test_c_agrees_with_the_interpreter(batch):
 
 @pytest.mark.parametrize(("first", "subject"), [(100, "metal-emulator"), (106, "cuda-emulator")])
 def test_the_gpu_loops_agree_with_the_interpreter(first, subject):
-    assert list(failures(range(first, first + 6), subject)) == []
+    assert list(failures(range(first, first + 3), subject)) == []

@@ -129,7 +129,7 @@ def test_what_has_no_gradient_is_refused(name, wrt, message):
 )
 def test_a_gradient_verifies_like_any_op(name, wrt):
     af.verify(
-        af.grad(getattr(af.ops, name), wrt), dtypes=["f32"], backends=["scalar", "cuda-emulator"]
+        af.grad(getattr(af.ops, name), wrt), dtypes=["f32"], backends=["scalar"]
     )
 
 

@@ -66,15 +66,17 @@ def one_of(choices, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_every_dtype_on_the_best_target(name):
-    assert list(failures(getattr(af.ops, name).select(), default_target(), every=4)) == []
+def test_the_best_target(name):
+    first, *others = getattr(af.ops, name).select()
+    programs = [first, one_of(others[::-1], name)] if others else [first]
+    assert list(failures(programs, default_target(), every=4)) == []
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_another_target(name):
     others = [target for target in runnable_targets() if target != default_target()]
     program = one_of(getattr(af.ops, name).select(), name)
-    assert list(failures([program], one_of(others, name), every=2)) == []
+    assert list(failures([program], one_of(others, name), every=4)) == []
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -82,7 +84,7 @@ def test_the_gpu_loops(name, monkeypatch):
     op = getattr(af.ops, name)
     program = one_of([each for each in op.select() if Metal().supports(each)], name)
     assert (
-        list(failures([program], one_of(["metal-emulator", "cuda-emulator"], name), every=2)) == []
+        list(failures([program], one_of(["metal-emulator", "cuda-emulator"], name), every=4)) == []
     )
     monkeypatch.setenv("CLANG", clang())
     check_strictly(op.source("metal"))

@@ -46,8 +46,10 @@ def route(derived: Derived, shapes: Mapping[str, Shape], axis: Any) -> Route:
             tuple(d for d, loop in enumerate(geometry.loops) if loop not in across.loops)
         )
     for name, result in derived.results.items():
-        kept = geometry.kept_shape(specs[name].loops)
-        summed = tuple(d for d, n in enumerate(full.get(name, kept)) if n != kept[d])
-        shape = shapes.get(name, geometry.own_shape(specs[name].loops))
+        loops = specs[name].loops
+        kept = geometry.kept_shape(loops if specs[name].has_axis else Loops.LINE)
+        own = full.get(name, geometry.kept_shape(loops))
+        summed = tuple(d for d, n in enumerate(own) if n != kept[d])
+        shape = shapes.get(name, geometry.own_shape(loops))
         found.results.append(Result(result, summed, None if len(shape) == len(kept) else shape))
     return found
