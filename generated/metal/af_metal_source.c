@@ -726,8 +726,9 @@
     "\n" \
     "// A scan's or a top-k's elements, and the identity where the run has none.\n" \
     "template <typename Step, typename Op, typename S>\n" \
-    "AF_FUNCTION void read_run(thread const Work<Op, S> &work, thread typename Op::template Packs<S::size> &packs,\n" \
+    "AF_FUNCTION void read_run(thread const Work<Op, S> &block, thread typename Op::template Packs<S::size> &packs,\n" \
     "        thread typename Step::State *run) {\n" \
+    "    const Work<Op, S> work = along_axis<Step>(block);\n" \
     "    const Span span = span_of<S>(work.at, 0);\n" \
     "    if (span.first < span.length) Op::template fetch<S, Step::shared_reads>(work.c, packs, work.at.origin, span);\n" \
     "    AF_UNROLLED for (uint v = 0; v < S::size; v++) {\n" \
@@ -799,7 +800,8 @@
     "    if (duty == combining || duty == skipping) return duty == skipping;\n" \
     "    typename Step::State state = Step::init(work.c);\n" \
     "    if (duty != collecting) {\n" \
-    "        visit<Step>(along_axis<Step>(work), held.packs[0], &state, 0);\n" \
+    "        const Work<Op, S> own = along_axis<Step>(work);\n" \
+    "        visit<Step>(own, held.packs[0], &state, 0);\n" \
     "        state = merge_team<Step, S>(work.c, state, work.self, shared);\n" \
     "    } else if (work.at.is_active) {\n" \
     "        state = saved<Step>(record<Step>(work, work.c.params->launch.partials, 0));\n" \
@@ -815,10 +817,11 @@
     "    if (duty == combining) combine_totals<Step>(work, shared);\n" \
     "    if (duty == combining || duty == skipping) return duty == skipping;\n" \
     "    typename Step::State run[S::size], whole = Step::init(work.c);\n" \
-    "    read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);\n" \
+    "    read_run<Step>(work, held.packs[0], &run[0]);\n" \
     "    AF_UNROLLED for (uint k = 0; k < S::size; k++) {\n" \
     "        const uint v = Step::reverse ? S::size - 1 - k : k;\n" \
-    "        const typename Step::State next = k ? Step::merge(work.c, whole, run[v]) : run[v];\n" \
+    "        typename Step::State next = run[v];\n" \
+    "        if (k) next = Step::merge(work.c, whole, next);\n" \
     "        run[v] = Step::exclusive ? whole : next, whole = next;\n" \
     "    }\n" \
     "    typename Step::State before = scan_team<Step, S>(work.c, whole, Step::reverse != 0, work.self, shared);\n" \
@@ -868,11 +871,12 @@
     "    if (duty == skipping) return true;\n" \
     "    const uint k = launch.lengths[Step::selects - 1], first = work.at.member * S::size;\n" \
     "    typename Step::State run[S::size], own = Step::init(work.c), winner = own;\n" \
-    "    if (duty == alone || duty == leaving) read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);\n" \
+    "    if (duty == alone || duty == leaving) read_run<Step>(work, held.packs[0], &run[0]);\n" \
     "    AF_UNROLLED for (uint v = 0; v < S::size; v++) {\n" \
     "        if (duty == combining || duty == collecting) run[v] = own;\n" \
-    "        const bool is_listed = duty == collecting && work.at.is_active && first + v < k;\n" \
-    "        Step::keep(held.packs[0], v, is_listed ? saved<Step>(record<Step>(work, launch.partials, first + v)) : own);\n" \
+    "        typename Step::State listed = own;\n" \
+    "        if (duty == collecting && work.at.is_active && first + v < k) listed = saved<Step>(record<Step>(work, launch.partials, first + v));\n" \
+    "        Step::keep(held.packs[0], v, listed);\n" \
     "    }\n" \
     "    AF_ROLLED for (uint round = 0; round < k && duty != collecting; round++) {\n" \
     "        if (round == 0 || (own.index >= 0 && own.index == winner.index)) {\n" \
@@ -897,7 +901,7 @@
     "    if (duty_of<Step>(work.c.params->launch, stage) == skipping) return true;\n" \
     "    const uint first = work.at.member * S::size, origin = Step::selects ? 0 : uint(work.at.origin);\n" \
     "    typename Step::State run[S::size], listed = Step::init(work.c);\n" \
-    "    read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);\n" \
+    "    read_run<Step>(work, held.packs[0], &run[0]);\n" \
     "    AF_UNROLLED for (uint v = 0; v < S::size; v++) Step::keep(held.packs[0], v, listed);\n" \
     "    AF_ROLLED for (uint rank = 0; rank < work.c.params->launch.lengths[Step::ranks - 1]; rank++) {\n" \
     "        listed = Step::init(work.c);\n" \
@@ -916,7 +920,8 @@
     "template <typename Step, typename Op, typename S, typename Shared>\n" \
     "AF_FUNCTION bool store_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared, uint) {\n" \
     "    typename Step::State none;\n" \
-    "    if (Step::ranks == 0 || work.at.block == 0) visit<Step>(along_axis<Step>(work), held.packs[0], &none, 0);\n" \
+    "    const Work<Op, S> own = along_axis<Step>(work);\n" \
+    "    if (Step::ranks == 0 || work.at.block == 0) visit<Step>(own, held.packs[0], &none, 0);\n" \
     "    return true;\n" \
     "}\n" \
     "\n" \

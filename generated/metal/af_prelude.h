@@ -718,8 +718,9 @@ template <typename Step, typename Op, typename S> AF_FUNCTION Work<Op, S> along_
 
 // A scan's or a top-k's elements, and the identity where the run has none.
 template <typename Step, typename Op, typename S>
-AF_FUNCTION void read_run(thread const Work<Op, S> &work, thread typename Op::template Packs<S::size> &packs,
+AF_FUNCTION void read_run(thread const Work<Op, S> &block, thread typename Op::template Packs<S::size> &packs,
         thread typename Step::State *run) {
+    const Work<Op, S> work = along_axis<Step>(block);
     const Span span = span_of<S>(work.at, 0);
     if (span.first < span.length) Op::template fetch<S, Step::shared_reads>(work.c, packs, work.at.origin, span);
     AF_UNROLLED for (uint v = 0; v < S::size; v++) {
@@ -791,7 +792,8 @@ AF_FUNCTION bool fold_block(thread Work<Op, S> &work, thread Held<Op, S> &held, 
     if (duty == combining || duty == skipping) return duty == skipping;
     typename Step::State state = Step::init(work.c);
     if (duty != collecting) {
-        visit<Step>(along_axis<Step>(work), held.packs[0], &state, 0);
+        const Work<Op, S> own = along_axis<Step>(work);
+        visit<Step>(own, held.packs[0], &state, 0);
         state = merge_team<Step, S>(work.c, state, work.self, shared);
     } else if (work.at.is_active) {
         state = saved<Step>(record<Step>(work, work.c.params->launch.partials, 0));
@@ -807,10 +809,11 @@ AF_FUNCTION bool scan_block(thread Work<Op, S> &work, thread Held<Op, S> &held, 
     if (duty == combining) combine_totals<Step>(work, shared);
     if (duty == combining || duty == skipping) return duty == skipping;
     typename Step::State run[S::size], whole = Step::init(work.c);
-    read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);
+    read_run<Step>(work, held.packs[0], &run[0]);
     AF_UNROLLED for (uint k = 0; k < S::size; k++) {
         const uint v = Step::reverse ? S::size - 1 - k : k;
-        const typename Step::State next = k ? Step::merge(work.c, whole, run[v]) : run[v];
+        typename Step::State next = run[v];
+        if (k) next = Step::merge(work.c, whole, next);
         run[v] = Step::exclusive ? whole : next, whole = next;
     }
     typename Step::State before = scan_team<Step, S>(work.c, whole, Step::reverse != 0, work.self, shared);
@@ -860,11 +863,12 @@ AF_FUNCTION bool top_k_block(thread Work<Op, S> &work, thread Held<Op, S> &held,
     if (duty == skipping) return true;
     const uint k = launch.lengths[Step::selects - 1], first = work.at.member * S::size;
     typename Step::State run[S::size], own = Step::init(work.c), winner = own;
-    if (duty == alone || duty == leaving) read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);
+    if (duty == alone || duty == leaving) read_run<Step>(work, held.packs[0], &run[0]);
     AF_UNROLLED for (uint v = 0; v < S::size; v++) {
         if (duty == combining || duty == collecting) run[v] = own;
-        const bool is_listed = duty == collecting && work.at.is_active && first + v < k;
-        Step::keep(held.packs[0], v, is_listed ? saved<Step>(record<Step>(work, launch.partials, first + v)) : own);
+        typename Step::State listed = own;
+        if (duty == collecting && work.at.is_active && first + v < k) listed = saved<Step>(record<Step>(work, launch.partials, first + v));
+        Step::keep(held.packs[0], v, listed);
     }
     AF_ROLLED for (uint round = 0; round < k && duty != collecting; round++) {
         if (round == 0 || (own.index >= 0 && own.index == winner.index)) {
@@ -889,7 +893,7 @@ AF_FUNCTION bool spread_block(thread Work<Op, S> &work, thread Held<Op, S> &held
     if (duty_of<Step>(work.c.params->launch, stage) == skipping) return true;
     const uint first = work.at.member * S::size, origin = Step::selects ? 0 : uint(work.at.origin);
     typename Step::State run[S::size], listed = Step::init(work.c);
-    read_run<Step>(along_axis<Step>(work), held.packs[0], &run[0]);
+    read_run<Step>(work, held.packs[0], &run[0]);
     AF_UNROLLED for (uint v = 0; v < S::size; v++) Step::keep(held.packs[0], v, listed);
     AF_ROLLED for (uint rank = 0; rank < work.c.params->launch.lengths[Step::ranks - 1]; rank++) {
         listed = Step::init(work.c);
@@ -908,7 +912,8 @@ AF_FUNCTION bool spread_block(thread Work<Op, S> &work, thread Held<Op, S> &held
 template <typename Step, typename Op, typename S, typename Shared>
 AF_FUNCTION bool store_block(thread Work<Op, S> &work, thread Held<Op, S> &held, Shared, uint) {
     typename Step::State none;
-    if (Step::ranks == 0 || work.at.block == 0) visit<Step>(along_axis<Step>(work), held.packs[0], &none, 0);
+    const Work<Op, S> own = along_axis<Step>(work);
+    if (Step::ranks == 0 || work.at.block == 0) visit<Step>(own, held.packs[0], &none, 0);
     return true;
 }
 

@@ -128,9 +128,7 @@ def test_what_has_no_gradient_is_refused(name, wrt, message):
     ("name", "wrt"), [("rms_norm", ("x", "gamma")), ("top_k", None), ("cummax", None)]
 )
 def test_a_gradient_verifies_like_any_op(name, wrt):
-    af.verify(
-        af.grad(getattr(af.ops, name), wrt), dtypes=["f32"], backends=["scalar"]
-    )
+    af.verify(af.grad(getattr(af.ops, name), wrt), dtypes=["f32"], backends=["scalar"])
 
 
 def test_each_kernel_is_generated(tmp_path):

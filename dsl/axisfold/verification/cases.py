@@ -93,12 +93,12 @@ def _shapes(program: Program) -> list[tuple[int, int, int]]:
     edges = {lanes * unroll for lanes in _LANES for unroll in unrolls} | {12, 128, 256, 1024}
     lengths = sorted({edge + offset for edge in edges for offset in (-1, 0, 1)})
     insides = (2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33)
-    shapes = [(3, length, 1) for length in lengths]
+    shapes = [(5 if length < 128 else 3, length, 1) for length in lengths]  # short rows go by fours
     shapes += [(2, axis, inside) for inside, axis in zip(insides, itertools.cycle((7, 8, 9, 17)))]
     shapes += [(3, axis, inside) for inside, axis in zip(insides, itertools.cycle((129, 3, 70)))]
     shapes += [(0, 3, 2), (2, 3, 0), (2, 0, 3), (2, 0, 20), (37, 1, 1), (5, 1, 7)]
     shapes += [(70, 2, 1), (41, 5, 1), (37, 20, 1), (23, 3, 3), (1, 3, 1100), (2, 4097, 1)]
-    shapes += [(2, 1283, 2), (2, 864, 3), (1, 463, 7)]
+    shapes += [(2, 1283, 2), (2, 864, 3), (1, 463, 7), (1, 37, 85)]
     return shapes
 
 
