@@ -7,7 +7,7 @@ from typing import NamedTuple
 from axisfold.gradients.reverse import gradients
 from axisfold.gradients.terms import along, plain_fold
 from axisfold.language.dtypes import I32, I64, register_type
-from axisfold.language.graph import Level, Node, constant, pick, substitute, walk
+from axisfold.language.graph import Level, Node, constant, pick, rewrite, walk, with_args
 from axisfold.language.location import user_location
 from axisfold.language.program import Loops, Program, ScalarSpec, TensorSpec
 from axisfold.language.promotion import convert
@@ -131,7 +131,11 @@ def _across(
             replacements[n] = argument_node(scalars[-1])
     used = {n.attr for n in walk(terms.values(), stop=saved.__contains__) if n.op == "scalar"}
     scalars += [spec for spec in signature.scalars if spec.name in used]
-    moved = substitute([*terms.values()], replacements)
+    moved = rewrite(
+        [*terms.values()],
+        lambda old, args: replacements.get(old) or with_args(old, args),
+        stop=replacements.__contains__,  # what a saved value came from has no meaning here
+    )
     sums = {
         own: pick(plain_fold("add", 0, n).node("sum"), 0)
         for own, n in zip(terms, moved, strict=True)
