@@ -28,7 +28,7 @@ def checked(op, *args, axis=-1, keepdims=False, out=None, **named):
 
 
 def quickly(op, *args, axis=-1, keepdims=False, out=None, **named):
-    return op._quick["c"].call(args, named, axis, keepdims, out, None)
+    return op.quick["c"].call(args, named, axis, keepdims, out, None)
 
 
 def random_call(draw):

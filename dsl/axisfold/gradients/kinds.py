@@ -7,8 +7,10 @@ from functools import reduce
 from axisfold.gradients.elementwise import network, through_combine, varying_with
 from axisfold.gradients.slopes import is_extreme
 from axisfold.gradients.terms import Term, along, plain_fold, times
+from axisfold.language.dtypes import I32
 from axisfold.language.graph import (
     Fold,
+    Level,
     Node,
     Scan,
     constant,
@@ -22,6 +24,7 @@ from axisfold.language.promotion import convert
 from axisfold.lowering.nodes import make, select_or
 
 Gradients = Mapping[int, Term]
+_WIDEST_CHAIN = 3  # a wider state's would scan more values than an op may
 _OPPOSITE = {"maximum": "minimum", "minimum": "maximum"}
 
 
@@ -87,6 +90,13 @@ def _varying_components(fold: Fold, varying: set[Node]) -> list[int]:
     return sorted(found)
 
 
+def _may_tie(fold: Fold, varying: set[Node]) -> bool:
+    leaves = [fold.state(side)[at] for side in "ab" for at in _varying_components(fold, varying)]
+    chooses = any(n.op in _OPPOSITE for n in varying_with(leaves, network(fold.combine)))
+    is_along = any(value.level == Level.ELEMENT for value in fold.inputs)
+    return chooses and is_along and len(fold.inputs) <= _WIDEST_CHAIN
+
+
 def _parts(fold: Fold, order: Scan) -> list[Node]:
     scan = fold._replace(step=fold.combine).node(order)
     return [part(scan, at) for at in range(len(fold.inputs))]
@@ -99,6 +109,13 @@ def _placed(fold: Fold, roots: Sequence[Node], a: Sequence[Node], b: Sequence[No
 def _of_any_kind(n: Node, gradients: Gradients, varying: set[Node]) -> dict[int, Term]:
     """Each element meets one state: that of all the others in a fold, or of those before it."""
     fold = Fold.of(n)
+    if n.op == "fold" and _may_tie(fold, varying):
+        # Only the chain through a scan makes the shares of three tied elements add up to one.
+        like = next(value for value in fold.inputs if value.level == Level.ELEMENT)
+        ones = plain_fold("add", 0, along(constant(1, I32), like))
+        is_last = make("eq", part(ones.node(Scan("remaining", True, True, True)), 0), 0)
+        gradients = {at: gradient.times(is_last) for at, gradient in gradients.items()}
+        n = fold._replace(step=fold.combine).node(Scan(kind_name(n), False, False, True))
     if n.op == "fold":
         before, after = (_parts(fold, Scan(kind_name(n), way, True, True)) for way in (False, True))
         met = _placed(fold, fold.combine, before, after)
