@@ -67,6 +67,16 @@ class Witness(Interpreter):
     def running(self, fold: Fold, parts: list[Array]) -> list[Array]:
         if not self._run or not fold.rounds:
             return super().running(fold, parts)
+        if self._run % 3 < 2 or parts[0].shape[1] < 2:
+            return self._regrouped(fold, parts)
+        # A block of any length may be scanned by itself, and so overflow or underflow by itself.
+        cut = self._random.integers(1, parts[0].shape[1])
+        head = self._regrouped(fold, [part[:, :cut] for part in parts])
+        tail = self._regrouped(fold, [part[:, cut:] for part in parts])
+        tail = self.combine(fold, [part[:, -1:] for part in head], tail)
+        return [np.concatenate(pair, axis=1) for pair in zip(head, tail, strict=True)]
+
+    def _regrouped(self, fold: Fold, parts: list[Array]) -> list[Array]:
         # Identities in front shift which neighbours meet first.
         lead, count = self._run % 7, parts[0].shape[1]
         pairs = zip(self.identity(fold), parts, strict=True)
