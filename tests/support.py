@@ -8,12 +8,16 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from axisfold.cli.main import app
+from axisfold.verification.cases import cases_for
+from axisfold.verification.subjects import prepare
+from axisfold.verification.verify import check_program
 
 ROOT = Path(__file__).parents[1]
 BACKENDS = ("c", "numpy", "metal-emulator", "cuda-emulator")
@@ -99,3 +103,27 @@ def generate(source, out, *options):
     """In this process, which is quicker than starting another."""
     app(["generate", str(source), "--out", str(out), *options], standalone_mode=False)
     return sorted((out / "c").glob("*.c"))
+
+
+def failures(programs, subject, every=1, reference=None):
+    """What the verifier finds in a share of its cases."""
+    for at, (program, runner) in enumerate(prepare(programs, subject).items()):
+        cases = cases_for(program)[at % every :: every]
+        for outcome in check_program(program, {subject: runner}, reference, cases, {}):
+            assert outcome.passed or outcome.failure
+            if outcome.failure:
+                yield outcome.explain()
+
+
+def peak_memory(function):
+    """Of a warm call. The least of three, since the interpreter's own tables grow now and then."""
+    function()
+    peaks = []
+    for _ in range(3):
+        tracemalloc.start()
+        try:
+            function()
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+    return min(peaks)

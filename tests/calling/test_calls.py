@@ -1,5 +1,4 @@
 import itertools
-import tracemalloc
 
 import ml_dtypes
 import numpy as np
@@ -10,7 +9,7 @@ from scipy import special
 
 import axisfold as af
 from axisfold import ops
-from support import normal
+from support import normal, peak_memory
 
 
 @pytest.mark.parametrize("axis", [0, -1, 2, (0, 2), (3, 1), (), None])
@@ -62,11 +61,7 @@ def test_a_view_with_more_loops_than_a_layout():
 def test_views_are_not_copied(name):
     x = VIEWS[name](np.ones((64, 256, 256), "f4"))
     out = ops.softmax(x, axis=1)
-    tracemalloc.start()
-    ops.softmax(x, axis=1, out=out)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < x.nbytes / 10
+    assert peak_memory(lambda: ops.softmax(x, axis=1, out=out)) < x.nbytes / 10
 
 
 class Tensor:

@@ -1,7 +1,6 @@
 """Gradients with known values."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ import axisfold as af
 from axisfold.gradients.slopes import FLAT, SLOPES
 from axisfold.language.primitives import PRIMITIVES
 from axisfold.lowering.schedule import make_schedule
-from support import generate, normal, write
+from support import generate, normal, peak_memory, write
 
 inf, nan = np.inf, np.nan
 
@@ -81,11 +80,7 @@ def test_shared_weights_sum_over_the_lines(shape, axis, backend):
 
 def test_a_weights_gradient_needs_no_full_temporary():
     x, gradient = normal(512, 1024), af.grad(af.ops.rms_norm, "gamma")
-    gradient(x, x[0], x), gradient(x, x[0], x)
-    tracemalloc.start()
-    gradient(x, x[0], x)
-    assert tracemalloc.get_traced_memory()[1] < x.nbytes / 20
-    tracemalloc.stop()
+    assert peak_memory(lambda: gradient(x, x[0], x)) < x.nbytes / 20
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,14 @@ import pytest
 
 import axisfold as af
 from axisfold.backends.cpu.jit import default_target
-from support import ROOT, gallery, run, write
+from support import ROOT, failures, gallery, run, write
 
 
 @pytest.mark.parametrize("name", ["margin", "welford", "online_softmax", "entropy", "cosine"])
 def test_the_gallery_agrees_with_its_references(name):
-    af.verify(gallery()[name], dtypes=["f32"], backends=[default_target(), "metal-emulator"])
+    op = gallery()[name]
+    assert list(failures(op.select(["f32"]), default_target(), 4, op.reference)) == []
+    assert list(failures(op.select(["f32"]), "metal-emulator", 7)) == []
 
 
 TRANSFORMER = runpy.run_path(str(ROOT / "examples/transformer.py"))
@@ -18,7 +20,14 @@ TRANSFORMER = runpy.run_path(str(ROOT / "examples/transformer.py"))
 
 @pytest.mark.parametrize("name", [k for k, v in TRANSFORMER.items() if isinstance(v, af.Op)])
 def test_the_transformers_ops_agree_with_theirs(name):
-    af.verify(TRANSFORMER[name], dtypes=["f32"], backends=[default_target()])
+    op = TRANSFORMER[name]
+    assert op.reference
+    assert list(failures(op.select(["f32"]), default_target(), 2, op.reference)) == []
+
+
+def test_a_scan_may_overflow_within_a_block():
+    case = "2x1283x2,1,special,in-place,0:1,223:630,1:2"
+    af.verify(TRANSFORMER["linear_recurrence"], backends=[default_target()], case=case)
 
 
 def test_a_users_ops_pass_mypy(tmp_path):

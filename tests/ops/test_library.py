@@ -9,10 +9,8 @@ import axisfold as af
 from axisfold.backends.cpu.jit import default_target, runnable_targets
 from axisfold.backends.metal.library import Metal
 from axisfold.backends.metal.strict import check_strictly
-from axisfold.verification.cases import Case, cases_for
-from axisfold.verification.subjects import prepare
-from axisfold.verification.verify import check_program
-from support import clang
+from axisfold.verification.cases import Case
+from support import clang, failures
 
 NAMES = af.ops.__all__
 
@@ -50,14 +48,6 @@ FORMULAS = {
     "spatial_product": lambda x, mask, axis: x * mask,
     "sum_square": lambda x, axis: (x * x).sum(axis),
 }
-
-
-def failures(programs, subject, every=1):
-    for at, (program, run) in enumerate(prepare(programs, subject).items()):
-        cases = cases_for(program)[at % every :: every]
-        (outcome,) = check_program(program, {subject: run}, None, cases, {})
-        if outcome.failure:
-            yield outcome.explain()
 
 
 def one_of(choices, name):
