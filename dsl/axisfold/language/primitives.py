@@ -49,9 +49,8 @@ PRIMITIVES = {
     "add": Primitive(np.add, rounds=True, wraps=True),
     "sub": Primitive(np.subtract, rounds=True, wraps=True),
     "mul": Primitive(np.multiply, rounds=True, wraps=True),
-    "times": Primitive(
-        lambda a, b: np.where((a == 0) | (b == 0), 0, a * b), rounds=True
-    ),  # in gradients
+    # A gradient's product, in which a zero wins.
+    "times": Primitive(lambda a, b: np.where((a == 0) | (b == 0), 0, a * b), rounds=True),
     "div": Primitive(np.divide, cost=6, rounds=True),
     "sqrt": Primitive(np.sqrt, cost=6, rounds=True),
     "floordiv": Primitive(np.floor_divide, cost=16, wraps=True, monotonic=False),

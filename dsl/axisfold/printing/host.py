@@ -51,16 +51,18 @@ class Entry(NamedTuple):
     suffix: str
     describer: str
     shape: list[str]
+    stride_type: str | None = None  # of what it is told about each tensor, if anything
+    closing: tuple[str, ...] = ("NULL",)  # ends the describer's arguments, where no strides do
 
 
 _SCALAR_KINDS = {"float": "r", "int": "w", "bool": "b"}  # as in af_form
 _THREE_LOOPS = ["size_t outside", "size_t axis", "size_t inside"]
 _EXTENTS = ["const size_t *shape", "size_t rank"]
 PLAIN = Entry("", "three_loops", _THREE_LOOPS)
-STRIDED = Entry("_strided", "three_loops", _THREE_LOOPS)
-GENERAL = Entry("_nd", "any_loops", [*_EXTENTS, "uint32_t axes"])
-C4 = Entry("_c4", "packed_loops", [*_EXTENTS, "size_t axis", "af_c4_order order"])
-PACKED = Entry("_packed", "packed_loops", [*C4.shape, "size_t width"])
+STRIDED = Entry("_strided", "three_loops", _THREE_LOOPS, "size_t")
+GENERAL = Entry("_nd", "any_loops", [*_EXTENTS, "uint32_t axes"], "ptrdiff_t *const")
+C4 = Entry("_c4", "packed_loops", [*_EXTENTS, "size_t axis", "af_c4_order order"], closing=("4",))
+PACKED = Entry("_packed", "packed_loops", [*C4.shape, "size_t width"], closing=())
 
 
 class Argument(NamedTuple):
@@ -222,11 +224,10 @@ class Host:
             tensor.given_stride(entry) if door.takes_tensors else tensor.stride_name(entry)
             for tensor in self.tensors
         )
-        listed = {STRIDED.suffix: "size_t", GENERAL.suffix: "ptrdiff_t *const"}.get(entry.suffix)
-        unlisted = {C4.suffix: ["4"], PACKED.suffix: []}.get(entry.suffix, ["NULL"])
-        last = ["strides"] if listed and not sizes_only else unlisted
+        has_strides = bool(entry.stride_type) and not sizes_only
+        last = ["strides"] if has_strides else entry.closing
         arguments = ["&described", f"&{self.stem}_op.signature", *_names(entry.shape), *last]
-        declared = [f"const {listed} strides[] = {{{strides}}};"] * (last == ["strides"])
+        declared = [f"const {entry.stride_type} strides[] = {{{strides}}};"] * has_strides
         for number, k in enumerate(self.ks, 1):
             length = k if isinstance(k, int) else "AF_MAX_K" if sizes_only else f"(size_t){k}"
             declared.append(f"described.ranks.length[{number}] = {length};")

@@ -3,15 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from axisfold.backends.cpu.description import Description
 from axisfold.backends.cpu.loops import View, Visitor
 from axisfold.backends.cpu.pieces import CPass, CSelection, CSpread, CStage, CStore, Function
-from axisfold.backends.cpu.staging import feeds_against, is_backward, staged_buffers
+from axisfold.backends.cpu.staging import staged_buffers
 from axisfold.backends.cpu.tuning import Tuned, TunedSweep
-from axisfold.language.dtypes import register_type
 from axisfold.language.graph import Node, walk
-from axisfold.language.limits import MAX_TENSORS
 from axisfold.language.program import Loops, TensorSpec
-from axisfold.lowering.schedule import Sweep
 from axisfold.printing.dialect import C_STORAGE, VECTOR_C
 from axisfold.printing.fields import Fields, title
 from axisfold.printing.printer import Code, print_code, returning
@@ -22,7 +20,7 @@ class CKernel:
 
     def __init__(self, tuned: Tuned, fields: Fields) -> None:
         schedule = self._schedule = tuned.schedule
-        self._tuned, self._fields = tuned, fields
+        self._fields = fields
         self._params = fields.spelled(schedule.uniforms, "splat_{t}(params->{name})")
         self._params |= fields.spelled(schedule.tables, "params->{name}")
         self.stem, self.dtype = fields.stem, schedule.program.dtype.name
@@ -30,17 +28,15 @@ class CKernel:
         self.weaves = tuned.weaves
         self.start = self._stage(0, {}) if schedule.start.saves or schedule.start.outputs else None
         self._buffers, self.selects = staged_buffers(schedule), bool(schedule.program.ranks)
-        loops = self._loops = dict(zip(schedule.sweeps, tuned.loops, strict=True))
+        loops = dict(zip(schedule.sweeps, tuned.loops, strict=True))
         self.scans = [self._pass(loops[each]) for each in schedule.scans]
         printers = {"fold": self._pass, "top_k": self._selection, "spread": self._spread}
         self.passes: list[Any] = [printers[each.kind](loops[each]) for each in schedule.passes]
-        self._spreads = [
-            s for s in schedule.passes if s.kind == "spread" and s.folds[0].ranks is None
-        ]
         self.ranked_stores = [
             self._store(f"ranked{each.number}", loops[each]) for each in schedule.ranked_stores
         ]
         self.store = schedule.store and self._store("store", loops[schedule.store])
+        self.description = Description(tuned, self.stem, self.scans, self.passes)
 
     def _print(self, roots: Sequence[Node], known: Mapping[Node, str]) -> Code:
         return print_code(roots, known, VECTOR_C, names=self._fields.names)
@@ -246,98 +242,6 @@ class CKernel:
         else:
             text = f"line.{self._fields[bound]}"
         return visitor._replace(bound=text, masked=masked)
-
-    def _needs(self, sweep: Sweep) -> str:
-        """Its af_sweep."""
-        schedule, program = self._schedule, self._schedule.program
-        given = self._loops[sweep].given
-        reads = sum(1 << program.inputs.index(s) for s in schedule.reads(sweep.roots, given))
-        work = schedule.work(sweep.roots, given)
-        reads += sum(
-            1 << MAX_TENSORS + at for at, s in enumerate(self._spreads) if s.picks[0] in work
-        )
-        scans = sum(1 << schedule.scans.index(scan) for scan in schedule.scans_for(sweep))
-        backward = str(is_backward(schedule, sweep)).lower()
-        return f"{{{reads:#x}, {scans:#x}, {program.axis_number(sweep.ranks)}, {backward}}}"
-
-    def _directions(self, name: str) -> str:
-        """`name` has a gap for the direction."""
-        columns = "NULL" if self.selects else f"{self.stem}_{name.format('columns')}"
-        return f"{{{self.stem}_{name.format('rows')}, {columns}}}"
-
-    @property
-    def tables(self) -> list[tuple[str, str, list[list[str]]]]:
-        """The type, the name and the rows of each array that the af_kernel points to."""
-        schedule, stem = self._schedule, self.stem
-        scans = [
-            [self._needs(of), f"sizeof({each.state})", self._directions("{}" + each.number),
-             f"{stem}_merge_all{each.number}"]
-            for of, each in zip(schedule.scans, self.scans, strict=True)
-        ]  # fmt: skip
-        passes = []
-        for of, each in zip(schedule.passes, self.passes, strict=True):
-            if isinstance(each, CSpread):
-                ends = [f"{stem}_{step}{each.number}" for step in ("collapse", "finish")]
-                rows = self._directions("{}" + each.number)
-                passes.append([self._needs(of), "0", "0", rows, "NULL", *ends, "NULL", "NULL"])
-                continue
-            held = each.state if isinstance(each, CPass) else C_STORAGE[each.dtype]
-            steps = ["merge_all", "collapse", "finish", *["merge_part", "unweave"] * self.weaves]
-            passes.append(
-                [self._needs(of), str(each.selects), f"sizeof({held})",
-                 self._directions("{}" + each.number),
-                 *(f"{stem}_{step}{each.number}" for step in steps), *["NULL"] * (5 - len(steps))]
-            )  # fmt: skip
-        stores = [
-            [self._needs(of), self._directions(f"ranked{of.number}_{{}}")]
-            for of in schedule.ranked_stores
-        ]
-        return [
-            ("af_scan", "scans", scans),
-            ("af_pass", "passes", passes),
-            ("af_store", "ranked", stores),
-        ]
-
-    @property
-    def description(self) -> dict[str, object]:
-        """The fields of this kernel's af_kernel that are not zero."""
-        tuned, stem, kept = self._tuned, self.stem, self._tuned.kept
-        schedule, store = self._schedule, self._schedule.store
-        staged = [
-            f"{{{each.dtype.size}, {schedule.program.axis_number(each.ranks)}}}"
-            for each in self._buffers.values()
-        ]
-        directions = {scan.order.reverse for scan in schedule.scans_for(store)} if store else set()
-        fields = {
-            "lanes": "LANES",
-            "line_size": self.line_fields and f"sizeof({stem}_line)",
-            "cost": tuned.cost,
-            "row_chunk": f"{tuned.chunk_vectors} * LANES",
-            "turn": f"{max(loop.steps for loop in tuned.loops)} * LANES" if tuned.loops else 0,
-            "start": self.start and f"{stem}_start",
-            "pass_count": len(self.passes),
-            "passes": self.passes and f"{stem}_passes",
-            "store": store and f"{{{self._needs(store)}, {self._directions('store_{}')}}}",
-            "scan_count": len(self.scans),
-            "ranked_store_count": len(self.ranked_stores),
-            "staged_count": len(staged),
-            "scans": self.scans and f"{stem}_scans",
-            "ranked_stores": self.ranked_stores and f"{stem}_ranked",
-            "staged": staged and f"{{{', '.join(staged)}}}",
-            "spread": self._spreads
-            and f"{{{', '.join(f'{stem}_spread{s.number}' for s in self._spreads)}}}",
-            "selects": self.selects and "true",
-            "scans_both_ways": len(directions) > 1 and "true",
-            "rereads": store
-            and all(feeds_against(schedule, store, way) for way in (False, True))
-            and "true",
-            "kept_size": kept and register_type(kept.value.dtype).size,
-            "kept_holder": kept and kept.holder and self._view(kept.holder, True).slot,
-            "can_weave": self.weaves and "true",
-            "weave": self.weaves and self.line_fields and f"{stem}_weave",
-            "translate": tuned.tabulates and "translate_bytes",
-        }
-        return {name: value for name, value in fields.items() if value}
 
 
 def _linkage(is_inlined: bool) -> str:
