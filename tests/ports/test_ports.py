@@ -84,7 +84,9 @@ def test_windows_with_the_pool(sources, tmp_path):
 def test_it_compiles_for_macos(target, sources, tmp_path):
     include, *files = sources[0]
     assert run(*zig(target, "-O1", *ENGINES), include, "-c", *files, cwd=tmp_path) == ""
-    assert len(list(tmp_path.glob("*.o"))) == len(files)
+    joined = (tmp_path / "af.o").read_bytes()  # zig links the objects into one
+    assert joined.startswith(0xFEEDFACF.to_bytes(4, "little"))
+    assert b"_af_pool_create" in joined
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-22", "newest gcc"])
