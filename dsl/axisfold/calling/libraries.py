@@ -43,9 +43,10 @@ class Torch(ArrayLibrary):
         self, first: Any, shape: tuple[int, ...], type: int, like: Sequence[int] | None = None
     ) -> Any:
         if like is None:
-            if first.dtype is self._dtypes[type]:  # PyTorch is slow to parse a keyword
-                return first.new_empty(shape)
-            return first.new_empty(shape, dtype=self._dtypes[type])
+            sizes = shape or [()]  # PyTorch is slow to parse a tuple, or a keyword
+            if first.dtype is self._dtypes[type]:
+                return first.new_empty(*sizes)
+            return first.new_empty(*sizes, dtype=self._dtypes[type])
         return first.new_empty_strided(
             shape, dense_strides(shape, 1, like), dtype=self._dtypes[type]
         )

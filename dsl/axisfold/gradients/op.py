@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,11 @@ from axisfold.calling.arguments import by_name
 from axisfold.calling.arrays import as_array
 from axisfold.errors import ArgumentError
 from axisfold.gradients.programs import Derived, derive
-from axisfold.gradients.route import Route, route
+from axisfold.gradients.route import Along, Route, route
 from axisfold.language.location import mistake
 from axisfold.language.program import Program
 
-# Runs a kernel on its arguments, along some dimensions, and gives its outputs at full rank.
-RunKernel = Callable[[Op, tuple[Any, ...], tuple[int, ...]], Any]
+RunKernel = Callable[[Op, tuple[Any, ...], Along], Any]
 
 
 def _kernel(programs: Sequence[Program], summary: str) -> Op:
@@ -45,7 +45,7 @@ class Gradient(Op):
         ]
         super().__init__(self.kernels[0].programs.values())
         self._steps = [
-            (kernel, [spec.name for spec in program.arguments], program.result_names)
+            (kernel, itemgetter(*(spec.name for spec in program.arguments)), program.result_names)
             for kernel in self.kernels
             for program in kernel.select()[:1]
         ]
@@ -66,8 +66,9 @@ class Gradient(Op):
         threads: int | None = None,
         **named: Any,
     ) -> Any:
-        def run(kernel: Op, values: tuple[Any, ...], axes: tuple[int, ...]) -> Any:
-            return kernel(*values, axis=axes, keepdims=True, backend=backend, threads=threads)
+        def run(kernel: Op, values: tuple[Any, ...], along: Along) -> Any:
+            options = {"keepdims": along.keepdims, "backend": backend, "threads": threads}
+            return kernel(*values, axis=along.axes, **options)
 
         values = by_name(self.signature, args, named)
         for spec in self.signature.inputs:
@@ -113,12 +114,14 @@ class Gradient(Op):
         for name, (length, shape) in way.indices.items():
             values[name] = arange(length).reshape(shape)
         values |= way.lengths
-        for (kernel, takes, gives), axes in zip(self._steps, way.axes, strict=True):
-            found = run(kernel, tuple([values[name] for name in takes]), axes)
+        for (kernel, takes, gives), along in zip(self._steps, way.calls, strict=True):
+            found = run(kernel, takes(values), along)
             values.update(zip(gives, found if len(gives) > 1 else [found], strict=True))
         results = []
         for name, summed, own in way.results:
-            gradient = run(ops.sum, (values[name],), summed) if summed else values[name]
+            gradient = (
+                run(ops.sum, (values[name],), Along(summed, True)) if summed else values[name]
+            )
             results.append(gradient if own is None else gradient.reshape(own))
         return results
 

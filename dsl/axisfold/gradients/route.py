@@ -16,11 +16,16 @@ class Result(NamedTuple):
     shape: Shape | None  # unless it has its argument's already
 
 
+class Along(NamedTuple):
+    axes: Shape
+    keepdims: bool
+
+
 class Route(NamedTuple):
     views: dict[str, Shape]  # the tensors that need more dimensions
     lengths: dict[str, int]
     indices: dict[str, tuple[int, Shape]]
-    axes: list[Shape]  # for each kernel
+    calls: list[Along]  # one for each kernel
     results: list[Result]
 
 
@@ -33,18 +38,11 @@ def route(derived: Derived, shapes: Mapping[str, Shape], axis: Any) -> Route:
         for n, s in shapes.items()
         if specs[n].ranks is None
     }
-    views = {name: shape for name, shape in full.items() if len(shape) != len(shapes[name])}
-    found = Route(views, {}, {}, [geometry.axes] * bool(derived.lines), [])
-    for across in derived.across:
-        for name, loop in across.supplied.items():
-            length = geometry.three_loops()[[*Loops.ALL].index(loop)]
-            if any(spec.name == name for spec in across.program.inputs):
-                found.indices[name] = length, geometry.kept_shape(loop)
-            else:
-                found.lengths[name] = length
-        found.axes.append(
-            tuple(d for d, loop in enumerate(geometry.loops) if loop not in across.loops)
-        )
+    # Across the lines, a tensor's own dimensions are others.
+    turned = {spec.name for across in derived.across for spec in across.program.inputs}
+    views = {n: shape for n, shape in full.items() if n in turned and len(shape) != len(shapes[n])}
+    found = Route(views, {}, {}, [Along(geometry.axes, True)] * bool(derived.lines), [])
+    dropping = set()
     for name, result in derived.results.items():
         loops = specs[name].loops
         kept = geometry.kept_shape(loops if specs[name].has_axis else Loops.LINE)
@@ -52,4 +50,19 @@ def route(derived: Derived, shapes: Mapping[str, Shape], axis: Any) -> Route:
         summed = tuple(d for d, n in enumerate(own) if n != kept[d])
         shape = shapes.get(name, geometry.own_shape(loops))
         found.results.append(Result(result, summed, None if len(shape) == len(kept) else shape))
+        if not summed and len(shape) == len(geometry.own_shape(loops)):
+            dropping.add(result)
+    for across in derived.across:
+        for name, loop in across.supplied.items():
+            length = geometry.three_loops()[[*Loops.ALL].index(loop)]
+            if any(spec.name == name for spec in across.program.inputs):
+                found.indices[name] = length, geometry.kept_shape(loop)
+            else:
+                found.lengths[name] = length
+        axes = tuple(d for d, loop in enumerate(geometry.loops) if loop not in across.loops)
+        drops = dropping.issuperset(across.program.result_names)
+        found.calls.append(Along(axes, not drops))
+        for at, each in enumerate(found.results):
+            if drops and each.name in across.program.result_names:
+                found.results[at] = each._replace(shape=None)
     return found

@@ -11,7 +11,7 @@ import torch
 from axisfold.callable_op import Op
 from axisfold.errors import ArgumentError
 from axisfold.gradients.op import Gradient, derivations
-from axisfold.gradients.route import Route
+from axisfold.gradients.route import Along, Route
 from axisfold.language.composition import forms_of
 from axisfold.language.program import Program, TensorSpec
 from axisfold.locks import ProcessLock
@@ -100,41 +100,47 @@ class CustomOp:
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any = None) -> None:
         """The gradient recomputes all that it needs from the inputs."""
         ctx.save_for_backward(*[inputs[at] for at in self._tensors])
-        ctx.scalars = {self._names[at]: inputs[at] for at in self._scalars}
-        ctx.axis = tuple(inputs[-2])
+        ctx.given = {self._names[at]: inputs[at] for at in self._scalars}, tuple(inputs[-2])
 
     def _backward(self, ctx: Any, *incoming: Any) -> tuple[Any, ...]:
-        saved, needs = ctx.saved_tensors, tuple(ctx.needs_input_grad[: len(self._names)])
-        values = {self._names[at]: tensor for at, tensor in zip(self._tensors, saved, strict=True)}
-        kind = needs, *[each if each is None else each.dtype for each in saved]
-        if kind not in self._gradients:
-            own, wanted = Op([self._form(values)]), list(compress(self._names, needs))
-            gradient = Gradient(own, wanted, derivations(own, wanted), returns_tuple=True)
-            self._gradients[kind] = (
-                gradient,
-                [spec.name for spec in gradient.signature.inputs[len(saved) :]],
-            )
-        gradient, names = self._gradients[kind]
-        values.update(zip(names, (g for g in incoming if g.is_floating_point()), strict=True))
-        if is_unwatched(values.values()):  # its sizes are numbers, which a model's steps repeat
-            key = kind, ctx.axis, *[each if each is None else each.shape for each in saved]
-            if len(self._routes) > _MOST_ROUTES:
-                self._routes.clear()
-            route = self._routes.get(key) or self._routes.setdefault(
-                key, gradient.route(values, ctx.axis)
-            )
+        saved, needs, (scalars, axis) = ctx.saved_tensors, ctx.needs_input_grad, ctx.given
+        kind = tuple(needs), *[each if each is None else each.dtype for each in saved]
+        gradient, names = self._gradients.get(kind) or self._derive(kind, saved)
+        tensors = *saved, *[each for each in incoming if each.is_floating_point()]
+        values = dict(zip(names, tensors, strict=True), **scalars)
+        if is_unwatched(tensors):  # its sizes are numbers, which a model's steps repeat
+            key = gradient, axis, *[each if each is None else each.shape for each in saved]
+            if not (route := self._routes.get(key)):
+                if len(self._routes) > _MOST_ROUTES:
+                    self._routes.clear()
+                route = self._routes[key] = gradient.route(values, axis)
+            run_kernel = self._run_eagerly
         else:
-            route = gradient.route(values, ctx.axis)
-        arange = partial(torch.arange, dtype=torch.int32, device=saved[0].device)
-        found = iter(gradient.computed(values | ctx.scalars, route, self._run_kernel, arange))
-        return (*[next(found) if is_wanted else None for is_wanted in needs], None, None)
-
-    def _run_kernel(self, kernel: Op, arguments: tuple[Any, ...], axes: tuple[int, ...]) -> Any:
-        custom = self._kernels.get(kernel) or self._kernels.setdefault(
-            kernel, custom_op_for(kernel)
+            route, run_kernel = gradient.route(values, axis), self._dispatch
+        found = iter(gradient.computed(values, route, run_kernel, partial(_indices, saved[0])))
+        return (
+            *[next(found) if is_wanted else None for is_wanted in needs[: len(self._names)]],
+            None,
+            None,
         )
-        result = custom.natively(arguments, {}, axes, True) if is_unwatched(arguments) else None
-        return custom.operator(*arguments, axes, True) if result is None else result
+
+    def _derive(self, kind: tuple[Any, ...], saved: Sequence[Any]) -> tuple[Gradient, list[str]]:
+        """The gradient, and the names of its tensors."""
+        values = {self._names[at]: tensor for at, tensor in zip(self._tensors, saved, strict=True)}
+        own, wanted = Op([self._form(values)]), list(compress(self._names, kind[0]))
+        gradient = Gradient(own, wanted, derivations(own, wanted), returns_tuple=True)
+        self._gradients[kind] = gradient, [spec.name for spec in gradient.signature.inputs]
+        return self._gradients[kind]
+
+    def _dispatch(self, kernel: Op, arguments: tuple[Any, ...], along: Along) -> Any:
+        if kernel not in self._kernels:
+            self._kernels[kernel] = custom_op_for(kernel)
+        return self._kernels[kernel].operator(*arguments, *along)
+
+    def _run_eagerly(self, kernel: Op, arguments: tuple[Any, ...], along: Along) -> Any:
+        custom = self._kernels.get(kernel)
+        result = custom and custom.natively(arguments, {}, *along)
+        return self._dispatch(kernel, arguments, along) if result is None else result
 
     def natively(
         self, args: tuple[Any, ...], named: dict[str, Any], axis: Any, keepdims: bool
@@ -153,7 +159,7 @@ class CustomOp:
 
         def forward(ctx: Any, *inputs: Any) -> Any:
             self._save(ctx, inputs)
-            result = self.natively(inputs[:-2], {}, ctx.axis, inputs[-1])
+            result = self.natively(inputs[:-2], {}, ctx.given[1], inputs[-1])
             if result is None:
                 return self.operator(*inputs)
             return result[0] if type(result) is tuple and len(result) == 1 else result
@@ -165,6 +171,10 @@ class CustomOp:
 def is_unwatched(values: Iterable[Any]) -> bool:
     """Whether no tracer, mode, transform or subclass needs to see a call pass the dispatcher."""
     return not (_is_tracing() or _modes() or _transforms()) and _PLAIN.issuperset(map(type, values))
+
+
+def _indices(beside: Any, length: int) -> Any:
+    return torch.arange(length, dtype=torch.int32, device=beside.device)
 
 
 def _suits(tensor: Any, spec: TensorSpec) -> bool:
