@@ -79,6 +79,12 @@ INLINE bool all_lanes(vbool a) { return a == 0xffff; }
 #define scale_f32(zeroed, a, power) _mm512_maskz_scalef_ps(not_bool(zeroed), a, power)
 #define pick_of_32(table, index) _mm512_permutex2var_ps(_mm512_loadu_ps(table), INT(index), _mm512_loadu_ps((table) + 16))
 
+#define times_f32 masked_product
+INLINE vf32 masked_product(vf32 a, vf32 b) {
+    const vf32 zero = {0};
+    return _mm512_maskz_mul_ps(_mm512_mask_cmpneq_ps_mask(_mm512_cmpneq_ps_mask(b, zero), a, zero), a, b);
+}
+
 /* A permute looks up 32 entries, and for a small table a few of them beat a gather. */
 #define gather_words permute_words
 INLINE vi32 permute_words(const void *table, size_t size, vi32 index) {

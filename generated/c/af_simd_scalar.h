@@ -38,6 +38,7 @@ typedef int vbool;
     BINARY(add, t, a + b) BINARY(sub, t, a - b) BINARY(mul, t, a * b) BINARY(div, t, a / b) \
     BINARY(max_fast, t, a > b ? a : b) BINARY(maximum, t, a > b || a != a ? a : b)        \
     BINARY(min_fast, t, a < b ? a : b) BINARY(minimum, t, a < b || a != a ? a : b)        \
+    BINARY(times, t, a == 0 || b == 0 ? 0 : a * b)                                        \
     BINARY(pow, t, pow##f(a, b)) BINARY(fmod, t, fmod##f(a, b))                           \
     UNARY(neg, t, -a) UNARY(abs, t, fabs##f(a)) UNARY(sqrt, t, sqrt##f(a))                \
     UNARY(floor, t, floor##f(a)) UNARY(round, t, rint##f(a)) UNARY(tanh, t, tanh##f(a))   \

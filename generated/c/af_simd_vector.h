@@ -260,6 +260,19 @@ INLINE vf64 maximum_f64(vf64 a, vf64 b) { return select_f64(ne_f64(a, a), a, max
 #ifndef minimum_f64
 INLINE vf64 minimum_f64(vf64 a, vf64 b) { return select_f64(ne_f64(a, a), a, min_fast_f64(a, b)); }
 #endif
+/* A gradient's product, in which a zero wins. */
+#ifndef times_f32
+INLINE vf32 times_f32(vf32 a, vf32 b) {
+    const vbool neither = and_bool(ne_f32(a, splat_f32(0)), ne_f32(b, splat_f32(0)));
+    return select_f32(neither, mul_f32(a, b), splat_f32(0));
+}
+#endif
+#ifndef times_f64
+INLINE vf64 times_f64(vf64 a, vf64 b) {
+    const vbool neither = and_bool(ne_f64(a, splat_f64(0)), ne_f64(b, splat_f64(0)));
+    return select_f64(neither, mul_f64(a, b), splat_f64(0));
+}
+#endif
 #ifndef ordered_f32
 INLINE vbool ordered_f32(vf32 a, vf32 b) { return and_bool(eq_f32(a, a), eq_f32(b, b)); }
 #endif

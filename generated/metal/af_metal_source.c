@@ -175,6 +175,9 @@
     "    return b == 1 ? a : ((a | b) >> 32) == 0 ? i64(uint(a) / uint(b)) : a / b;\n" \
     "}\n" \
     "\n" \
+    "// A gradient's product, in which a zero wins.\n" \
+    "template <typename T> AF_FUNCTION T times(T a, T b) { return a == T(0) || b == T(0) ? T(0) : af::mul(a, b); }\n" \
+    "\n" \
     "// The languages' own max and min drop NaN.\n" \
     "template <typename T> AF_FUNCTION T maximum(T a, T b) { return a > b || a != a ? a : b; }\n" \
     "template <typename T> AF_FUNCTION T minimum(T a, T b) { return a < b || a != a ? a : b; }\n" \

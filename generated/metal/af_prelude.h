@@ -167,6 +167,9 @@ AF_FUNCTION i64 quotient(i64 a, i64 b) {
     return b == 1 ? a : ((a | b) >> 32) == 0 ? i64(uint(a) / uint(b)) : a / b;
 }
 
+// A gradient's product, in which a zero wins.
+template <typename T> AF_FUNCTION T times(T a, T b) { return a == T(0) || b == T(0) ? T(0) : af::mul(a, b); }
+
 // The languages' own max and min drop NaN.
 template <typename T> AF_FUNCTION T maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <typename T> AF_FUNCTION T minimum(T a, T b) { return a < b || a != a ? a : b; }

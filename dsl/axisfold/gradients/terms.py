@@ -44,7 +44,7 @@ def times(a: Node, b: Node) -> Node:
     for literal, other in ((a, b), (b, a)):
         if literal.op == "const" and literal.attr == 1:
             return other
-    return make("times", a, b)
+    return make("times", *((b, a) if a.level < b.level else (a, b)))  # a loop tests that one once
 
 
 def added(terms: Sequence[Term]) -> Term:

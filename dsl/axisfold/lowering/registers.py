@@ -23,10 +23,8 @@ def _lower(old: Node, args: list[Node]) -> Node:
         return _cast(args[0], old.args[0].dtype, old.dtype)
     if old.op in ("round_f16", "round_bf16"):
         return make(old.op, convert(_rounded_to_odd(args[0]), F32))
-    if old.op == "times":
-        if any(arg.op == "const" and 0 < abs(arg.attr) < math.inf for arg in args):
-            return make("mul", *args)
-        return select_or(make("and", *(make("ne", arg, 0) for arg in args)), make("mul", *args), 0)
+    if old.op == "times" and any(a.op == "const" and 0 < abs(a.attr) < math.inf for a in args):
+        return make("mul", *args)
     if old.op in ("shl", "shr"):
         new = _shift(old.op, *args)
     elif old.op in ("floordiv", "mod"):
