@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,7 @@ class Gradient(Op):
         ]
         super().__init__(self.kernels[0].programs.values())
         self._steps = [
-            (kernel, itemgetter(*(spec.name for spec in program.arguments)), program.result_names)
+            (kernel, [spec.name for spec in program.arguments], program.result_names)
             for kernel in self.kernels
             for program in kernel.select()[:1]
         ]
@@ -115,7 +114,7 @@ class Gradient(Op):
             values[name] = arange(length).reshape(shape)
         values |= way.lengths
         for (kernel, takes, gives), along in zip(self._steps, way.calls, strict=True):
-            found = run(kernel, takes(values), along)
+            found = run(kernel, tuple(map(values.__getitem__, takes)), along)
             values.update(zip(gives, found if len(gives) > 1 else [found], strict=True))
         results = []
         for name, summed, own in way.results:
