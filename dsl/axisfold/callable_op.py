@@ -41,6 +41,7 @@ class Op:
         self._runners: dict[tuple[str, Program], Run] = {}
         self._function = function
         self.summary = inspect.cleandoc(function.__doc__ or "") if function else ""
+        self.part_of: str | None = None  # the name of the gradient whose kernel this is
         self.quick: dict[str, Quick] = {}
         self._result_type = next(iter(self.programs.values())).result_type
         self.__name__ = self.__qualname__ = next(iter(self.programs.values())).name

@@ -147,11 +147,10 @@ def select(
     """The named ops at the named dtypes. A name that matches nothing is an error."""
     origins = {op: source for source in reversed(sources) for op in source.ops}
     ops = list(dict.fromkeys(op for source in sources for op in source.ops))
-    if missing := [name for name in names if name not in [op.name for op in ops]]:
-        raise ArgumentError(
-            f"no op named {missing[0]}; there are {', '.join(op.name for op in ops)}"
-        )
-    ops = [op for op in ops if not names or op.name in names]
+    known = list(dict.fromkeys(name for op in ops for name in (op.part_of, op.name) if name))
+    if missing := [name for name in names if name not in known]:
+        raise ArgumentError(f"no op named {missing[0]}; there are {', '.join(known)}")
+    ops = [op for op in ops if not names or op.name in names or op.part_of in names]
     declared = list(dict.fromkeys(dtype for op in ops for dtype in op.dtypes))
     if missing := [dtype for dtype in dtypes if dtype not in declared]:
         raise ArgumentError(

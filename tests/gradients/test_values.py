@@ -112,6 +112,7 @@ def test_every_float_operation_has_a_rule():
         ("cross_entropy", "label", "is i32, and only a float"),
         ("argmax", None, "only integers"),
         ("rms_norm", "eps", "tensors, once each: x, gamma"),
+        ("rms_norm", 1, "an argument's name"),
     ],
 )
 def test_what_has_no_gradient_is_refused(name, wrt, message):
@@ -128,7 +129,8 @@ def test_a_gradient_verifies_like_any_op(name, wrt):
 
 def test_each_kernel_is_generated(tmp_path):
     source = 'import axisfold as af\nback = af.grad(af.ops.rms_norm, ("x", "gamma"))\n'
-    generate(write(tmp_path / "back.py", source), tmp_path / "out", "--dtypes", "f32")
+    options = "--dtypes", "f32", "--ops", "rms_norm_grad_x_gamma"
+    generate(write(tmp_path / "back.py", source), tmp_path / "out", *options)
     header = (tmp_path / "out/c/af.h").read_text()
     assert "af_rms_norm_grad_x_gamma_f32(" in header
     assert "af_rms_norm_grad_x_gamma_across_f32(" in header

@@ -1,3 +1,5 @@
+import copy
+import pickle
 import runpy
 
 import numpy as np
@@ -152,6 +154,67 @@ def test_nothing_is_copied_in_silence(torch, wrap):
             norm(x, gamma)
     with pytest.raises(af.ArgumentError, match="do not fit"):
         wrap(af.ops.cross_entropy)(x, torch.tensor([0, 2**32]))
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_the_transforms_of_reverse_mode(torch, wrap):
+    norm, x, gamma = wrap(af.ops.rms_norm), torch.randn(3, 5), torch.randn(5)
+    func = torch.func
+
+    def plain(x, gamma):
+        return torch.nn.functional.rms_norm(x, (5,), gamma, 1e-5)
+
+    for transform in (
+        lambda f: func.grad(lambda *given: f(*given).square().sum(), (0, 1)),
+        lambda f: func.jacrev(f, (0, 1)),
+        lambda f: func.vmap(func.grad(lambda *given: f(*given).square().sum(), 1), (0, None)),
+    ):
+        got, want = (transform(f)(x, gamma) for f in (norm, plain))
+        torch.testing.assert_close(got, want, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_forward_mode_is_refused(torch, wrap):
+    softmax, x, duals = wrap(af.ops.softmax), torch.randn(2, 5), torch.autograd.forward_ad
+    softmax(x), softmax(x)
+    with pytest.raises(af.ArgumentError, match="no forward-mode"):
+        torch.func.jvp(softmax, (x,), (x,))
+    with duals.dual_level(), pytest.raises(af.ArgumentError, match="no forward-mode"):
+        softmax(duals.make_dual(x, x))
+
+
+def test_a_mistaken_call_names_its_argument(torch, wrap):
+    norm, x = wrap(af.ops.rms_norm), torch.ones(2, 8, requires_grad=True)
+    for options, message in (
+        ({"eps": torch.tensor(0.5)}, "`eps` is a scalar"),
+        ({"eps": torch.nn.Parameter(torch.tensor(0.5))}, "`eps` is a scalar"),
+        ({"eps": "small"}, "`eps` must be a number"),
+        ({"axis": 1.0}, "axis must be an int"),
+        ({"keepdims": None}, "keepdims must be"),
+    ):
+        with pytest.raises(af.ArgumentError, match=message):
+            norm(x, x[0], **options)
+    with pytest.raises(af.ArgumentError, match="`k` does not fit"):
+        wrap(af.ops.top_k)(x, 2**70)
+    with pytest.raises(af.ArgumentError, match="`gamma` has the shape"):
+        norm(x.to("meta"), torch.ones(7, device="meta"))
+    with pytest.raises(af.ArgumentError, match="runs other ops"):
+        wrap(af.grad(af.ops.rms_norm, "gamma"))
+
+
+@pytest.mark.parametrize("name", ["softmax", "entropy"])
+def test_a_module_that_holds_one_is_saved_and_copied(name, torch, wrap):
+    module, x = torch.nn.Module(), torch.randn(2, 5)
+    module.op = wrap(OPS[name])
+    for other in (pickle.loads(pickle.dumps(module)), copy.deepcopy(module)):
+        assert other.op(x).equal(module.op(x))
+
+
+def test_a_gradient_fills_tensors(torch):
+    x, out = torch.tensor([[3.0, 3], [-1, 1]]), torch.empty(2)
+    gradient = af.grad(af.ops.rms_norm, "gamma")
+    assert gradient(x, x[0], torch.ones(2, 2), eps=0, out=out) is out
+    assert out.tolist() == pytest.approx([0, 2])
 
 
 def test_axisfold_alone_never_imports_it():

@@ -1,6 +1,6 @@
 """af.grad, and the op that runs a gradient's kernels in turn."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from axisfold import ops
 from axisfold.callable_op import Op
 from axisfold.calling.arguments import by_name
-from axisfold.calling.arrays import as_array
+from axisfold.calling.arrays import as_array, has_pending_sign
 from axisfold.errors import ArgumentError
 from axisfold.gradients.programs import Derived, derive
 from axisfold.gradients.route import Along, Route, route
@@ -49,6 +49,8 @@ class Gradient(Op):
             for program in kernel.select()[:1]
         ]
         self.__name__ = derived[0].signature.name
+        for kernel in self.kernels:
+            kernel.part_of = self.name
 
     @property
     def kernels(self) -> list[Op]:
@@ -78,26 +80,8 @@ class Gradient(Op):
         results = self.computed(
             values, self.route(values, axis), run, partial(np.arange, dtype=np.int32)
         )
-        targets = (
-            [None] * len(results)
-            if out is None
-            else out
-            if isinstance(out, tuple | list)
-            else [out]
-        )
-        forms = [
-            [each is not None and (tuple(each.shape), each.dtype) for each in side]
-            for side in (targets, results)
-        ]
-        if len(targets) != len(results) or any(
-            given and given != wanted for given, wanted in zip(*forms, strict=True)
-        ):
-            raise ArgumentError(
-                f"out must have an array of each of these shapes and dtypes: {forms[1]}"
-            )
-        for at, target in enumerate(targets):
-            if target is not None:
-                target[...], results[at] = results[at], target
+        if out is not None:
+            results = _delivered(results, out if isinstance(out, tuple | list) else [out])
         return tuple(results) if self._returns_tuple else results[0]
 
     def route(self, values: Mapping[str, Any], axis: Any) -> Route:
@@ -130,6 +114,31 @@ class Gradient(Op):
     def __reduce__(self) -> tuple[Any, ...]:
         wanted = [*self._derived.results]
         return grad, (self._source, wanted if self._returns_tuple else wanted[0])
+
+
+def _delivered(results: Sequence[Any], out: Sequence[Any]) -> list[Any]:
+    """Copies nothing unless every array in `out` will do."""
+    forms = [(tuple(each.shape), each.dtype) for each in results]
+    if len(out) != len(results):
+        raise ArgumentError(f"out must have an array of each of these shapes and dtypes: {forms}")
+    copies = []
+    for given, result, form in zip(out, results, forms, strict=True):
+        if given is None:
+            continue
+        if not hasattr(given, "__dlpack__"):
+            raise ArgumentError(f"out must be an array, not {type(given).__name__}")
+        is_on_host = isinstance(result, np.ndarray)
+        target = as_array(given, "out") if is_on_host else given
+        if (tuple(target.shape), target.dtype) != form:
+            raise ArgumentError(
+                f"out must have an array of each of these shapes and dtypes: {forms}"
+            )
+        if is_on_host and (not target.flags.writeable or has_pending_sign(given)):
+            raise ArgumentError("out is read-only, or a broadcast or negated view")
+        copies.append((target, result))
+    for target, result in copies:
+        target[...] = result
+    return [result if given is None else given for given, result in zip(out, results, strict=True)]
 
 
 def _lines_kernel(op: Op, wanted: Sequence[str], derived: Sequence[Derived]) -> Op:
@@ -179,8 +188,14 @@ def grad(op: Op, wrt: str | Sequence[str] | None = None) -> Op:
     It takes the op's tensors, then an incoming gradient for each float output, then the scalars.
     A sequence of names gives a tuple.
     """
-    if not isinstance(op, Op) or len(op.kernels) > 1:
-        raise mistake(f"af.grad takes an op of one kernel, as @af.op makes, not {op!r}")
+    if not isinstance(op, Op):
+        raise mistake(f"af.grad takes an op, as @af.op makes, not {op!r}")
+    if op.kernels != [op]:
+        raise mistake(
+            f"{op.name} runs other ops, its .kernels; ask for the gradient of one of those"
+        )
+    if not isinstance(wrt, str | Iterable | None):
+        raise mistake(f"wrt is an argument's name, or a sequence of names, not {wrt!r}")
     first = next(iter(op.programs.values())).inputs[0].name
     wanted = [first] if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
     derived, returns_tuple = derivations(op, wanted), not isinstance(wrt, str | None)

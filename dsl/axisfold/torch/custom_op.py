@@ -9,6 +9,8 @@ from typing import Any
 import torch
 
 from axisfold.callable_op import Op
+from axisfold.calling.arguments import scalar
+from axisfold.calling.geometry import Geometry
 from axisfold.errors import ArgumentError
 from axisfold.gradients.op import Gradient, derivations
 from axisfold.gradients.route import Along, Route
@@ -27,6 +29,7 @@ from axisfold.torch.running import (
 
 _SCALARS = {"float": "float", "int": "SymInt", "bool": "bool"}
 _PLAIN = frozenset([torch.Tensor, torch.nn.Parameter, float, int, bool, type(None)])
+_SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
 _MOST_ROUTES = 256
 _is_tracing, _modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _transforms = torch._C._are_functorch_transforms_active
@@ -73,6 +76,17 @@ class CustomOp:
         self._definition.register_autograd(self._backward, setup_context=self._save)
         self.operator = getattr(torch.ops.axisfold, name).default
         self.eagerly = self._eager_function(name).apply
+        self._transformably = self._transformable_function(name).apply
+
+    def watched(self, *inputs: Any) -> Any:
+        """A call through the dispatcher, whose own messages would name no argument."""
+        for at, spec in zip(self._scalars, self._declared.scalars, strict=True):
+            if not isinstance(inputs[at], _SYMBOLS):
+                scalar(inputs[at], spec)
+        Geometry.of(tuple(inputs[0].shape), tuple(inputs[-2]))
+        if not isinstance(inputs[-1], bool):
+            raise ArgumentError(f"keepdims must be True or False, not {inputs[-1]!r}")
+        return (self._transformably if _transforms() else self.operator)(*inputs)
 
     def _form(self, values: Mapping[str, Any]) -> Program:
         """The program whose tensors have these dtypes, but for the width of integers."""
@@ -135,7 +149,7 @@ class CustomOp:
     def _dispatch(self, kernel: Op, arguments: tuple[Any, ...], along: Along) -> Any:
         if kernel not in self._kernels:
             self._kernels[kernel] = custom_op_for(kernel)
-        return self._kernels[kernel].operator(*arguments, *along)
+        return self._kernels[kernel].watched(*arguments, *along)
 
     def _run_eagerly(self, kernel: Op, arguments: tuple[Any, ...], along: Along) -> Any:
         custom = self._kernels.get(kernel)
@@ -161,11 +175,20 @@ class CustomOp:
             self._save(ctx, inputs)
             result = self.natively(inputs[:-2], {}, ctx.given[1], inputs[-1])
             if result is None:
-                return self.operator(*inputs)
+                return self.watched(*inputs)
             return result[0] if type(result) is tuple and len(result) == 1 else result
 
         methods = {"forward": staticmethod(forward), "backward": staticmethod(self._backward)}
         return type(name, (torch.autograd.Function,), methods)
+
+    def _transformable_function(self, name: str) -> Any:
+        """torch.func differentiates a function with a separate context, but no operator."""
+        methods = {
+            "forward": staticmethod(lambda *inputs: self.operator(*inputs)),
+            "setup_context": staticmethod(self._save),
+            "backward": staticmethod(self._backward),
+        }
+        return type(name, (torch.autograd.Function,), {**methods, "generate_vmap_rule": True})
 
 
 def is_unwatched(values: Iterable[Any]) -> bool:

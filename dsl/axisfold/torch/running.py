@@ -35,6 +35,9 @@ def empty_results(
     """Sizes may be symbolic. A full result has the first tensor's order in memory."""
     first = values[program.inputs[0].name]
     geometry, results = Geometry.of(tuple(first.shape), axis), []
+    for spec in program.inputs[1:] if first.is_meta else ():  # no kernel will check them
+        if values[spec.name] is not None:
+            geometry.full_rank_shape(tuple(values[spec.name].shape), spec, values)
     for spec in program.outputs:
         dtype, shape = TORCH_DTYPES[spec.dtype], list(geometry.kept_shape(spec.loops))
         if spec.ranks is not None and geometry.axes:

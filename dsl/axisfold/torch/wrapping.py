@@ -1,20 +1,19 @@
 """The function that users call."""
 
 from collections.abc import Callable, Sequence
-from functools import update_wrapper
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 
 from axisfold.callable_op import Op
 from axisfold.calling.arguments import by_name
 from axisfold.errors import ArgumentError
-from axisfold.language.composition import weights_of
 from axisfold.language.program import TensorSpec
 from axisfold.torch.custom_op import custom_op_for, is_unwatched
-from axisfold.torch.running import TORCH_DTYPES, narrowed
-
-_HALVES = (torch.float16, torch.bfloat16)
+from axisfold.torch.precision import Precision
+from axisfold.torch.running import narrowed
 
 
 def wrap(op: Op) -> Callable[..., Any]:
@@ -22,105 +21,91 @@ def wrap(op: Op) -> Callable[..., Any]:
 
     Its `operator` is the torch.library operator, which takes every argument by position.
     """
-    if not isinstance(op, Op) or len(op.kernels) > 1:
-        raise ArgumentError(f"wrap takes an op of one kernel, as @af.op makes, not {op!r}")
-    custom, declared = custom_op_for(op), next(iter(op.programs.values()))
-    operator, result_type = custom.operator, declared.result_type
-    names = [spec.name for spec in declared.arguments]
-    defaults = {
-        s.name: None if isinstance(s, TensorSpec) else s.default
-        for s in declared.arguments
-        if s.default is not None
-    }
-    tensors = [at for at, spec in enumerate(declared.arguments) if isinstance(spec, TensorSpec)]
-    integers = [
-        (names.index(spec.name), spec)
-        for spec in declared.inputs[1:]
-        if spec.dtype.is_integer and all(spec in program.inputs for program in op.programs.values())
-    ]
-    # For each dtype of the first tensor: those of all tensors, and which may come as f32.
-    dtypes = {
-        TORCH_DTYPES[d]: [TORCH_DTYPES[s.dtype] for s in p.inputs] for d, p in op.programs.items()
-    }
-    weights = {
-        TORCH_DTYPES[d]: [(names.index(s.name), s.is_full) for s in weights_of(p)]
-        for d, p in op.programs.items()
-    }
-    returns_tuple, has_one_result = declared.returns_tuple, len(declared.outputs) == 1
-    is_compiling, natively, eagerly = torch.compiler.is_compiling, custom.natively, custom.eagerly
-
-    def wrapped(
-        *args: Any, axis: int | Sequence[int] | None = -1, keepdims: bool = False, **named: Any
-    ) -> Any:
-        is_eager = not is_compiling() and is_unwatched((*args, *named.values()) if named else args)
-        if is_eager and (result := natively(args, named, axis, keepdims)) is not None:
-            return result_type._make(result) if result_type else result
-        values = bound(args, named)
-        if torch.is_autocast_enabled(values[0].device.type if values[0].is_cuda else "cpu"):
-            autocast(values)
-        if values[0].dtype in _HALVES:
-            widen_weights(values)
-        for at, spec in integers if is_eager else ():
-            values[at] = values[at] if values[at] is None else narrowed(values[at], spec)
-        axes = (
-            range(values[0].dim())
-            if axis is None
-            else axis
-            if isinstance(axis, (tuple, list))
-            else [axis]
+    if not isinstance(op, Op):
+        raise ArgumentError(f"wrap takes an op, as @af.op makes, not {op!r}")
+    if op.kernels != [op]:
+        raise ArgumentError(
+            f"{op.name} runs other ops, its .kernels; wrap those, or the op that it was derived "
+            "from, whose gradients autograd then finds"
         )
-        result = (eagerly if is_eager else operator)(*values, list(axes), keepdims)
-        results = (result,) if has_one_result else result
-        return result_type(*results) if result_type else tuple(results) if returns_tuple else result
+    return Wrapped(op)
 
-    def bound(args: Sequence[Any], named: dict[str, Any]) -> list[Any]:
-        given = defaults | dict(zip(names, args, strict=False)) | named
-        if (
-            len(args) > len(names)
-            or set(given) != set(names)
-            or any(n in named for n in names[: len(args)])
-        ):
-            by_name(declared, args, named)  # which explains
-        values = [given[name] for name in names]
-        for at in tensors:
-            if not (
-                isinstance(values[at], torch.Tensor)
-                or (values[at] is None and names[at] in defaults)
-            ):
-                raise ArgumentError(
-                    f"`{names[at]}` must be a torch.Tensor, not {type(values[at]).__name__}"
-                )
-        return values
 
-    def autocast(values: list[Any]) -> None:
-        """A half that the op cannot take where it is becomes f32."""
-        if values[0].dtype in _HALVES and (
-            values[0].dtype not in dtypes
-            or any(
-                values[at] is not None
-                and values[at].dtype in _HALVES
-                and values[at].dtype != values[0].dtype
-                for at in tensors
-            )
-        ):
-            values[0] = values[0].float()
-        for at, wanted in zip(tensors, dtypes.get(values[0].dtype, ()), strict=False):
-            if values[at] is not None and values[at].dtype in _HALVES and wanted == torch.float32:
-                values[at] = values[at].float()
-
-    def widen_weights(values: list[Any]) -> None:
-        """A half op reads all its weights as f32, or none."""
-        own = [
-            (at, is_full)
-            for at, is_full in weights.get(values[0].dtype, ())
-            if values[at] is not None
+class Wrapped:
+    def __init__(self, op: Op) -> None:
+        self.__name__, self.__doc__ = op.name, op.__doc__
+        self._op, self._declared = op, op.select()[0]
+        self._custom, self._precision = custom_op_for(op), Precision(op)
+        self.operator, self._natively = self._custom.operator, self._custom.natively
+        arguments = self._declared.arguments
+        self._names = [spec.name for spec in arguments]
+        self._is_tensor = [isinstance(spec, TensorSpec) for spec in arguments]
+        self._defaults = {
+            spec.name: None if isinstance(spec, TensorSpec) else spec.default
+            for spec in arguments
+            if spec.default is not None
+        }
+        self._integers = [
+            (self._names.index(spec.name), spec)
+            for spec in self._declared.inputs[1:]
+            if spec.dtype.is_integer and all(spec in program.inputs for program in op.select())
         ]
-        wide = [is_full for at, is_full in own if values[at].dtype == torch.float32]
-        for at, is_full in own if wide else ():
-            if values[at].dtype == values[0].dtype and (any(wide) or not is_full):
-                values[at] = values[at].float()
+        self._result_type = self._declared.result_type
+        self._returns_tuple = self._declared.returns_tuple
+        self._has_one_result = len(self._declared.outputs) == 1
 
-    update_wrapper(wrapped, op, ("__name__", "__doc__"), ())
-    del wrapped.__wrapped__  # type: ignore[attr-defined]
-    wrapped.operator = operator  # type: ignore[attr-defined]
-    return wrapped
+    def __call__(
+        self,
+        /,
+        *args: Any,
+        axis: int | Sequence[int] | None = -1,
+        keepdims: bool = False,
+        **named: Any,
+    ) -> Any:
+        if forward_ad._current_level >= 0:  # a custom operator would drop tangents in silence
+            raise ArgumentError(f"{self.__name__} has no forward-mode gradient; use reverse mode")
+        is_eager = not is_compiling() and is_unwatched((*args, *named.values()) if named else args)
+        if is_eager and (result := self._natively(args, named, axis, keepdims)) is not None:
+            return self._result_type._make(result) if self._result_type else result
+        values = self._bound(args, named)
+        self._precision.widen(values)
+        for at, spec in self._integers if is_eager else ():
+            values[at] = values[at] if values[at] is None else narrowed(values[at], spec)
+        if axis is None:
+            axis = list(range(values[0].dim()))
+        axes = list(axis) if isinstance(axis, (tuple, list)) else [axis]
+        custom = self._custom
+        run = custom.eagerly if is_eager else self.operator if is_compiling() else custom.watched
+        result = run(*values, axes, keepdims)
+        results = (result,) if self._has_one_result else result
+        if self._result_type:
+            return self._result_type(*results)
+        return tuple(results) if self._returns_tuple else result
+
+    def _bound(self, args: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+        names = self._names
+        given = self._defaults | dict(zip(names, args, strict=False)) | named
+        is_repeated = any(name in named for name in names[: len(args)])
+        if len(args) > len(names) or set(given) != set(names) or is_repeated:
+            by_name(self._declared, args, named)  # which explains
+        for name, is_tensor in zip(names, self._is_tensor, strict=True):
+            value = given[name]
+            if isinstance(value, torch.Tensor) == is_tensor:
+                continue
+            if not is_tensor:
+                raise ArgumentError(
+                    f"`{name}` is a scalar, and has no gradient; pass {name}.item(), or declare "
+                    "it as a tensor"
+                )
+            if value is not None or name not in self._defaults:
+                raise ArgumentError(f"`{name}` must be a torch.Tensor, not {type(value).__name__}")
+        return [given[name] for name in names]
+
+    def __repr__(self) -> str:
+        return f"wrap({self._op!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return wrap, (self._op,)
+
+    def __deepcopy__(self, memo: object) -> "Wrapped":
+        return self
