@@ -623,7 +623,7 @@ static af_status mean_i32_run(const af_shape *described, const int32_t *x, int32
     mean_i32_params params;
     params.eq_count = t0;
     params.eq_count_2 = t1;
-    params.count_value_value = t3;
+    params.count_value = t3;
     params.count = count;
     const void *const tensors[] = {x, out};
     return af_run(&mean_i32_op, described, tensors, &params, threads);

@@ -130,6 +130,7 @@ typedef struct {
     bool rereads;       /* no order of chunks keeps the store from reading those that it has left */
     size_t kept_size; /* 0 if nothing is kept */
     size_t kept_holder; /* the output that holds the kept value, or 0 for scratch memory */
+    bool has_large_tables; /* which leave the caller's stack no room to share an axis */
     bool can_weave;
     /* Spreads the first cells of `lines` over those after them, one for each cell of a woven row. */
     void (*weave)(const af_tile *tile);

@@ -649,7 +649,7 @@ static void mean_i32_finish1(const af_tile *restrict tile, const void *states) {
     for (size_t slab = 0; slab < tile->slabs; slab++) {
         for (size_t c = 0; c < tile->width; c += LANES, s++) {
             const size_t n = af_least(LANES, tile->width - c);
-            const vi64 t0 = floordiv_i64(s->sum, splat_i64(params->count_value_value));
+            const vi64 t0 = floordiv_i64(s->sum, splat_i64(params->count_value));
             const vi64 t1 = select_i64(splat_bool(params->eq_count_2), splat_i64(INT64_C(0)), t0);
             const vi64 t2 = select_i64(splat_bool(params->eq_count), neg_i64(s->sum), t1);
             const vbool t3 = ne_i64(s->sum, mul_i64(t2, splat_i64(params->count)));

@@ -14,6 +14,6 @@ typedef struct {
 typedef struct {
     int32_t eq_count;
     int32_t eq_count_2;
-    int64_t count_value_value;
+    int64_t count_value;
     int64_t count;
 } mean_i32_params;

@@ -225,6 +225,7 @@ static void share_work(af_plan *plan, const af_call *call, const af_needs *needs
 
     /* With scans both ways, a task reads beyond its block, where another may have stored. */
     if (call->kernel->scans_both_ways && af_is_in_place(call)) return;
+    if (call->kernel->has_large_tables) return;
     af_plan shared = *plan;
     while (shared.head_bytes + 4 * (shared.level_bytes + shared.record_bytes) > AF_SHARED_BYTES) {
         most_lines = af_least(most_lines, shared.tiles.shape[0] * shared.tiles.shape[1]) / 2;

@@ -25,7 +25,6 @@ typedef SRWLOCK mutex;
 typedef CONDITION_VARIABLE condition;
 typedef HANDLE thread_handle;
 #define THREAD_FUNCTION(name) DWORD WINAPI name(void *argument)
-#define value_of(c) (MemoryBarrier(), (size_t)(ULONG)*(c))
 #define set_early(c, value) (*(c) = (LONG)(value))
 #define exchange(c, value) ((size_t)(ULONG)InterlockedExchange(c, (LONG)(value)))
 #define fetch_add(c, value) ((size_t)(ULONG)InterlockedExchangeAdd(c, (LONG)(value)))
@@ -40,6 +39,13 @@ typedef HANDLE thread_handle;
 #define end_thread(t, c) (WaitForSingleObject(t, INFINITE), CloseHandle(t))
 #define yield_thread SwitchToThread
 #define relax YieldProcessor
+
+static size_t value_of(const counter *c) {
+    MemoryBarrier(); /* Arm orders a plain load neither after what precedes it nor before what follows */
+    const ULONG value = (ULONG)*c;
+    MemoryBarrier();
+    return value;
+}
 
 static const size_t this_process = 1;
 static void watch_forks(void) {}

@@ -27,8 +27,12 @@
 
 #if defined(__GNUC__) || defined(__clang__)
 #define AF_GNU
-#define INLINE static inline __attribute__((always_inline, flatten, unused))
 #define HELPER static inline __attribute__((unused))
+#ifdef __OPTIMIZE__
+#define INLINE static inline __attribute__((always_inline, flatten, unused))
+#else
+#define INLINE HELPER /* each inlined copy would have its own room on the stack */
+#endif
 #define OUTLINE static __attribute__((noinline, unused))
 #define AF_PRAGMA(text) _Pragma(#text)
 #define UNROLLED(times) AF_PRAGMA(GCC unroll times)

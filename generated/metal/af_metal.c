@@ -822,7 +822,7 @@ af_status af_mean_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t
 typedef struct {
     int32_t eq_count;
     int32_t eq_count_2;
-    int64_t count_value_value;
+    int64_t count_value;
     int64_t count;
 } mean_i32_params;
 
@@ -863,7 +863,7 @@ static af_status mean_i32_run(const af_shape *described, af_metal_limits limits,
     mean_i32_params params;
     params.eq_count = t0;
     params.eq_count_2 = t1;
-    params.count_value_value = t3;
+    params.count_value = t3;
     params.count = count;
     return af_metal_fill(&mean_i32_op, described, &params, limits, plan);
 }

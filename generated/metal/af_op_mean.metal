@@ -441,7 +441,7 @@ struct af_mean_i32 {
         Steps steps[2];
         int eq_count;
         int eq_count_2;
-        i64 count_value_value;
+        i64 count_value;
         i64 count;
     };
 
@@ -480,8 +480,8 @@ struct af_mean_i32 {
 
     static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
     static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {
-        const i64 t0 = af::floordiv(line.sum, c.params->count_value_value);
-        const i64 t1 = bool(c.params->eq_count) ? af::neg(line.sum) : (bool(c.params->eq_count_2) ? i64(0) : t0);
+        const i64 t0 = bool(c.params->eq_count_2) ? i64(0) : af::floordiv(line.sum, c.params->count_value);
+        const i64 t1 = bool(c.params->eq_count) ? af::neg(line.sum) : t0;
         const bool t2 = (t1 < i64(0)) && (line.sum != af::mul(t1, c.params->count));
         c.out[j * c.params->steps[1].line[0]] = uint(int(t2 ? af::add(t1, i64(1)) : t1));
     }

@@ -36,6 +36,11 @@ def test_show_prints_each_language():
     assert "\x1b[" in metal
 
 
+def test_show_says_what_a_scan_does_and_asks_for_an_op():
+    assert "next cumsum = cumsum + x;" in axisfold("show", "cumsum", "--dtype", "f32")
+    assert "name the op to show" in axisfold("show", MARGIN, status=2)
+
+
 def test_bench_names_the_best_width_and_draws(tmp_path):
     options = [
         "--shapes",

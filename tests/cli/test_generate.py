@@ -175,6 +175,35 @@ def test_a_banner_stays_a_comment_and_its_files_stay_ours(tmp_path):
     assert [file.name for file in generate(*options, "--single-file")] == ["af.c"]
 
 
+@pytest.mark.parametrize("text", ["/*\n * © Vendor\n * MIT\n */\n", "// © Vendor\r\n// MIT\r\n"])
+def test_a_banner_may_be_a_comment_already(text, tmp_path):
+    (tmp_path / "notice").write_bytes(text.encode())
+    options = ["--ops", "sum", "--dtypes", "f32", "--languages", "c", "--targets", "scalar"]
+    generate("axisfold.ops", tmp_path, *options, "--banner", str(tmp_path / "notice"))
+    assert (tmp_path / "c/af.h").read_text("utf-8").startswith("/* © Vendor\n * MIT\n */\n/* Gen")
+
+
+def test_the_header_gives_each_shape_and_the_self_test_is_iso_c(tmp_path):
+    source = write(tmp_path / "mine.py", """
+        import axisfold as af
+
+        @af.op()
+        def best(x, k: int, bias: af.Tensor[af.Axis] = 0):
+            staged, staged_cumsum = x + bias, x * 3
+            return af.top_k(staged * staged + af.cumsum(staged_cumsum * staged_cumsum), k)[0]
+
+        best_grad, top_k = af.grad(best), af.ops.top_k
+        __all__ = ["best", "best_grad", "top_k"]
+    """)  # fmt: skip
+    options = ["--self-test", "--dtypes", "f32", "--languages", "c", "--targets", "scalar"]
+    files = generate(source, tmp_path, *options)
+    header = (tmp_path / "c/af.h").read_text()
+    assert "bias[axis] (by default 0.0), out[outside][k][inside]" in header
+    assert "values[outside][k][inside], indices[outside][k][inside]" in header
+    files.append(tmp_path / "test/af_self_test.c")
+    assert run("cc", *ENGINES, "-fsyntax-only", f"-I{tmp_path}/c", *files) == ""
+
+
 def test_generating_and_interpreting_need_nothing_of_posix(tmp_path):
     code = """
         import os, sys, numpy, cffi, filelock, jinja2, platformdirs, rich.console, typer

@@ -65,6 +65,8 @@ def test_it_regenerates_when_a_source_changes_and_not_otherwise(generator, progr
     assert regenerates(build)
     assert run(build / "main") == "2 nan mine_peak_f32_ragged"
     assert not regenerates(build)
+    (build / "sub dir/mine_generated/metal/mine_metal.h").unlink()
+    assert regenerates(build)
     write(project / "sub dir/helper.py", "SCALE = 3")
     assert regenerates(build)
     assert run(build / "main").startswith("3 nan")
@@ -76,6 +78,20 @@ def test_it_regenerates_when_a_source_changes_and_not_otherwise(generator, progr
     assert not regenerates(build)
     write(project / "sub dir/CMakeLists.txt", LIBRARY.replace("METAL", "METAL DTYPES f32"))
     assert regenerates(build)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "status"), [("0.1", 0), ("0.1...<99", 0), ("0.1...0.2", 1), ("99", 1)]
+)
+def test_the_version_that_a_project_asks_for(wanted, status, tmp_path):
+    write(tmp_path / "CMakeLists.txt", f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(user C)
+        find_package(axisfold {wanted} REQUIRED)
+    """)  # fmt: skip
+    folder = ROOT / "dsl/axisfold/cmake"
+    printed = run(tool("cmake"), f"-Daxisfold_DIR={folder}", ".", cwd=tmp_path, status=status)
+    assert ("compatible" in printed) == bool(status)
 
 
 def test_cross_compiling(project):

@@ -77,6 +77,10 @@ def fractional_default(x, n: int = 0.5):
     return x
 
 
+def vanishing_default(x, eps: Annotated[af.Tensor, "f16"] = 1e-8):
+    return x
+
+
 @pytest.mark.parametrize(
     ("function", "advice"),
     [
@@ -89,6 +93,7 @@ def fractional_default(x, n: int = 0.5):
         (text_argument, "annotate `y`"),
         (unknown_mark, "not a dtype"),
         (fractional_default, "of type int"),
+        (vanishing_default, "would be 0.0 as f16"),
     ],
 )
 def test_a_mistake_in_the_signature(function, advice):

@@ -80,6 +80,17 @@ def test_windows_with_the_pool(sources, tmp_path):
         assert " 0 failed" in run(tool("wine"), tmp_path / "a.exe", env=wine)
 
 
+def test_it_compiles_for_windows_on_arm(tmp_path):
+    (source,) = generate(
+        "axisfold.ops", tmp_path, "--ops", "sum", "--dtypes", "f32", "--single-file"
+    )
+    assert (
+        run(*zig("aarch64-windows-gnu", "-O1", *ENGINES), "-c", source, "-o", tmp_path / "a.obj")
+        == ""
+    )
+    assert b"af_pool_create" in (tmp_path / "a.obj").read_bytes()
+
+
 @pytest.mark.parametrize("target", ["aarch64-macos", "x86_64-macos"])
 def test_it_compiles_for_macos(target, sources, tmp_path):
     include, *files = sources[0]

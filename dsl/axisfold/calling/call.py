@@ -64,7 +64,11 @@ class Call:
     def check_requirements(self) -> None:
         if unmet := unmet_requirement(self.program, self.geometry.three_loops(), self.scalars):
             verdict = "does not support this call" if unmet.unsupported else "refuses this call"
-            raise ArgumentError(f"{self.program.name} {verdict}: {unmet.message}")
+            facts = [f"the axis has length {self.geometry.three_loops()[1]}"]
+            facts += [f"{name} = {value}" for name, value in self.scalars.items()]
+            raise ArgumentError(
+                f"{self.program.name} {verdict}: {unmet.message} ({', '.join(facts)})"
+            )
 
     def check_status(self, status: int) -> None:
         """Explains why an entry point refused."""

@@ -10,6 +10,7 @@ from axisfold.backends.cpu.explain import cpu_plan
 from axisfold.callable_op import listing
 from axisfold.cli import options
 from axisfold.cli.workloads import Shapes, parse_shapes
+from axisfold.errors import ArgumentError
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
 from axisfold.sources import load_source, select
 
@@ -27,14 +28,21 @@ def show(
     threads: Annotated[int, typer.Option(min=1, help="For the plan of a shape.")] = 1,
 ) -> None:
     """Print an op's passes or its source; with --shape, how a call is planned."""
+    if not op and not source.isidentifier():
+        names = ", ".join(each.name for each in load_source(source).ops)
+        raise ArgumentError(f"name the op to show after {source}: {names}")
     source, op = (source, op) if op else ("axisfold.ops", source)
-    found, _, programs = select([load_source(source)], [op], options.listed(dtypes))[0]
+    chosen = select([load_source(source)], [op], options.listed(dtypes))
     if shapes:
+        programs = [program for each in chosen for program in each.programs]
         for program, shape in itertools.product(programs, parse_shapes(shapes)):
             print(f"{program.name}, {program.dtype}, {'x'.join(map(str, shape))}")
             print(cpu_plan(program, shape, threads))
         return
-    text = listing(found.declaration(program.dtype for program in programs), language)
+    text = "\n".join(
+        listing(found.declaration(program.dtype for program in programs), language)
+        for found, _, programs in chosen
+    )
     out = options.console()
     if out.is_terminal:
         out.print(Syntax(text, "cpp", theme="ansi_dark"), soft_wrap=True)

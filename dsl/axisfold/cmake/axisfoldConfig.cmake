@@ -90,10 +90,11 @@ function(axisfold_add_library target)
   else()
     # Under Make, DEPFILE breaks in a subdirectory with a space, and never forgets a deleted file.
     file(CONFIGURE OUTPUT "${out}.command" CONTENT "@command@" @ONLY)
+    file(CONFIGURE OUTPUT "${out}.outputs" CONTENT "@sources@;@headers@" @ONLY)
     add_custom_target(${target}_sources
       BYPRODUCTS ${sources} ${headers} "${base}.stamp"
       COMMAND "${CMAKE_COMMAND}" "-DTARGET=${target}" "-DBASE=${base}"
-              "-DCOMMAND_FILE=${out}.command"
+              "-DCOMMAND_FILE=${out}.command" "-DOUTPUTS_FILE=${out}.outputs"
               -P "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/generate_if_stale.cmake"
       WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
       VERBATIM)

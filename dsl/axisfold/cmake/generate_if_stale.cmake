@@ -1,4 +1,5 @@
-# Runs the command in COMMAND_FILE, unless BASE.stamp is newer than that file and all in BASE.d.
+# Runs the command in COMMAND_FILE, unless BASE.stamp is newer than that file and all in BASE.d,
+# and all that OUTPUTS_FILE lists is there.
 
 set(stale TRUE)
 if(EXISTS "${BASE}.d")
@@ -15,6 +16,13 @@ if(EXISTS "${BASE}.d")
     endif()
   endforeach()
 endif()
+file(READ "${OUTPUTS_FILE}" outputs)
+string(STRIP "${outputs}" outputs)
+foreach(output IN LISTS outputs)
+  if(NOT EXISTS "${output}")
+    set(stale TRUE)
+  endif()
+endforeach()
 
 if(stale)
   message(STATUS "Generating the kernels of ${TARGET}")

@@ -140,7 +140,8 @@ def ranks_of(values: Iterable[Node]) -> Ranks:
 def _k_of(k: Node) -> Ranks:
     if k.op not in ("const", "scalar") or not k.dtype.is_integer:
         raise mistake(
-            "af.top_k's k is a whole number or an `int` argument, as in def op(x, k: int)"
+            "af.top_k's k is a whole number or an `int` argument, as in def op(x, k: int), "
+            "and not an expression"
         )
     ranks: Ranks = k.attr
     return ranks

@@ -14,3 +14,8 @@ MAX_TABLES = 4
 MAX_TABLE_ENTRIES = 1024
 MAX_TABLE_BYTES = 16_384
 MAX_UNROLL = 16
+
+
+def table_room(has_top_k: bool) -> int:
+    """Tables share the stack with a top-k's working memory."""
+    return MAX_TABLE_BYTES // (2 if has_top_k else 1)

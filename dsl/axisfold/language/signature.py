@@ -1,6 +1,7 @@
 """Reads an op's arguments from its function's signature."""
 
 import inspect
+import math
 import numbers
 from collections.abc import Callable
 from typing import Annotated, Any, get_args, get_origin
@@ -75,7 +76,13 @@ def _with_default(spec: TensorSpec, default: Any, at: Location) -> TensorSpec:
     ):
         raise at.error(f"the default of `{spec.name}` is not a value of {dtype}")
     with np.errstate(over="ignore"):
-        return spec._replace(default=np.array(default).astype(dtype.numpy).item())
+        stored = np.array(default).astype(dtype.numpy).item()
+    if (stored == 0, math.isinf(stored)) != (default == 0, math.isinf(default)):
+        raise at.error(
+            f"the default of `{spec.name}` would be {stored} as {dtype}; "
+            'annotate it with a wider dtype, as in Annotated[af.Tensor, "f32"]'
+        )
+    return spec._replace(default=stored)
 
 
 def _tensor(name: str, annotation: Any, dtype: DType, at: Location) -> TensorSpec:

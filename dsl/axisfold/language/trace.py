@@ -33,7 +33,7 @@ def trace(
         for loop in (Axis, Outside, Inside):
             if functions.index(loop).node in nodes:
                 name = loop.__name__.lower()
-                message = f"af.index() is i32, so the {name} must be shorter than 2**31"
+                message = f"positions are i32, so the {name} must be shorter than 2**31"
                 functions.require(functions.count(loop) < 2**31, message, unsupported=True)
     finally:
         active_trace.reset(token)
@@ -116,9 +116,9 @@ def check_graph(program: Program, at: Location) -> None:
             limits.MAX_UNIFORMS,
         ),
         "tables": (len(tables), limits.MAX_TABLES),
-        "bytes of tables": (
+        "bytes of tables" + " beside a top-k" * bool(program.ranks): (
             sum(n.attr * max(register_type(n.dtype).size, 4) for n in tables),
-            limits.MAX_TABLE_BYTES,
+            limits.table_room(bool(program.ranks)),
         ),
     }
     for what, (size, most) in sizes.items():

@@ -4,12 +4,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from axisfold.errors import ArgumentError
-from axisfold.language.program import Program
+from axisfold.language.program import Program, TensorSpec
 from axisfold.printing.names import ascii_name
 
 
 def stem(program: Program) -> str:
     return f"{ascii_name(program.name)}_{program.dtype}"
+
+
+def _with_shape(name: str, spec: TensorSpec) -> str:
+    loops = [str(loop.name).lower() for loop in spec.loops]
+    if spec.ranks is not None:
+        loops.insert(1, str(spec.ranks))
+    default = "" if spec.default is None else f" (by default {spec.default})"
+    return name + "".join(f"[{loop}]" for loop in loops) + default
 
 
 class Declaration(NamedTuple):
@@ -25,10 +33,8 @@ class Declaration(NamedTuple):
     def summary(self) -> str:
         """What a caller needs: the meaning, and each tensor's loops."""
         program = self.programs[0]
-        shapes = ", ".join(
-            spec.name + "".join(f"[{str(loop.name).lower()}]" for loop in spec.loops)
-            for spec in program.tensors
-        )
+        names = [*(spec.name for spec in program.inputs), *program.output_names]
+        shapes = ", ".join(map(_with_shape, names, program.tensors))
         return f"{self.docstring or program.name}\n{shapes}"
 
 

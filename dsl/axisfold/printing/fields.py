@@ -77,9 +77,12 @@ class Fields:
             return value.op * bool(depth)
         if value.op == "div" and self._word(operands[-1]) == "count" != self._word(operands[0]):
             return f"mean_{self._word(operands[0], 0)}".removesuffix("sum").strip("_")
-        inner = self._word(operands[0], depth - (value.op != "cast"))
-        if value.op == "cast" or (value.op == "where" and value.attr):
-            return inner.removeprefix("running_") + "_value" * (value.op == "where")
+        if value.op == "cast":
+            return self._word(operands[0], depth).removeprefix("running_")
+        if value.op == "where" and value.attr:  # the same value, but for an edge case
+            plain = self._word(operands[0], depth).removeprefix("running_")
+            return f"{plain.removesuffix('_value')}_value"
+        inner = self._word(operands[0], depth - 1)
         is_inverse = value.op == "div" and value.args[0].op == "const"
         return f"{'inverse' if is_inverse else _NOUNS.get(value.op, value.op)}_{inner}".strip("_")
 

@@ -22,21 +22,21 @@ _ENTRY_POINT_NAMES = """
 """
 # NAME.h is on the include path, where it would hide one of these from every file.
 _SYSTEM_HEADERS = """
-    alloca arm_neon assert complex ctype endian errno features fenv float immintrin inttypes limits
+    alloca arm_neon assert complex cpuid ctype endian errno features fenv float inttypes limits
     locale malloc math memory pthread sched setjmp signal stdarg stdatomic stdbool stddef stdint
-    stdio stdlib string strings threads time unistd wchar
+    stdio stdlib string strings threads time unistd wasm_simd128 wchar winbase windef windows winnt
 """
 _RESERVED = {*_KEYWORDS.split(), *_MACROS.split(), *_ENTRY_POINT_NAMES.split()}
 # What the kernels' own functions use, and what Metal, CUDA and Windows reserve.
 _KERNEL_WORDS = """
     a advanced af atomic b bfloat c constant device element fabs far first floor fma fragment
     generic global half i index j kept kernel line local matrix metal n near packs params precise
-    quad rint s shared slab small states thread threadgroup tile uchar uint ulong
+    quad rint s shared signgam slab small staged states thread threadgroup tile uchar uint ulong
     ushort v vec vertex w words
 """
 _IN_KERNELS = {*_KEYWORDS.split(), *_MACROS.split(), *_KERNEL_WORDS.split()}
 _LIKE_OURS = re.compile(
-    r"in_.*|[vh]?(bf|[fiuh])\d+|[vh]bool|.*_(at|lanes|half|halves|words|register)"
+    r"(in|staged)_.*|[vh]?(bf|[fiuh])\d+|[vh]bool|.*_(at|lanes|half|halves|words|register)"
 )
 # Macros, types, our own functions and temporaries, and the names of strides and outputs.
 _MAY_COLLIDE = re.compile(
@@ -65,7 +65,8 @@ def unique_names(names: Iterable[str], prefix: str = "") -> dict[str, str]:
 def variable_name(wanted: str, taken: Collection[str]) -> str:
     """A name for a value in a kernel, in any language: the wanted one, or one close to it."""
     spelled = ascii_name(wanted)
-    if spelled in _IN_KERNELS or _MAY_COLLIDE.fullmatch(spelled) or _LIKE_OURS.fullmatch(spelled):
+    spelled += "_value" * (spelled in _IN_KERNELS)
+    if _MAY_COLLIDE.fullmatch(spelled) or _LIKE_OURS.fullmatch(spelled):
         spelled = f"the_{spelled.strip('_')}_"
     numbered = (
         spelled if k == 1 else f"{spelled}_{k}".replace("__", "_") for k in itertools.count(1)
@@ -79,7 +80,7 @@ def check_library_name(name: str) -> None:
             f"the name {name!r} starts every C symbol, so it must be an ASCII letter followed by "
             "letters, digits and underscores"
         )
-    if name.lower() in _SYSTEM_HEADERS.split():
+    if name.lower() in _SYSTEM_HEADERS.split() or name.lower().endswith("intrin"):
         raise ArgumentError(f"{name}.h would hide the system's header; choose another name")
 
 

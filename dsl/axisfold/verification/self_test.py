@@ -40,7 +40,7 @@ def self_test_source(name: str, declarations: Sequence[Declaration]) -> str:
                 "give its scalars defaults"
             )
         trials += [trial for trial in [Trial(program, _DRIFT, {})] if not trial.is_refused]
-        trials = [trial for trial in trials if all(e.size for e in trial.expectation.exact)]
+        trials = [t for t in trials if all(a.size for a in (*t.inputs, *t.expectation.exact))]
         found = [_test(name, program, trial, number) for number, trial in enumerate(trials)]
         # A long case is kept if its arrays repeat one value, and so are short in the source.
         tests += [

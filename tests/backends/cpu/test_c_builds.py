@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from axisfold.backends.cpu.jit import default_target
 from support import IS_X86, ROOT, STRICT, arm_tool, clang, generate, on_arm, run, tool, write
 
 PROGRAM = Path(__file__).with_name("c_api.c")
@@ -32,6 +33,33 @@ def test_the_one_command(tmp_path):
     assert 1024 < int(depth) < 64 * 1024
     if IS_X86:  # on a processor with no AVX at all
         assert run(tool("qemu-x86_64"), "-cpu", "Nehalem", program).endswith("ok\n")
+
+
+@pytest.mark.parametrize(
+    ("entries", "second", "level"),
+    [
+        (256, "af.top_k(x, k)[0]", "-O2"),
+        (512, "af.top_k(x, k)[0]", "-O2"),
+        (1024, "af.sum(x)", "-O2"),
+        (1, "af.sum(x)", "-O0"),
+    ],
+)
+def test_the_stack_holds_tables_a_scan_and_a_top_k(entries, second, level, tmp_path):
+    source = write(tmp_path / "deep.py", f"""
+        import axisfold as af
+
+        @af.op(["f64"])
+        def deep(x, k: int):
+            for at in range(2):
+                x = x + af.table({entries}, lambda i: i * (at + 1.5), "f64")[af.cast(x, "i32")]
+            return af.cumsum(af.exp(x - af.max(x))), {second}
+    """)  # fmt: skip
+    files = generate(
+        source, tmp_path, "--single-file", "--languages", "c", "--targets", default_target()
+    )
+    main = PROGRAM.with_name("stack.c")
+    run("cc", level, f"-I{tmp_path}/c", *files, main, "-lm", "-pthread", "-o", tmp_path / "a")
+    assert 28 * 1024 < int(run(tmp_path / "a")) < 64 * 1024
 
 
 @pytest.mark.parametrize("build", ["gcc", "clang", "sanitized"])

@@ -6,7 +6,7 @@ from axisfold.backends.cpu.pieces import CPass, CSelection, CSpread
 from axisfold.backends.cpu.staging import feeds_against, is_backward, staged_buffers
 from axisfold.backends.cpu.tuning import Tuned
 from axisfold.language.dtypes import register_type
-from axisfold.language.limits import MAX_TENSORS
+from axisfold.language.limits import MAX_TENSORS, table_room
 from axisfold.lowering.schedule import Sweep
 from axisfold.printing.dialect import C_STORAGE
 
@@ -93,6 +93,7 @@ class Description:
             for each in staged_buffers(schedule).values()
         ]
         directions = {scan.order.reverse for scan in schedule.scans_for(store)} if store else set()
+        table_bytes = sum(n.attr * n.dtype.size for n in schedule.tables)
         fields = {
             "lanes": "LANES",
             "line_size": schedule.line_values and f"sizeof({stem}_line)",
@@ -118,6 +119,7 @@ class Description:
             and "true",
             "kept_size": kept and register_type(kept.value.dtype).size,
             "kept_holder": kept and kept.holder and schedule.program.tensors.index(kept.holder),
+            "has_large_tables": table_bytes > table_room(self._selects) // 2 and "true",
             "can_weave": self._tuned.weaves and "true",
             "weave": self._tuned.weaves and schedule.line_values and f"{stem}_weave",
             "translate": tuned.tabulates and "translate_bytes",

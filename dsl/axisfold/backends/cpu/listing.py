@@ -2,7 +2,7 @@
 
 from axisfold.backends.cpu.tuning import tune
 from axisfold.language.dtypes import DTYPES
-from axisfold.language.graph import Node, walk
+from axisfold.language.graph import Fold, Node, Ranks, substitute, walk
 from axisfold.language.program import Program
 from axisfold.printing.dialect import Dialect
 from axisfold.printing.fields import Fields, title
@@ -25,6 +25,10 @@ _PLAIN = Dialect(
     call="<op>",
     long_literal="{value}",
 )
+
+
+def _span(ranks: Ranks) -> str:
+    return "for each element" if ranks is None else f"for each of the top {ranks}"
 
 
 def list_passes(program: Program) -> str:
@@ -64,20 +68,25 @@ def list_passes(program: Program) -> str:
     for each in (each for each in schedule.sweeps if each.folds):
         states = {n: text.removeprefix("a.") for n, text in fields.states(each).items()}
         names, roots = [f"next {fields[pick]}" for pick in each.picks], list(each.step)
+        heading = f"pass {each.number} ({title(each)})"
         if kept and each is schedule.passes[-1]:
             names, roots = [*names, "kept"], [*roots, kept.value]
-        if each.kind != "fold":
+        if each.kind == "scan":
+            element = dict(zip(Fold.of(each.folds[0]).state("b"), each.step, strict=True))
+            roots = substitute(each.merge, element)
+            ways = ["reverse"] * each.order.reverse + ["exclusive"] * each.order.exclusive
+            heading = f"scan ({', '.join([title(each), *ways])})"
+        elif each.kind != "fold":
             verb = "ranked by" if each.kind == "top_k" else "takes in"
             names = [f"{fields[part]} {verb}" for part in each.picks][: len(roots)]
-        heading = f"{'scan' if each.kind == 'scan' else 'pass'} {each.number} ({title(each)})"
-        section(f"{heading}, for each element", names, roots, states)
+        section(f"{heading}, {_span(each.ranks)}", names, roots, states)
         known.update(fields.spelled(each.picks, "{name}"))
         computed("once a line", each.after.saves)
     known.update({kept.value: "kept"} if kept else {})
     for heading, outputs in (
         ("for each line", schedule.stages[-1].outputs),
-        *((f"for each of the top {each.ranks}", each.stores) for each in schedule.ranked_stores),
-        ("for each element", schedule.store.stores if schedule.store else ()),
+        *((_span(each.ranks), each.stores) for each in schedule.ranked_stores),
+        (_span(None), schedule.store.stores if schedule.store else ()),
     ):
         section(
             f"store, {heading}", [spec.name for spec, _ in outputs], [n for _, n in outputs], {}
