@@ -7,7 +7,11 @@
 
 enum {
     AF_ARENA_BYTES = 28 * 1024, /* each task's working memory, on its stack */
+#if defined(AF_GNU) && !defined(__OPTIMIZE__)
+    AF_SHARED_BYTES = 4 * 1024, /* the rest goes to vector temporaries, which share no room */
+#else
     AF_SHARED_BYTES = 8 * 1024, /* on the caller's stack, when threads share one tile's axis */
+#endif
     AF_MAX_BLOCKS = 64
 };
 
