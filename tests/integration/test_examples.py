@@ -25,9 +25,16 @@ def test_the_transformers_ops_agree_with_theirs(name):
     assert list(failures(op.select(["f32"]), default_target(), 2, op.reference)) == []
 
 
-def test_a_scan_may_overflow_within_a_block():
-    case = "2x1283x2,1,special,in-place,0:1,223:630,1:2"
-    af.verify(TRANSFORMER["linear_recurrence"], backends=[default_target()], case=case)
+@pytest.mark.parametrize(
+    ("backend", "case"),
+    [
+        (default_target(), "2x1283x2,1,special,in-place,0:1,223:630,1:2"),  # within a block
+        ("cuda-emulator", "1x70001x1,1,normal,strided,0:1,1756:5853,0:1"),  # before a thread's run
+        ("metal-emulator", "3x70x16,1,special,strided,1:2,9:15,10:11"),  # a subnormal, unflushed
+    ],
+)
+def test_a_scan_may_overflow_or_underflow_on_its_way(backend, case):
+    af.verify(TRANSFORMER["linear_recurrence"], backends=[backend], case=case)
 
 
 def test_a_users_ops_pass_mypy(tmp_path):

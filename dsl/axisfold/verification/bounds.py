@@ -165,7 +165,8 @@ class Bounder(Interpreter):
             if fold.inputs[at].dtype.is_float and fold.operator(at) in (None, "add", "mul"):
                 low, high, width = result["low"], result["high"], np.finfo(result["low"].dtype)
                 least = _SPREADS * np.where(low == high, 0, high - low)
-                sizes = [abs(part["low"]) for part in parts if part["low"].dtype.kind == "f"]
+                floats = [part for part in parts if part["low"].dtype.kind == "f"]
+                sizes = [abs(part[end]) for part in floats for end in ("low", "high")]
                 underflows = np.any([(size > 0) & (size < width.tiny) for size in sizes], axis=0)
                 least = least + width.tiny * reach.some(underflows)
                 found[at] = ranges.widened(result, _FOLD_ULPS * float(width.eps), least)

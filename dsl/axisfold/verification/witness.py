@@ -68,7 +68,8 @@ class Witness(Interpreter):
         if not self._run or not fold.rounds:
             return super().running(fold, parts)
         if self._run % 3 < 2 or parts[0].shape[1] < 2:
-            return self._regrouped(fold, parts)
+            found = self._regrouped(fold, parts)
+            return self._stepped(fold, found, parts) if self._run % 5 == 4 else found
         # A block of any length may be scanned by itself, and so overflow or underflow by itself.
         cut = self._random.integers(1, parts[0].shape[1])
         head = self._regrouped(fold, [part[:, :cut] for part in parts])
@@ -88,6 +89,17 @@ class Witness(Interpreter):
             for part, found in zip(parts, [each.copy() for each in later], strict=True):
                 part[:, gap:] = found
         return [part[:, lead:] for part in parts]
+
+    def _stepped(self, fold: Fold, found: list[Array], parts: list[Array]) -> list[Array]:
+        """Each short run goes on from the total before it, and so inherits that total's NaN."""
+        width, results = 4 << self._run // 5 % 4, [each.copy() for each in found]
+        state = [each[:, width - 1 :: width] for each in found]
+        for at in range(width, 2 * width):
+            elements = [part[:, at::width] for part in parts]
+            state = self.combine(fold, [s[:, : elements[0].shape[1]] for s in state], elements)
+            for result, value in zip(results, state, strict=True):
+                result[:, at::width] = value
+        return results
 
     def _among(self, chosen: Array, fold: Fold, parts: list[Array]) -> list[Array]:
         pairs = zip(parts, self.identity(fold), strict=True)
