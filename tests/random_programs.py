@@ -267,7 +267,7 @@ def failures(seeds, subject):
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
-    targets = runnable_targets()
+    targets, has_failed = runnable_targets(), False
     for batch, start in enumerate(range(first, first + count, 20)):
         target = targets[batch % len(targets)]
         found = [*failures(range(start, start + 20), target)]
@@ -276,3 +276,5 @@ if __name__ == "__main__":
         print(
             f"seeds {start} to {start + 19}: {len(found)} failure(s)", *found, sep="\n", flush=True
         )
+        has_failed |= bool(found)
+    sys.exit(has_failed)

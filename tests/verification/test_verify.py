@@ -9,7 +9,9 @@ import axisfold as af
 from axisfold.backends.cpu import jit
 from axisfold.backends.metal.library import Metal
 from axisfold.verification import subjects
+from axisfold.verification.bounds import Liberties
 from axisfold.verification.cases import cases_for
+from axisfold.verification.expectation import Expectation
 from axisfold.verification.verify import check_program
 
 
@@ -151,3 +153,16 @@ def test_checking_nothing_is_a_failure():
 
 def test_by_default_every_backend_that_runs_is_checked():
     assert {jit.default_target(), "scalar", "metal-emulator"} <= {*subjects.chosen_subjects(None)}
+
+
+def test_a_nan_that_one_ulp_of_a_function_decides_has_a_witness():
+    @af.op(["f32"])
+    def root_of_rounding(x):
+        t = af.tanh(x)
+        return af.sqrt(t * 3 / 3 - t)
+
+    t = np.nextafter(np.float32(np.tanh(-3.5648286)), np.float32(-1))
+    assert t * np.float32(3) / np.float32(3) < t
+    x, nan = (np.full((1, 1, 1), value, np.float32) for value in (-3.5648286, np.nan))
+    expectation = Expectation(root_of_rounding.select()[0], x.shape, {"x": x})
+    assert not expectation.wrong(0, nan, Liberties()).any()

@@ -39,7 +39,8 @@ class Witness(Interpreter):
         moved, size = value, self._ulps * float(width.eps)
         if size and primitive(n.op).ulps:  # equal arguments give equal results, and exp(0) is 1
             fraction = np.where(np.isfinite(operands[0]), np.frexp(operands[0])[0], 0)
-            moved = value * (1 + np.sin(fraction * 1e4 * self._run) * 2 * size)
+            phase = fraction * 1e4 * self._run**2  # even steps could circle among a few errors
+            moved = value * (1 + np.sin(phase) * 2 * size)
         elif size and primitive(n.op).rounds and n.level == Level.STATE:
             moved = value * (1 + self._random.uniform(-size, size, value.shape))
         if (self._flushes and register_type(n.dtype) is F32) or (
