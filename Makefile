@@ -3,8 +3,10 @@ BIN := .venv/bin
 COMMA := ,
 CORE := axisfold.ops --out generated --dtypes f32,f16,i32 \
 	--ops sum,mean,min,max,prod,any,all,softmax,spatial_product
+BUILD_TESTS := tests/integration/test_installs.py tests/integration/test_cmake.py \
+	tests/backends/cuda/test_builds.py
 
-.PHONY: demo test test-torch test-ports test-gpu example-web example-ggml lint generated
+.PHONY: demo test test-builds test-torch test-ports test-gpu example-web example-ggml lint generated
 
 demo: .venv/installed
 	$(BIN)/axisfold generate examples/demo/margin.py --out build/demo --name demo
@@ -14,7 +16,10 @@ demo: .venv/installed
 
 test: .venv/dev-installed
 	$(BIN)/axisfold generate $(CORE) --check
-	$(BIN)/pytest -n auto --dist worksteal --ignore tests/pytorch --ignore tests/ports $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal $(addprefix --ignore=,tests/pytorch tests/ports $(BUILD_TESTS)) $(ARGS)
+
+test-builds: .venv/dev-installed
+	$(BIN)/pytest -n auto --dist worksteal $(BUILD_TESTS) $(ARGS)
 
 test-torch: build/torch/installed
 	build/torch/bin/pytest -n auto --dist worksteal tests/pytorch $(ARGS)
