@@ -109,6 +109,20 @@ def test_it_compiles_and_exports(torch, wrap):
     torch.testing.assert_close(exported.module()(x[:4]), model(x[:4]))
 
 
+def test_tracing_a_forward_registers_what_a_cached_backward_will_call(torch):
+    python("""
+        import torch, axisfold as af, axisfold.torch
+        from axisfold.torch.custom_op import _registered
+
+        norm = axisfold.torch.wrap(af.ops.layer_norm)
+        x, gamma = torch.randn(5, 8, requires_grad=True), torch.randn(8, requires_grad=True)
+        y = torch.compile(lambda: norm(x, gamma, gamma), fullgraph=True, backend="eager")()
+        known = set(_registered)
+        y.sum().backward()
+        assert len(known) > 1 and set(_registered) == known
+    """)
+
+
 def test_modes_parameters_halves_and_views(torch, wrap):
     norm, weight = wrap(af.ops.rms_norm), torch.nn.Parameter(torch.randn(300))
     x = torch.randn(300, 200).T[::2]

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from axisfold.callable_op import Op
 from axisfold.calling.arguments import scalar
 from axisfold.calling.geometry import Geometry
-from axisfold.errors import ArgumentError
+from axisfold.errors import ArgumentError, DefinitionError
 from axisfold.gradients.op import Gradient, derivations
 from axisfold.gradients.route import Along, Route
 from axisfold.language.composition import forms_of
@@ -73,7 +74,7 @@ class CustomOp:
             schema=schema,
         )
         self._definition.register_fake(partial(self._call, empty_results))
-        self._definition.register_autograd(self._backward, setup_context=self._save)
+        self._definition.register_autograd(self._backward, setup_context=self._save_and_register)
         self.operator = getattr(torch.ops.axisfold, name).default
         self.eagerly = self._eager_function(name).apply
         self._transformably = self._transformable_function(name).apply
@@ -116,10 +117,18 @@ class CustomOp:
         ctx.save_for_backward(*[inputs[at] for at in self._tensors])
         ctx.given = {self._names[at]: inputs[at] for at in self._scalars}, tuple(inputs[-2])
 
+    def _save_and_register(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        """torch.compile may take the backward from its disk cache, and call its kernels by name."""
+        self._save(ctx, inputs)
+        if _modes():
+            with suppress(DefinitionError):  # the backward says so, if there ever is one
+                saved = [inputs[at] for at in self._tensors]
+                for kernel in self._gradient(ctx.needs_input_grad, saved)[0].kernels:
+                    custom_op_for(kernel)
+
     def _backward(self, ctx: Any, *incoming: Any) -> tuple[Any, ...]:
         saved, needs, (scalars, axis) = ctx.saved_tensors, ctx.needs_input_grad, ctx.given
-        kind = tuple(needs), *[each if each is None else each.dtype for each in saved]
-        gradient, names = self._gradients.get(kind) or self._derive(kind, saved)
+        gradient, names = self._gradient(needs, saved)
         tensors = *saved, *[each for each in incoming if each.is_floating_point()]
         values = dict(zip(names, tensors, strict=True), **scalars)
         if is_unwatched(tensors):  # its sizes are numbers, which a model's steps repeat
@@ -138,10 +147,13 @@ class CustomOp:
             None,
         )
 
-    def _derive(self, kind: tuple[Any, ...], saved: Sequence[Any]) -> tuple[Gradient, list[str]]:
+    def _gradient(self, needs: Sequence[bool], saved: Sequence[Any]) -> tuple[Gradient, list[str]]:
         """The gradient, and the names of its tensors."""
+        kind = tuple(needs), *[each if each is None else each.dtype for each in saved]
+        if known := self._gradients.get(kind):
+            return known
         values = {self._names[at]: tensor for at, tensor in zip(self._tensors, saved, strict=True)}
-        own, wanted = Op([self._form(values)]), list(compress(self._names, kind[0]))
+        own, wanted = Op([self._form(values)]), list(compress(self._names, needs))
         gradient = Gradient(own, wanted, derivations(own, wanted), returns_tuple=True)
         self._gradients[kind] = gradient, [spec.name for spec in gradient.signature.inputs]
         return self._gradients[kind]
