@@ -22,13 +22,13 @@ def _variance(x: af.Tensor, ddof: int) -> af.Tensor:
 
 
 @af.op(dtypes=FLOATS)
-def var(x: af.Tensor, ddof: int = 0) -> af.Tensor:
+def var(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
     """The variance of each line: its squared deviations over count - ddof."""
     return _variance(x, ddof)
 
 
 @af.op(dtypes=FLOATS)
-def std(x: af.Tensor, ddof: int = 0) -> af.Tensor:
+def std(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
     """The square root of the variance."""
     return af.sqrt(_variance(x, ddof))
 
