@@ -69,11 +69,20 @@ def latest(a, b):
     return af.where(b[1], b[0], a[0]), a[1] | b[1]
 
 
+def _summable(v):
+    """A narrow product needs a cast before it is summed."""
+    try:
+        af.sum(v)
+    except af.DefinitionError:
+        return af.cast(v, "i32")
+    return v
+
+
 def _scan(draw, v):
     order = {"reverse": draw.random() < 0.4, "exclusive": draw.random() < 0.4}
     if v.dtype == "bool":
-        return draw.choice([af.cummin, af.cummax])(v, **order)
-    whole = af.cast(v, "i32")
+        return draw.choice([af.cummin, af.cummax, af.cumsum])(v, **order)
+    v, whole = _summable(v), af.cast(v, "i32")
     return draw.choice(
         [
             *(
@@ -100,7 +109,7 @@ def _ranked(draw, pool, scale, shift, k):
 
 def _fold(draw, v, has_index):
     if v.dtype == "bool":
-        return draw.choice([af.any, af.all, af.min, af.max])(v)
+        return draw.choice([af.any, af.all, af.min, af.max, af.sum])(v)
     return draw.choice(
         [
             *(af.sum, af.sum, af.prod, af.min, af.max, af.mean, af.any, af.all),
@@ -109,7 +118,7 @@ def _fold(draw, v, has_index):
             lambda v: affine(af.cast(v, "i32") | 1, af.cast(v, "i32"))[1],
             *[lambda v: draw.choice([af.ops.argmax, af.ops.argmin])(v)] * has_index,
         ]
-    )(v)
+    )(_summable(v))
 
 
 def _partner(draw, v, pool, scale, shift):

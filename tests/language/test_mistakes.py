@@ -32,7 +32,7 @@ BODIES = [
     ("f32", lambda x: x + af.index(), "cannot mix f32 and i32.*af.cast"),
     ("f16", lambda x: x + af.cast(x, "f32"), "cannot mix f16 and f32"),
     ("f32", lambda x: x & 1, "needs integers"),
-    ("f32", lambda x: af.sum(x > 0), "af.cast"),
+    ("f32", lambda x: af.mean(x > 0), "af.cast"),
     ("f32", lambda x: af.cast(x, "float"), "not a dtype"),
     ("i32", lambda x: x / 2, "write //"),
     ("i32", lambda x: x * 0.5, "a float cannot meet i32"),

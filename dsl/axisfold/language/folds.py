@@ -12,6 +12,7 @@ from axisfold.language.kinds import Combine, ReduceKind, length_of
 from axisfold.language.location import mistake
 from axisfold.language.promotion import adopt, settle
 from axisfold.language.tensor import Operand, Tensor, as_node
+from axisfold.language.widening import refuse_narrow_products, widened
 
 
 def takes_one_value(fold: Callable[[Operand], Tensor]) -> Callable[[Operand], Tensor]:
@@ -47,23 +48,20 @@ def _scan(kind: ReduceKind, value: Operand, reverse: bool, exclusive: bool) -> T
     return result
 
 
-def _number(name: str, value: Operand) -> Tensor:
-    node = settle(as_node(value))
-    if node.dtype is BOOL:
-        raise mistake(f'af.{name} does not work on bool; convert with af.cast(value, "i32")')
-    return Tensor(node)
+def _wide(name: str, value: Operand) -> Tensor:
+    return Tensor(widened(name, settle(as_node(value))))
 
 
 @takes_one_value
 def sum(value: Operand) -> Tensor:
-    """The sum along the axis. Integers keep their dtype and wrap."""
-    return _fold("sum", operator.add, 0, _number("sum", value))
+    """The sum along the axis. That of i8, u8 or bool is i32."""
+    return _fold("sum", operator.add, 0, _wide("sum", value))
 
 
 @takes_one_value
 def prod(value: Operand) -> Tensor:
-    """The product along the axis. Integers keep their dtype and wrap."""
-    return _fold("prod", operator.mul, 1, _number("prod", value))
+    """The product along the axis. That of i8, u8 or bool is i32."""
+    return _fold("prod", operator.mul, 1, _wide("prod", value))
 
 
 @takes_one_value
@@ -94,7 +92,10 @@ def all(value: Operand) -> Tensor:
 def mean(value: Operand) -> Tensor:
     """The mean along the axis. That of integers is exact, and truncated toward zero."""
     # Weak whole numbers, as from af.where(mask, 1, 0), are wanted as a fraction.
-    value = _number("mean", Tensor(adopt(as_node(value), WEAK_FLOAT)))
+    value = Tensor(settle(adopt(as_node(value), WEAK_FLOAT)))
+    if value.dtype is BOOL:
+        raise mistake('af.mean does not work on bool; convert with af.cast(value, "f32")')
+    refuse_narrow_products("mean", value.node)
     count = length_of(value.node)
     if value.dtype.is_float:
         return sum(value) / count
@@ -113,12 +114,12 @@ def mean(value: Operand) -> Tensor:
 
 def cumsum(value: Operand, reverse: bool = False, exclusive: bool = False) -> Tensor:
     """The running sum along the axis."""
-    return _scan(_kind("cumsum", operator.add, 0), _number("cumsum", value), reverse, exclusive)
+    return _scan(_kind("cumsum", operator.add, 0), _wide("cumsum", value), reverse, exclusive)
 
 
 def cumprod(value: Operand, reverse: bool = False, exclusive: bool = False) -> Tensor:
     """The running product along the axis."""
-    return _scan(_kind("cumprod", operator.mul, 1), _number("cumprod", value), reverse, exclusive)
+    return _scan(_kind("cumprod", operator.mul, 1), _wide("cumprod", value), reverse, exclusive)
 
 
 def cummax(value: Operand, reverse: bool = False, exclusive: bool = False) -> Tensor:
