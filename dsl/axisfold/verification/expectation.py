@@ -80,6 +80,10 @@ class Expectation:
 
     def wrong(self, output: int, got: Array, liberties: Liberties) -> Array:
         """Which elements of an (outside, axis or 1, inside) result are not right."""
+        if liberties.flushes and self._program.outputs[output].dtype.is_float:
+            # A subnormal ties with zero there, and so may be chosen in its place, unflushed.
+            with np.errstate(invalid="ignore"):
+                got = np.where(abs(got) < np.finfo(np.float32).tiny, np.zeros_like(got), got)
         rejected = np.ones(got.shape, bool)
         if liberties.reformulates:
             rejected &= ~self._near_exact(output).admit(got)
