@@ -1,6 +1,6 @@
 /* One dispatch, as Python describes it. cffi reads this file too. */
 typedef struct {
-    unsigned long threadgroups, threads, simd_width, reverse, buffer_count;
+    unsigned long threadgroups, threads, simd_width, reverse, flush_to_zero, buffer_count;
     void *buffers[31], *starts[31]; /* as bound; the lowest byte */
     unsigned long sizes[31], writable[31];
     /* Results */

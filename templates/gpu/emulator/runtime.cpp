@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "fiber.h"
+#include "flushing.h"
 #include "memory.h"
 
 namespace {
@@ -187,6 +188,7 @@ extern "C" void af_emulate(const af_compiled_kernel *kernel, af_launch *launch) 
     }
     Dispatch d{*launch, *kernel, {kernel->threadgroup_start, kernel->threadgroup_end},
                std::vector<Fiber>(launch->threads)};
+    const FlushingMode mode(launch->flush_to_zero);
     current = &d;
     *kernel->services = &services;
     for (unsigned long k = 0; k < launch->threadgroups && !d.faulted(); k++) {

@@ -115,8 +115,9 @@ int main() {
     launch.buffers[0] = launch.starts[0] = x, launch.buffers[1] = launch.starts[1] = y;
     launch.writable[1] = 1;
     launch.sizes[0] = launch.sizes[1] = sizeof x;
+    x[61] = 1e-40f, launch.flush_to_zero = 1;
     af_emulate(af_kernel(), &launch);
-    std::printf("%g %g %s", y[0], y[63], launch.fault);
+    std::printf("%g %g %g %s", y[0], y[63], y[3], launch.fault);
 }
 """
 
@@ -125,7 +126,8 @@ def test_the_emulator_on_an_arm_host(tmp_path):
     compiler = arm_tool("g++")
     write_files(tmp_path, runtime_files() | {"main.cpp": ARM_MAIN})
     run(compiler, *RUNTIME_FLAGS, "-c", "runtime.cpp", "main.cpp", cwd=tmp_path)
-    for source, printed in ((RIGHT, "62 1 "), (planted(BARRIER, ""), "missing barrier")):
+    doubling = planted("x[i]", "x[i] + x[i]")
+    for source, printed in ((doubling, "124 2 0 "), (planted(BARRIER, ""), "missing barrier")):
         write_files(tmp_path, kernel_files(af.MetalEmulator.harness, source, "mirror"))
         run(compiler, *KERNEL_FLAGS, "-c", "harness.cpp", cwd=tmp_path)
         run(compiler, "runtime.o", "main.o", "harness.o", "-o", "a", cwd=tmp_path)

@@ -37,6 +37,7 @@ class Emulator(Backend):
     max_threads: int = 1024
     order: str = "both"
     traffic: list[Traffic] | None = field(default=None, repr=False, compare=False)
+    flush_to_zero: bool = False
 
     def __post_init__(self) -> None:
         if self.simd_width not in (8, 16, 32, 64) or self.max_threads not in range(1, 1025):
@@ -98,6 +99,7 @@ class Emulator(Backend):
         launch = ffi.new("af_launch *")
         launch.threadgroups, launch.threads = dispatch.threadgroups, dispatch.threads
         launch.simd_width, launch.reverse = self.simd_width, reverse
+        launch.flush_to_zero = bool(self.flush_to_zero)
         launch.buffer_count, launch.counts_lanes = len(buffers), self.traffic is not None
         for index, buffer in enumerate(buffers):
             start, end = byte_bounds(buffer)

@@ -47,10 +47,8 @@ def emulator_ffi() -> Any:
 
 
 def runtime_files() -> dict[str, str]:
-    return {
-        name: _text(name)
-        for name in ("runtime.cpp", "fiber.h", "memory.h", "interface.h", "launch.h")
-    }
+    names = ("runtime.cpp", "fiber.h", "flushing.h", "memory.h", "interface.h", "launch.h")
+    return {name: _text(name) for name in names}
 
 
 def kernel_files(harness: Harness, source: str, kernel: str) -> dict[str, str]:

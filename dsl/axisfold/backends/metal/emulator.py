@@ -12,15 +12,14 @@ from axisfold.calling.call import Call
 from axisfold.language.program import Program
 from axisfold.printing.render import render
 
-_GPUS = [(32, 1024), (8, 896), (64, 256), (16, 64), (32, 96), (64, 1024), (32, 16)]
-
 
 @dataclass(frozen=True)
 class MetalEmulator(Emulator, MetalDevice):
     """A backend that stands for one GPU. `backend="metal-emulator"` is this with its defaults.
 
     `order` is that of the SIMD groups; "both" runs twice and compares. If `traffic` is a list,
-    each dispatch's counts are appended to it.
+    each dispatch's counts are appended to it. With `flush_to_zero`, arithmetic takes and gives
+    zero for subnormal f32 numbers, as Apple's GPUs do.
     """
 
     works_in_place = True
@@ -39,6 +38,17 @@ class MetalEmulator(Emulator, MetalDevice):
     def watched_runners(self, programs: Sequence[Program]) -> dict[Program, Run]:
         def run(call: Call) -> None:
             """The shape picks the GPU, so that the cases cover them all."""
-            MetalEmulator(*_GPUS[sum(call.geometry.shape) % len(_GPUS)]).runner(call.program)(call)
+            _GPUS[sum(call.geometry.shape) % len(_GPUS)].runner(call.program)(call)
 
         return dict.fromkeys(super().watched_runners(programs), run)
+
+
+_GPUS = [
+    MetalEmulator(32, 1024, flush_to_zero=True),
+    MetalEmulator(8, 896),
+    MetalEmulator(64, 256, flush_to_zero=True),
+    MetalEmulator(16, 64),
+    MetalEmulator(32, 96, flush_to_zero=True),
+    MetalEmulator(64, 1024),
+    MetalEmulator(32, 16, flush_to_zero=True),
+]
