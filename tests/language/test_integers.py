@@ -51,3 +51,61 @@ def test_products_that_may_feed_a_sum():
 
     x = np.full(32, 127, "i1")
     assert dots(x, x, backend="numpy") == (516128, 32, 4064, 4064)
+
+
+@af.op(["u8"])
+def filled(x, fill: int):
+    return af.where(x > 0, x, fill)
+
+
+@af.op()
+def last_few(x, window: int):
+    return af.sum(af.where(af.index() + window >= af.count(), x, 0))
+
+
+def test_a_run_time_integer_that_would_wrap_is_refused(backend):
+    x = np.uint8([0, 200])
+    assert filled(x, 255, backend=backend).tolist() == [255, 200]
+    for fill in (256, 300, -1):
+        with pytest.raises(af.ArgumentError, match="`fill` must fit in u8"):
+            filled(x, fill, backend=backend)
+
+
+def test_a_moved_position_that_would_wrap_is_refused(backend):
+    x = np.float32([1, 2, 4])
+    assert [last_few(x, window, backend=backend) for window in (2, 2**31 - 3)] == [6, 7]
+    for window in (2**31 - 2, 2**32, -(2**32)):
+        with pytest.raises(af.ArgumentError, match="`window` must fit in i32"):
+            last_few(x, window, backend=backend)
+
+
+def _least_below(start):
+    return af.reduce_kind(identity=start)(lambda a, b: af.minimum(a, b))
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        (lambda x, n: x % af.count(), r"af\.count\(\)"),
+        (lambda x, n: x + af.count(af.Outside), r"af\.count\(af\.Outside\)"),
+        (lambda x, n: x // (n // 2 + af.count()), r"made from `n` and af\.count\(\)"),
+        (lambda x, n: af.maximum(x, af.where(x > 3, n, 0)), "`n`"),
+        (lambda x, n: af.maximum(x, af.where(x > 3, n // 2, 0) * 2), "`n`"),
+        (lambda x, n: _least_below(n)(af.minimum(x, n)), "`n`"),
+        (lambda x, n: filled(x, n), "`n`"),
+    ],
+)
+def test_every_way_to_meet_a_narrow_dtype_is_checked(body, named):
+    op = af.op(["u8"])(lambda x, n=1: body(x, n))
+    op(np.ones((2, 2), "u1"), 2, backend="numpy")
+    with pytest.raises(af.ArgumentError, match=f"{named} must fit in u8"):
+        op(np.ones((300, 300), "u1"), 300, backend="numpy")
+
+
+def test_a_cast_wraps_and_an_unused_value_is_not_checked():
+    @af.op(["u8"])
+    def wrapped(x, n: int):
+        _ = x * n
+        return x + af.cast(n, "u8"), x < n, af.minimum(x, n)
+
+    assert wrapped(np.uint8([1]), 300, backend="numpy") == (45, True, 1)

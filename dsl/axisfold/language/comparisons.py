@@ -2,8 +2,16 @@
 
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import BOOL, F32, F64, I64, WEAK_FLOAT, WEAK_INT, DType
-from axisfold.language.graph import Level, Node, constant, explained, node, walk
-from axisfold.language.promotion import adopt, cast, convert, saturated, settle, unify_numbers
+from axisfold.language.graph import Level, Node, constant, explained, node
+from axisfold.language.promotion import (
+    adopt,
+    cast,
+    convert,
+    is_run_time_integer,
+    saturated,
+    settle,
+    unify_numbers,
+)
 
 _F32_TINY, _F32_LARGEST = 2.0**-126, (2 - 2.0**-23) * 2.0**127
 
@@ -11,7 +19,7 @@ _F32_TINY, _F32_LARGEST = 2.0**-126, (2 - 2.0**-23) * 2.0**127
 def compare(op: str, a: Node, b: Node) -> Node:
     if a.dtype.weak != b.dtype.weak:
         weak, dtype = (a, b.dtype) if a.dtype.weak else (b, a.dtype)
-        if _is_run_time_integer(weak) and dtype not in (I64, BOOL):
+        if is_run_time_integer(weak) and dtype not in (I64, BOOL):
             if weak.level <= Level.ENTRY:
                 return _by_value(op, a, b)
             if dtype.is_integer:
@@ -36,13 +44,6 @@ def _compared(op: str, a: Node, b: Node) -> Node:
     if op == "ne":
         return node("xor", BOOL, a, b)
     return node({"eq": "xor", "lt": "and", "le": "or"}[op], BOOL, node("not", BOOL, a), b)
-
-
-def _is_run_time_integer(value: Node) -> bool:
-    leaves = walk([value], stop=lambda n: not n.dtype.weak or n.level <= Level.ENTRY)
-    return value.dtype is WEAK_INT and any(
-        n.dtype.weak and n.level <= Level.ENTRY and n.op not in ("const", "limit") for n in leaves
-    )
 
 
 def _by_value(op: str, a: Node, b: Node) -> Node:

@@ -6,7 +6,7 @@ from axisfold.language.comparisons import compare, truth
 from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT
 from axisfold.language.graph import Level, Node, constant, node
 from axisfold.language.location import mistake
-from axisfold.language.promotion import adopt, saturated, unify, unify_numbers
+from axisfold.language.promotion import adopt, convert, is_narrow, saturated, unify, unify_numbers
 
 _MAX_MULTIPLIED_POWER = 4  # beyond it, repeated multiplication drifts past 4 ulp
 _SHIFTS_ALL_OUT = 64
@@ -60,6 +60,8 @@ def shift(op: str, symbol: str, value: Node, count: Node) -> Node:
         most = constant(_SHIFTS_ALL_OUT, WEAK_INT)
         is_negative = compare("lt", count, constant(0, WEAK_INT))
         count = where(is_negative, most, extreme("minimum", count, most))
+        if is_narrow(value.dtype):
+            count = convert(count, value.dtype)  # it fits, so no call needs a check
     return bitwise(op, symbol, *_numbers(symbol, value, count))
 
 
@@ -93,16 +95,22 @@ def floor_division(op: str, symbol: str, a: Node, b: Node) -> Node:
     a, b = _numbers(symbol, a, b)
     if not a.dtype.is_float:
         return node(op, a.dtype, a, b)
-    zero = constant(0, a.dtype)
-    rest = _same_type("fmod", [a, b])
-    signs_differ = node("xor", BOOL, compare("lt", rest, zero), compare("lt", b, zero))
+
+    def of(op: str, *operands: Node) -> Node:
+        return node(op, a.dtype, *operands)
+
+    zero, half, one = (constant(value, a.dtype) for value in (0, 0.5, 1))
+    rest, is_negative = of("fmod", a, b), compare("lt", b, zero)
+    signs_differ = node("xor", BOOL, compare("lt", rest, zero), is_negative)
     overshot = node("and", BOOL, truth(rest), signs_differ)
     if op == "mod":
-        result = where(overshot, _same_type("add", [rest, b]), rest)
-    else:
-        whole = rounding("round", _same_type("div", [_same_type("sub", [a, rest]), b]))
-        result = where(overshot, _same_type("sub", [whole, constant(1, a.dtype)]), whole)
-    return where(truth(b), result, zero)
+        rest = where(overshot, of("add", rest, b), rest)
+        # A zero takes the divisor's sign. Arithmetic does that, and keeps the gradient.
+        return where(is_negative, of("neg", of("sub", zero, rest)), of("add", rest, zero))
+    nearly = of("sub", of("div", of("sub", a, rest), b), where(overshot, one, zero))
+    below = of("floor", nearly)
+    nearest = of("add", below, where(compare("lt", half, of("sub", nearly, below)), one, zero))
+    return where(node("and", BOOL, truth(a), truth(b)), nearest, of("floor", of("div", a, b)))
 
 
 def power(base: Node, exponent: Node) -> Node:

@@ -10,6 +10,8 @@ from axisfold.language.graph import Level, Node, constant, explained, node, rewr
 from axisfold.language.location import mistake
 from axisfold.language.primitives import apply
 
+_MUST_FIT = "must fit"  # tells a conversion from the user's own af.cast, which wraps
+
 
 def named_dtype(spelling: object) -> DType:
     dtype = find_dtype(spelling)
@@ -57,8 +59,41 @@ def adopt(value: Node, dtype: DType) -> Node:
             return old
         return _adopt_leaf(old, dtype) if is_leaf(old) else with_args(old, args, dtype)
 
+    if is_narrow(dtype) and is_run_time_integer(value):
+        value = rewrite([value], _into_arms, stop=lambda n: not _varies(n))[0]
     # af.where(mask, 1, 0) is weak but varies, so all of it moves to the new dtype.
     return rewrite([value], retype, stop=is_leaf)[0]
+
+
+def _varies(value: Node) -> bool:
+    return value.dtype.weak and value.level > Level.ENTRY
+
+
+def is_run_time_integer(value: Node) -> bool:
+    leaves = walk([value], stop=lambda n: not _varies(n))
+    return value.dtype is WEAK_INT and any(
+        n.dtype.weak and n.level <= Level.ENTRY and n.op not in ("const", "limit") for n in leaves
+    )
+
+
+def _into_arms(old: Node, args: list[Node]) -> Node:
+    """`where(c, n, 0) * 2` becomes `where(c, n * 2, 0 * 2)`, whose arms the host can check."""
+    varying = {arg for arg in args if _varies(arg)}
+    if not _varies(old) or old.op == "where" or len(varying) != 1:
+        return with_args(old, args)
+    (choice,) = varying
+
+    def is_arm(n: Node) -> bool:
+        return n.op != "where" or not _varies(n)
+
+    def applied(n: Node, arms: list[Node]) -> Node:
+        if not is_arm(n):
+            return with_args(n, arms)
+        return n if n.dtype is BOOL else with_args(old, [n if a is choice else a for a in args])
+
+    if any(n.op == "limit" for n in walk([choice], is_arm)):  # which has no value on the host
+        return with_args(old, args)
+    return rewrite([choice], applied, stop=is_arm)[0]
 
 
 def _adopt_leaf(value: Node, dtype: DType) -> Node:
@@ -75,7 +110,19 @@ def _adopt_leaf(value: Node, dtype: DType) -> Node:
         return constant(value.attr, dtype)
     if dtype is BOOL:
         raise mistake("a number cannot meet bool values; compare it first, as in `n != 0`")
+    if value.level <= Level.UNIFORM and is_narrow(dtype):
+        return node("cast", dtype, value, attr=_MUST_FIT)
     return convert(value if value.level <= Level.ENTRY else settle(value), dtype)
+
+
+def is_narrow(dtype: DType) -> bool:
+    """Whether a run-time integer could wrap in it."""
+    return dtype.is_integer and dtype.size < I64.size
+
+
+def is_narrowed(value: Node) -> bool:
+    """Whether it is a run-time integer that has taken the narrow dtype that it met."""
+    return value.op == "cast" and value.attr == _MUST_FIT
 
 
 def settle(value: Node) -> Node:
@@ -92,11 +139,11 @@ def convert(value: Node, dtype: DType) -> Node:
 
 def saturated(integer: Node, dtype: DType) -> Node:
     """A weak integer as the nearest value of the dtype that it meets."""
-    if dtype.is_integer and dtype.size < I64.size:
-        integer = node("maximum", WEAK_INT, integer, constant(dtype.lowest, WEAK_INT))
-        integer = node("minimum", WEAK_INT, integer, constant(dtype.highest, WEAK_INT))
-        integer = explained(integer, f"The nearest {dtype}")
-    return adopt(integer, dtype)
+    if not is_narrow(dtype):
+        return adopt(integer, dtype)
+    integer = node("maximum", WEAK_INT, integer, constant(dtype.lowest, WEAK_INT))
+    integer = node("minimum", WEAK_INT, integer, constant(dtype.highest, WEAK_INT))
+    return convert(explained(integer, f"The nearest {dtype}"), dtype)
 
 
 def cast(value: Node, dtype: DType) -> Node:

@@ -7,9 +7,10 @@ from typing import Any
 from axisfold.language import functions, limits
 from axisfold.language.context import Trace, active_trace
 from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT, DType, register_type
+from axisfold.language.fitting import fit_requirements
 from axisfold.language.graph import Fold, Level, Node, node, walk
 from axisfold.language.location import Location, blaming_misused_functions
-from axisfold.language.program import Program, ScalarSpec, TensorSpec
+from axisfold.language.program import Program, Requirement, ScalarSpec, TensorSpec
 from axisfold.language.promotion import settle
 from axisfold.language.signature import arguments, read_signature
 from axisfold.language.tensor import Axis, Inside, Outside, Tensor, as_node
@@ -35,6 +36,8 @@ def trace(
                 name = loop.__name__.lower()
                 message = f"positions are i32, so the {name} must be shorter than 2**31"
                 functions.require(functions.count(loop) < 2**31, message, unsupported=True)
+        for condition, message in fit_requirements([*results, *recording.requirements]):
+            recording.requirements.setdefault(condition, Requirement(message, unsupported=False))
     finally:
         active_trace.reset(token)
     program = Program(
