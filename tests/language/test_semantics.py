@@ -50,16 +50,31 @@ def test_casts_to_integers_truncate_and_saturate(backend):
 def test_rounding_and_selection(backend):
     @af.op()
     def rules(x):
-        return af.round(x), af.floor(x), x // 2, x % 2, x // 0, af.where(x > 0, af.log(x), 7)
+        return af.round(x), af.floor(x), x // 2, x % 2, af.where(x > 0, af.log(x), 7)
 
     x = np.float32([0.5, 1.5, 2.5, -0.5, -2.5, -3])
-    rounded, floored, halved, rest, by_zero, chosen = rules(x, backend=backend)
+    rounded, floored, halved, rest, chosen = rules(x, backend=backend)
     assert rounded.tolist() == [0, 2, 2, 0, -2, -3]
     assert floored.tolist() == [0, 1, 2, -1, -3, -3]
     assert halved.tolist() == [0, 0, 1, -1, -2, -2]
     assert rest.tolist() == [0.5, 1.5, 0.5, 1.5, 1.5, 1]
-    assert not by_zero.any()
     assert_allclose(chosen, [*np.log([0.5, 1.5, 2.5]), 7, 7, 7], rtol=1e-6)
+
+
+@np.errstate(all="ignore")
+def test_float_floor_division_is_numpys(backend):
+    @af.op()
+    def divided(x, y, a: float, b: float):
+        return x // y, x % y, a // b, a % b
+
+    sizes = [0, 1e-30, 0.1, 1, 2, 7, 5e6, 1e30, np.inf]
+    edges = [*sizes, *np.negative(sizes), np.nan]
+    x, y = np.float32(list(itertools.product(edges, repeat=2))).T
+    for a, b in ((-7, 0), (0, -2), (-4, 2)):
+        wanted = *np.divmod(x, y), *np.divmod(np.float32(a), np.float32(b))
+        for got, want in zip(divided(x, y, a, b, backend=backend), wanted, strict=True):
+            assert_array_equal(got, want)
+            assert_array_equal(np.signbit(got) & (got == 0), np.signbit(want) & (want == 0))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
