@@ -8,11 +8,13 @@ jobs:
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
     runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
     defaults:
       run:
         shell: bash
     env:
       CI: "" # so that a test which lacks a tool is skipped
+      MTL_DEBUG_LAYER: "1" # Metal checks each call of its API
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -34,6 +36,24 @@ jobs:
         if: runner.os == 'Windows' && !cancelled()
         run: pytest -n auto tests/language tests/ops tests/gradients -k "numpy and not scipy"
 
-      - name: Metal
+      - name: Apple's compiler takes the Metal text
         if: runner.os == 'macOS' && !cancelled()
-        run: axisfold check axisfold.ops --backends metal
+        run: |
+          xcrun metal --version || xcodebuild -downloadComponent MetalToolchain
+          axisfold generate axisfold.ops --languages metal --out build/kernels
+          for file in build/kernels/metal/*.metal; do
+            xcrun metal -std=macos-metal2.3 -fno-fast-math -c "$file" -o build/kernel.air
+            xcrun metal -std=metal3.2 -c "$file" -o build/kernel.air
+          done
+
+      # A hosted runner's virtual GPU may be of too old a family.
+      - name: Metal, if the GPU can run it
+        if: runner.os == 'macOS' && !cancelled()
+        timeout-minutes: 20
+        run: |
+          backends=$(python -c 'import axisfold; print(*axisfold.available_backends())')
+          if [[ " $backends " == *" metal "* ]]; then
+            axisfold check axisfold.ops --backends metal
+          else
+            echo "::notice::This runner's GPU cannot run the Metal kernels."
+          fi
