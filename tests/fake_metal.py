@@ -1,6 +1,8 @@
 """A stand-in for PyObjC's Metal: its real selectors, with the emulator underneath."""
 
+import weakref
 from collections import namedtuple
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -75,7 +77,9 @@ class Commands:
 
     def dispatchThreadgroups_threadsPerThreadgroup_(self, groups, threads):
         assert (self.state, *groups[1:], *threads[1:]) == ("encoding", 1, 1, 1, 1)
+        assert threads.width <= self.pipeline.maxTotalThreadsPerThreadgroup()
         source, kernel = self.pipeline.function
+        self.device.dispatched.append((kernel, threads.width))
         dispatch = Dispatch(kernel, groups.width, threads.width, b"")
         self.encoded.append((source, dispatch, [self.bound[k] for k in range(len(self.bound))]))
 
@@ -99,9 +103,18 @@ class Commands:
 
 class Device:
     def __init__(self):
-        self.emulator = af.MetalEmulator(simd_width=16, max_threads=96)
+        self.emulator = af.MetalEmulator(simd_width=16)
+        self.most_threads = lambda kernel: 96
+        self.family = 1007  # an M1's
         self.compile_error = self.gpu_error = None
-        self.compiled_with, self.pipelines = [], []
+        self.compiled_with, self.pipelines, self.dispatched = [], [], []
+        self.metadata, self.live_buffers, self.over_retained = {}, weakref.WeakSet(), []
+
+    def name(self):
+        return "a stand-in"
+
+    def supportsFamily_(self, family):
+        return family // 1000 == self.family // 1000 and family <= self.family
 
     def newLibraryWithSource_options_error_(self, source, options, error):
         self.compiled_with.append(options)
@@ -114,8 +127,7 @@ class Device:
         self.pipelines.append(function)
         pipeline = SimpleNamespace(
             function=function,
-            maxTotalThreadsPerThreadgroup=lambda: self.emulator.max_threads,
-            threadExecutionWidth=lambda: self.emulator.simd_width,
+            maxTotalThreadsPerThreadgroup=lambda: self.most_threads(function[1]),
         )
         return pipeline, None
 
@@ -123,10 +135,24 @@ class Device:
         return 1 << 20
 
     def newBufferWithLength_options_(self, length, options):
-        return Buffer(length) if length and options == 0 else None
+        if not length or options != 0:
+            return None
+        buffer = Buffer(length)
+        self.live_buffers.add(buffer)
+        metadata = self.metadata.get((b"NSObject", b"newBufferWithLength:options:"), {})
+        if not metadata.get("retval", {}).get("already_retained"):
+            self.over_retained.append(buffer)
+        return buffer
 
     def newCommandQueue(self):
         return SimpleNamespace(commandBuffer=lambda: Commands(self))
+
+
+def objc_module(device):
+    def register(class_name, selector, metadata):
+        device.metadata[class_name, selector] = metadata
+
+    return SimpleNamespace(autorelease_pool=nullcontext, registerMetaDataForSelector=register)
 
 
 def metal_module(device):

@@ -1,5 +1,7 @@
 """Each detector, proved with a fault planted in a right kernel."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -84,6 +86,7 @@ def test_the_emulator_keeps_to_the_pipelines_limit():
         ("y[i] =", "long long n = 1; y[i] =", "long long"),
         ("x[i]", "log1p(x[i])", "log1p"),
         ("x[i]", "expf(x[i])", "expf"),
+        ("x[i]", "metal::tanh(x[i])", "tanh"),
         ("x[i]", "long(x[i])", "deleted"),
         ("y[i] =", "float *p = &y[0]; y[i] =", "needs an address space"),
         ("y[i] =", "threadgroup float *p = y; y[i] =", "cannot initialize"),
@@ -99,6 +102,20 @@ def test_the_strict_check_rejects(old, new, complaint, monkeypatch):
     monkeypatch.setenv("CLANG", clang())
     with pytest.raises(af.BuildError, match=complaint):
         check_strictly(planted(old, new))
+
+
+METALS_WORDS = """
+    ray_data object_data threadgroup_imageblock device constant thread threadgroup kernel vertex
+    fragment half bfloat uint ushort float4 half2x3 packed_float3 vec matrix atomic metal quad
+"""
+
+
+@pytest.mark.parametrize("name", ["ray_data_value", *METALS_WORDS.split()])
+def test_the_strict_check_rejects_metals_words_as_names(name, monkeypatch):
+    monkeypatch.setenv("CLANG", clang())
+    source = planted("y[i] = shared[63 - i];", f"float {name} = shared[63 - i]; y[i] = {name};")
+    with pytest.raises(af.BuildError) if name in METALS_WORDS.split() else nullcontext():
+        check_strictly(source)
 
 
 ARM_MAIN = """

@@ -1,6 +1,4 @@
 import sys
-from contextlib import nullcontext
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +15,7 @@ from support import normal
 def device(monkeypatch):
     device = fake_metal.Device()
     monkeypatch.setitem(sys.modules, "Metal", fake_metal.metal_module(device))
-    monkeypatch.setitem(sys.modules, "objc", SimpleNamespace(autorelease_pool=nullcontext))
+    monkeypatch.setitem(sys.modules, "objc", fake_metal.objc_module(device))
     for op in (ops.sum, ops.softmax, ops.softmax_qu8):
         monkeypatch.setattr(op, "_runners", {})
     backends._made.cache_clear()
@@ -31,7 +29,7 @@ def test_it_compiles_once_with_fast_math_off(device):
         assert_allclose(ops.softmax(x, backend="metal"), want, rtol=2e-6)
     (options,) = device.compiled_with
     assert (options.fast_math, options.math_mode, options.functions) == (False, 0, 1)
-    assert options.version == 2 << 16 | 3
+    assert options.version == 3 << 16 | 2
     assert len(device.pipelines) == len(set(device.pipelines))
 
 
@@ -46,6 +44,37 @@ def test_an_older_mac_with_no_window_session(device):
     sys.modules["Metal"].MTLCompileOptions.new = fake_metal.Options
     assert ops.sum(np.ones(5, "f4"), backend="metal") == 5
     assert not device.compiled_with[0].fast_math
+    assert device.compiled_with[0].version == 2 << 16 | 3
+
+
+def test_no_buffer_outlives_its_call(device):
+    assert ops.sum(np.ones(5, "f4"), backend="metal") == 5
+    assert len(device.live_buffers) == 0
+
+
+@pytest.mark.parametrize("heavy", ["general", "held_long"])
+def test_only_a_planned_kernel_limits_the_threads(device, heavy):
+    device.most_threads = lambda kernel: 448 if kernel.endswith(heavy) else 1024
+    x = normal(1, 32768)
+    assert_allclose(ops.softmax(x, backend="metal"), special.softmax(x.astype(float)), rtol=2e-6)
+    is_held_whole = device.dispatched == [("af_softmax_f32_held_long", 1024)]
+    assert is_held_whole == (heavy == "general")
+    assert "af_softmax_f32_general" not in [kernel for _, kernel in device.pipelines]
+
+
+@pytest.mark.parametrize("width", [8, 64])
+def test_the_plan_need_not_know_the_simd_width(device, width):
+    device.emulator = af.MetalEmulator(simd_width=width)
+    for x in (normal(70, 2), normal(3, 100), normal(1, 9000), normal(30, 72).T):
+        want = special.softmax(x.astype(float), -1)
+        assert_allclose(ops.softmax(x, backend="metal"), want, rtol=2e-6)
+
+
+def test_a_gpu_that_is_not_apple_silicon_is_not_available(device):
+    device.family = 2002  # Mac2
+    assert "metal" not in af.available_backends()
+    with pytest.raises(af.DeviceError, match="need Apple silicon"):
+        backends.find_backend("metal").require_tools()
 
 
 def test_metals_own_errors_are_passed_on(device):

@@ -23,7 +23,7 @@ KERNEL_FLAGS = [
     "-fno-strict-aliasing",
     "-fno-exceptions",
 ]
-# By default clang fuses a * b + c just where Metal does, and gcc, given this flag, wherever it can.
+# By default clang fuses a * b + c within a statement, and gcc, given this flag, wherever it can.
 KERNEL_FLAGS += ["-fexpensive-optimizations", "-fno-stack-protector", "-fsanitize=thread"]
 RUNTIME_FLAGS = ["-std=gnu++17", "-O2"]
 
@@ -76,6 +76,8 @@ def runtime(compiler: Compiler) -> Any:
 def compiled_kernel(compiler: Compiler, harness: Harness, source: str, kernel: str) -> Any:
     """One library for each kernel, so that its threadgroup memory can be measured by itself."""
     fusing = ["-mfma"] if "avx2" in runnable_targets() else []
+    if "#pragma clang fp contract(off)" in source:  # which gcc would skip
+        fusing.append("-ffp-contract=off")
 
     def build(folder: Path) -> Path:
         write_files(folder, kernel_files(harness, source, kernel))

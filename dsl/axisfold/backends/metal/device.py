@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from axisfold.backends.gpu.plan import Plan
-from axisfold.backends.metal.plan import Limits, MetalDevice
+from axisfold.backends.metal.plan import MetalDevice
 from axisfold.errors import BuildError, DeviceError
 from axisfold.language.primitives import Array
 
-_LANGUAGE_VERSION = 2 << 16 | 3
+_METAL_2_3, _METAL_3_2 = 2 << 16 | 3, 3 << 16 | 2
+_APPLE6 = 1006  # the first MTLGPUFamily with both shuffles and 64-bit integers
 _SHARED_STORAGE, _MATH_MODE_SAFE, _PRECISE_FUNCTIONS, _COMPLETED = 0, 0, 1, 4
 _USE_THE_EMULATOR = 'To run the same kernels without a GPU, use backend="metal-emulator".'
 
@@ -26,6 +27,15 @@ class Gpu(MetalDevice):
                 + _USE_THE_EMULATOR
             ) from None
         self._metal, self._objc = Metal, objc
+        # Some versions of PyObjC do not know that the caller owns a new buffer, and never free it.
+        objc.registerMetaDataForSelector(
+            b"NSObject",
+            b"newBufferWithLength:options:",
+            {
+                "retval": {"type": b"@", "already_retained": True},
+                "arguments": {2: {"type": b"Q"}, 3: {"type": b"Q"}},
+            },
+        )
         # There is no default device without a window session, as under ssh.
         default = Metal.MTLCreateSystemDefaultDevice()
         devices = [default] if default else list(Metal.MTLCopyAllDevices())
@@ -36,14 +46,22 @@ class Gpu(MetalDevice):
         self._libraries: dict[str, Any] = {}
         self._pipelines: dict[tuple[str, str], Any] = {}
 
+    def require_tools(self) -> None:
+        if not self._device.supportsFamily_(_APPLE6):
+            raise DeviceError(
+                f"the kernels need Apple silicon, and this GPU is {self._device.name()}. "
+                + _USE_THE_EMULATOR
+            )
+
     def _library(self, source: str) -> Any:
         if source not in self._libraries:
             options = self._metal.MTLCompileOptions.new()
             options.setFastMathEnabled_(False)
-            if options.respondsToSelector_("setMathMode:"):
+            options.setLanguageVersion_(_METAL_2_3)
+            if options.respondsToSelector_("setMathMode:"):  # macOS 15
                 options.setMathMode_(_MATH_MODE_SAFE)
                 options.setMathFloatingPointFunctions_(_PRECISE_FUNCTIONS)
-            options.setLanguageVersion_(_LANGUAGE_VERSION)
+                options.setLanguageVersion_(_METAL_3_2)  # which has the text's pragmas
             library, error = self._device.newLibraryWithSource_options_error_(source, options, None)
             if library is None:  # warnings alone also fill in the error
                 raise BuildError(f"Metal's compiler failed: {error.localizedDescription()}")
@@ -63,13 +81,9 @@ class Gpu(MetalDevice):
             self._pipelines[source, kernel] = pipeline
         return self._pipelines[source, kernel]
 
-    def limits(self, source: str, kernels: Sequence[str]) -> Limits:
+    def pipeline_threads(self, source: str, kernel: str) -> int:
         with self._objc.autorelease_pool():
-            pipelines = [self._pipeline(source, kernel) for kernel in kernels]
-        return Limits(
-            min(pipeline.maxTotalThreadsPerThreadgroup() for pipeline in pipelines),
-            min(pipeline.threadExecutionWidth() for pipeline in pipelines),
-        )
+            return self._pipeline(source, kernel).maxTotalThreadsPerThreadgroup()
 
     def _buffer(self, size: int, contents: Array | None = None) -> Any:
         if size > self._device.maxBufferLength():

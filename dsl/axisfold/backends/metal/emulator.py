@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from axisfold.backends import Run
 from axisfold.backends.gpu.emulator import Emulator
 from axisfold.backends.gpu.emulator_build import Parameter
-from axisfold.backends.metal.plan import Limits, MetalDevice
+from axisfold.backends.metal.plan import MetalDevice
 from axisfold.backends.metal.signatures import kernel_signatures
 from axisfold.calling.call import Call
 from axisfold.language.program import Program
@@ -32,8 +32,8 @@ class MetalEmulator(Emulator, MetalDevice):
         }
         return stand_ins, kernel_signatures(source)
 
-    def limits(self, source: str, kernels: Sequence[str]) -> Limits:
-        return Limits(self.max_threads, self.simd_width)
+    def pipeline_threads(self, source: str, kernel: str) -> int:
+        return self.max_threads
 
     def watched_runners(self, programs: Sequence[Program]) -> dict[Program, Run]:
         def run(call: Call) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 from axisfold.backends import Backend, Files, Run
 from axisfold.backends.gpu.library import PLAN_SIZES
 from axisfold.backends.gpu.plan import Dispatch, Plan, planner_library
-from axisfold.backends.gpu.tuning import tune
 from axisfold.backends.metal.library import Metal
 from axisfold.backends.request import request_for
 from axisfold.building.native import declared
@@ -37,7 +36,6 @@ class MetalProgram:
 
     def __init__(self, program: Program) -> None:
         self.source = Metal().listing(Declaration([program]))
-        self.kernel_names = [f"af_{stem(program)}_{each.name}" for each in tune(program).kernels]
         self._address = planner_library(Metal(), program, _entry_points).address(
             f"af_{stem(program)}_request"
         )
@@ -67,9 +65,12 @@ _compiled = lru_cache(maxsize=256)(MetalProgram)
 class MetalDevice(Backend):
     flushes_subnormals = True
     works_in_place = False
+    max_threads = 1024
+    simd_width = 32  # only a guide to the plan
 
     @abstractmethod
-    def limits(self, source: str, kernels: Sequence[str]) -> Limits: ...
+    def pipeline_threads(self, source: str, kernel: str) -> int:
+        """The most that this kernel may have in a threadgroup."""
 
     @abstractmethod
     def execute(
@@ -82,6 +83,20 @@ class MetalDevice(Backend):
     def watched_runners(self, programs: Sequence[Program]) -> dict[Program, Run]:
         return super().watched_runners([*filter(Metal().supports, programs)])
 
+    def _fitting_plan(self, compiled: MetalProgram, call: Call) -> Plan:
+        """Only the planned kernels are asked, as a heavy one may allow fewer threads than most."""
+        max_threads = self.max_threads
+        while True:
+            plan = compiled.plan(call, Limits(max_threads, self.simd_width))
+            exceeded = [
+                allowed
+                for each in plan.dispatches
+                if (allowed := self.pipeline_threads(compiled.source, each.kernel)) < each.threads
+            ]
+            if not exceeded:
+                return plan
+            max_threads = min(exceeded)
+
     def _run(self, compiled: MetalProgram, call: Call) -> None:
         with call.in_few_loops() as plain:
             tensors = [
@@ -89,8 +104,7 @@ class MetalDevice(Backend):
                 for t in plain.inputs + plain.outputs
             ]
             inputs, outputs = tensors[: len(call.inputs)], tensors[len(call.inputs) :]
-            limits = self.limits(compiled.source, compiled.kernel_names)
-            plan = compiled.plan(replace(plain, inputs=inputs, outputs=outputs), limits)
+            plan = self._fitting_plan(compiled, replace(plain, inputs=inputs, outputs=outputs))
             if plan.dispatches:
                 self.execute(compiled.source, plan, inputs, outputs)
             for target, result in zip(plain.outputs, outputs, strict=True):

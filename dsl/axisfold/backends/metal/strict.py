@@ -16,9 +16,14 @@ _FLAGS = [
     *("-Wno-unknown-attributes", "-Werror=c++17-extensions", "-Werror=pre-c++17-compat"),
     *("-fsyntax-only", "-fno-color-diagnostics", "-Xclang", "-ast-dump"),
 ]
+_BUILT_IN_NAMES = (
+    r"main|metal|vec|matrix|atomic(_(u?int|bool|ulong|float))?"
+    r"|(packed_)?(bool|u?char|u?short|u?int|u?long|half|bfloat|float)([2-4](x[2-4])?)?"
+)
 _FORBIDDEN = {
     r"(Var|Field|Function)Decl .*'[^']*__generic": "a pointer or reference needs an address space",
     r"Decl .*'[^']*long long": "Metal has no long long",
+    rf"(Var|Field|Function)Decl .* ({_BUILT_IN_NAMES}) '": "Metal reserves this name",
     r"LambdaExpr": "lambdas need Metal 3.2",
     r"-(public|protected|private) '": "Metal has no inheritance",
     r"^[|`]-VarDecl (?!.*__constant)": "a variable outside a function must be constant",
