@@ -5,7 +5,7 @@ CORE := axisfold.ops --out generated --dtypes f32,f16,i32 \
 	--ops sum,mean,min,max,prod,any,all,softmax,spatial_product
 BUILD_TESTS := tests/integration tests/backends/cpu/test_c_builds.py tests/backends/cuda/test_builds.py
 
-.PHONY: demo test test-builds test-torch test-ports test-gpu example-web example-ggml lint generated
+.PHONY: demo test test-builds test-torch test-oldest-torch test-ports test-gpu example-web example-ggml lint generated
 
 demo: .venv/installed
 	$(BIN)/axisfold generate examples/demo/margin.py --out build/demo --name demo
@@ -22,6 +22,10 @@ test-builds: .venv/dev-installed
 
 test-torch: build/torch/installed
 	build/torch/bin/pytest -n auto --dist worksteal tests/pytorch $(ARGS)
+
+test-oldest-torch: build/oldest-torch/installed
+	build/oldest-torch/bin/pytest -n auto --dist worksteal tests/pytorch \
+		--ignore=tests/pytorch/test_in_use.py $(ARGS)
 
 # Needs the emulators and cross compilers that .ci/run installs.
 test-ports: .venv/dev-installed .venv/zig-installed
@@ -73,6 +77,18 @@ generated: .venv/installed
 build/torch/installed: pyproject.toml
 	$(PYTHON) -m venv build/torch
 	build/torch/bin/pip install --quiet --no-compile --editable '.[torch]' jax pytest pytest-xdist transformers xarray
+	touch $@
+
+# PyPI's build is for the CPU alone on Arm, but takes gigabytes of CUDA on x86-64.
+OLDEST_TORCH = $(shell sed -n 's/^torch = .*>=\([0-9.]*\).*/\1/p' pyproject.toml)
+build/oldest-torch/installed: pyproject.toml
+ifeq ($(shell uname -m),x86_64)
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --channel conda-forge \
+		python=3.11 pip 'pytorch=$(OLDEST_TORCH).0=cpu_generic*'
+else
+	$(PYTHON) -m venv $(@D)
+endif
+	$(@D)/bin/pip install --quiet --no-compile --editable . torch==$(OLDEST_TORCH).0 pytest pytest-xdist
 	touch $@
 
 build/ggml:
