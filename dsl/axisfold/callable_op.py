@@ -14,6 +14,7 @@ from axisfold.calling.arguments import bind, by_name
 from axisfold.calling.on_device import call_on_device, gpu_of
 from axisfold.calling.outputs import prepare_outputs
 from axisfold.calling.quick import CPU, CUDA, Compiled, Quick
+from axisfold.calling.tensors import check_memory
 from axisfold.errors import ArgumentError
 from axisfold.language.composition import inlined
 from axisfold.language.dtypes import find_dtype
@@ -106,6 +107,11 @@ class Op:
         is_count = isinstance(threads, numbers.Integral) and not isinstance(threads, bool)
         if threads is not None and not (is_count and threads > 0):
             raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
+        if found.takes_device_arrays:
+            for name, value in by_name(self.select()[0], args, named).items():
+                check_memory(value, name)
+            for value in out if isinstance(out, tuple | list) else [out]:
+                check_memory(value, "out")
         if found.takes_device_arrays and any(
             gpu_of(v) is not None for v in (*args, *named.values(), out)
         ):
@@ -120,9 +126,7 @@ class Op:
             else found.runner(call.program)
         )
         run(call)
-        for output in outputs:
-            output.deliver()
-        return call.program.returned([output.result for output in outputs])
+        return call.program.returned([output.deliver() for output in outputs])
 
     def use(self, backend: str, program: Program, run: Run) -> None:
         """From now on, `run` serves this backend's calls of this program."""
@@ -144,6 +148,11 @@ class Op:
     def _traced(self, args: Sequence[Any], named: Mapping[str, Any]) -> Any:
         """An op means what it meant when it was declared, whatever has changed since."""
         declared = next(iter(self.programs.values()))
+        if len(args) > declared.most_by_position:
+            raise mistake(
+                f"{self.name} takes {declared.most_by_position} argument(s) by position, not "
+                f"{len(args)}; pass a keyword-only one by name. The axis is the calling op's"
+            )
         first = args[0] if args else named.get(declared.inputs[0].name)
         dtype: Any = getattr(first, "dtype", None)
         if self._function and not self._has_changed(self.programs.get(dtype, declared)):

@@ -3,31 +3,24 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
-from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import cffi
 
-from axisfold.backends.cpu import first_abi
 from axisfold.backends.cpu.backend import Kernel
 from axisfold.backends.cpu.library import op_files, python_files, support_files
 from axisfold.backends.cpu.targets import DEFAULT_TARGETS, find_targets
 from axisfold.building.compiler import write_files
 from axisfold.callable_op import Op
 from axisfold.errors import BuildError
-from axisfold.language.composition import forms_of
+from axisfold.language.forms import forms_of
 from axisfold.language.program import Program
 from axisfold.printing.declaration import Declaration, check_distinct, stem
 from axisfold.printing.names import ascii_name
 from axisfold.printing.render import render
 from axisfold.sources import load_source, ops_of
 from axisfold.version import __version__
-
-# Wheels outlive the axisfold that built them. This counts changes to af_request, af_form and the
-# native caller's objects; a release that makes one must go on calling the older wheels too.
-_ABI = 2
 
 
 def ffi_builder(
@@ -49,15 +42,12 @@ def ffi_builder(
     write_files(folder, files)
 
     manifest = {
-        "abi": _ABI,
         "version": __version__,
         "name": name,
-        "kernels": {stem(p): [_signature(p), p.fingerprint] for p in programs},
+        "kernels": {stem(p): p.fingerprint for p in programs},
     }
-    symbols = [
-        f"{name}_{each}"
-        for each in ("caller", "shared_threads", *(f"{stem(p)}_form" for p in programs))
-    ]
+    common = ["caller", "shared_threads", "use_openmp"]
+    symbols = [f"{name}_{each}" for each in (*common, *(f"{stem(p)}_form" for p in programs))]
     builder = cffi.FFI()
     builder.cdef("const char *af_manifest(void); uintptr_t af_address(const char *symbol);")
     builder.set_source(
@@ -87,8 +77,11 @@ def use_extension(extension: ModuleType, *ops: Op | ModuleType) -> None:
     """Makes ops, or all the ops of a module, run the kernels of an extension from `ffi_builder`."""
     manifest = json.loads(extension.ffi.string(extension.lib.af_manifest()))
     rebuild = f"rebuild the package that holds {extension.__name__}"
-    if manifest["abi"] > _ABI:
-        raise BuildError(f"{extension.__name__} needs axisfold {manifest['version']} or later")
+    if manifest["version"] != __version__:
+        raise BuildError(
+            f"{extension.__name__} was built by axisfold {manifest['version']}, and this is "
+            f"{__version__}; {rebuild}"
+        )
 
     def address(symbol: str) -> int:
         return extension.lib.af_address(f"{manifest['name']}_{symbol}".encode())
@@ -97,22 +90,9 @@ def use_extension(extension: ModuleType, *ops: Op | ModuleType) -> None:
         op for each in ops for op in (each.kernels if isinstance(each, Op) else ops_of(each))
     ):
         for program in op.select():
-            signature, fingerprint = manifest["kernels"].get(stem(program), (None, None))
-            # Another version may trace the same function into another graph.
-            changed = manifest["version"] == __version__ and fingerprint != program.fingerprint
-            if changed or signature != _signature(program):
+            if manifest["kernels"].get(stem(program)) != program.fingerprint:
                 raise BuildError(
                     f"{op.name} ({program.dtype}) has changed since it was compiled; {rebuild}"
                 )
             for form in forms_of(program).values():
-                if manifest["abi"] == _ABI:
-                    op.use("c", form, Kernel(address(f"{stem(form)}_form"), address))
-                else:
-                    symbols = (f"{stem(program)}_call", f"{stem(program)}_call_c4", "pool_create")
-                    plain, packed, pool = map(address, symbols)
-                    op.use("c", form, partial(first_abi.run, program, plain, packed, pool))
-
-
-def _signature(program: Program) -> list[Any]:
-    tensors = [[spec.dtype.name, spec.loops.value] for spec in program.tensors]
-    return [tensors, [spec.dtype.name for spec in program.scalars]]
+                op.use("c", form, Kernel(address(f"{stem(form)}_form"), address))

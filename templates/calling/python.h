@@ -33,7 +33,7 @@ object *PyErr_Occurred(void), *PyObject_Type(object *), *PyObject_GetAttr(object
 object *PyObject_CallFunctionObjArgs(object *, ...), *PyDict_GetItem(object *, object *);
 object *PyObject_CallMethodObjArgs(object *, object *, ...);
 object *PyTuple_New(intptr_t), *PyTuple_GetItem(object *, intptr_t);
-object *PyList_GetItem(object *, intptr_t);
+object *PyList_GetItem(object *, intptr_t), *PyObject_GetItem(object *, object *);
 object *PySequence_GetItem(object *, intptr_t), *PyLong_FromSsize_t(intptr_t);
 object *PyCFunction_NewEx(PyMethodDef *, object *, object *);
 intptr_t PyTuple_Size(object *), PyDict_Size(object *);

@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 import stat
 import subprocess
@@ -63,6 +64,13 @@ def test_another_cpu_gets_another_entry(monkeypatch):
         assert moved(np.ones(100, "f4")) == 100
     entries = cache._private_folder().glob("moved_f32-*")
     assert {entry.name.split("-")[1] for entry in entries} == {"generic", "scalar"}
+
+
+def test_another_architecture_gets_another_entry(folder, monkeypatch):
+    for machine in ("x86_64", "aarch64", "x86_64"):
+        monkeypatch.setattr(platform, "machine", lambda machine=machine: machine)
+        tiny_library()
+    assert len(list(folder.rglob("*.so"))) == 2
 
 
 def test_a_changed_compiler_or_generator_builds_again(folder, tmp_path, monkeypatch):

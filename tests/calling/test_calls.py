@@ -1,4 +1,5 @@
 import itertools
+from typing import Annotated
 
 import ml_dtypes
 import numpy as np
@@ -83,12 +84,82 @@ def test_a_pending_sign_is_applied(backend):
     assert ops.sum(Negated(np.float32([2, 4])), backend=backend) == -6
 
 
-def test_numpys_place_for_the_axis_keeps_its_meaning_with_a_warning():
-    x = np.float32([[1, 3], [2, 8]])
+def test_a_keyword_only_scalar_stays_so():
+    x, dout = np.float32([[1, 3], [2, 8]]), np.ones(2, "f4")
     for _ in range(2):
-        with pytest.warns(UserWarning, match="axis= or ddof=") as caught:
-            assert ops.var(x, 1).tolist() == [2, 18]
-        assert caught[0].filename == __file__
+        assert_array_equal(ops.var(x, ddof=1), x.var(1, ddof=1))
+        with pytest.raises(af.ArgumentError, match=r"var\(x, \*, ddof\).*pass ddof, axis"):
+            ops.var(x, 1)
+    with pytest.raises(af.DefinitionError, match="keyword-only"):
+        af.op()(lambda x: ops.var(x, 1))
+
+    @af.op()
+    def weighted(x, w: af.Tensor[af.Axis], shift: float, *, scale: float):
+        return af.sum((x + shift) * w) * scale
+
+    for wrt, want in (("x", [[3, 3], [3, 3]]), ("w", [15, 39])):
+        gradient = af.grad(weighted, wrt)
+        assert gradient(x, dout, dout, 1, scale=3, backend="numpy").tolist() == want
+        with pytest.raises(af.ArgumentError, match="pass scale, axis"):
+            gradient(x, dout, dout, 1, 3)
+
+
+def test_a_result_with_no_dimensions_is_a_scalar():
+    x, out = np.float32([1, 5, 2]), np.zeros((), "f4")
+    for backend in ("c", "c", "numpy"):
+        for got, want in (
+            (ops.sum(x, backend=backend), x.sum()),
+            (ops.sum(x[None], axis=None, backend=backend), x.sum()),
+            (ops.argmax(x, backend=backend), x.argmax()),
+        ):
+            assert (type(got), got) == (type(want), want)
+        assert ops.sum(x, keepdims=True, backend=backend).shape == (1,)
+        assert ops.sum(x, out=out, backend=backend) is out
+    gradient = af.grad(ops.spatial_product, "mask")
+    got = gradient(x, np.float32(2), x, backend="numpy")
+    assert (type(got), got) == (np.float32, 30)
+    assert gradient(x, np.float32(2), x, out=out, backend="numpy") is out
+    assert out == 30
+
+
+def test_f32_data_makes_a_half_ops_result_f32(backend):
+    one = np.ones(1, ml_dtypes.bfloat16)
+    for _ in range(2):
+        total = ops.add_rms_norm(one, np.float32([1000.25]), one, backend=backend).sum
+        assert_array_equal(total, np.float32([1001.25]), strict=True)
+
+
+def test_only_results_that_are_no_larger_than_the_f32_data_are_widened():
+    @af.op(["f16"])
+    def running(x, before: af.Tensor[af.Outside, af.Inside]):
+        total = before + af.sum(x)
+        return total, af.cast(total, "f16"), x / total, af.max(x)
+
+    got = running(np.float16([[1]]), np.float32([2048]), backend="numpy")
+    assert [each.dtype.name for each in got] == ["float32", *["float16"] * 3]
+    assert got[0] == 2049
+
+
+def test_i64_labels_are_read_by_value(backend):
+    x, labels = np.log(np.float32([[1, 3]] * 4)), np.int64([1, 2**32 + 1, -(2**32), 2**31])
+    for _ in range(2):
+        got = ops.cross_entropy(x, labels, backend=backend)
+        assert_allclose(got, [-np.log(0.75), np.nan, np.nan, np.nan], rtol=1e-6)
+
+
+def test_i64_is_narrowed_only_for_arithmetic_that_could_wrap():
+    @af.op()
+    def padded_mean(x, length: Annotated[af.Tensor[af.Outside, af.Inside], "i32"]):
+        return af.sum(af.where(af.index() < length, x, 0)) / af.cast(af.maximum(length, 1), "f32")
+
+    @af.op()
+    def before(x, end: Annotated[af.Tensor[af.Outside, af.Inside], "i32"]):
+        return af.sum(af.where(af.index() == end - 1, x, 0))
+
+    x, lengths = np.float32([[2, 4, 2]] * 3), np.int64([2, -(2**32) + 1, 2**33])
+    assert padded_mean(x, lengths, backend="numpy").tolist() == [3, 0, 2.0**-30]
+    with pytest.raises(af.ArgumentError, match="do not fit"):
+        before(x, lengths, backend="numpy")
 
 
 def test_dlpack_tensors_and_array_likes():
@@ -170,7 +241,7 @@ X = np.ones((2, 3), "f4")
         (lambda: ops.rms_norm(X, np.ones(2)), "`gamma` has the shape"),
         (lambda: ops.var(X, ddof=0.5), "must be an integer"),
         (lambda: ops.cross_entropy(X, [0.0, 1.0]), "does not convert"),
-        (lambda: ops.cross_entropy(X, [0, 2**32]), "do not fit"),
+        (lambda: ops.cross_entropy(X, np.uint32([0, 2**31])), "do not fit"),
         (lambda: ops.var(af.pack(X)), "no packed form"),
         (lambda: ops.sum(af.pack(X), axis=None), "one axis"),
         (lambda: af.pack(X, "nhwc"), "packed order"),

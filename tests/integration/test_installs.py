@@ -75,6 +75,8 @@ def test_the_package_example_runs_with_no_compiler(tmp_path):
             print(op(numpy.tile(numpy.float32([0, 4]), (100_000, 1)), threads=2).sum(0))
     """
     assert python(use, env=bare).split() == ["[", "0.", "100000.]"] * 2
+    upgraded = "import axisfold.extension as e; e.__version__ = '99'; import fastnorm"
+    assert "this is 99; rebuild the package" in python(upgraded, env=bare, status=1)
     ops = site / "fastnorm/ops.py"
     ops.write_text(ops.read_text().replace("x * x", "abs(x)"))
     assert "has changed since it was compiled" in python(use, env=bare, status=1)

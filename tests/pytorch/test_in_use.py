@@ -1,5 +1,6 @@
 import runpy
 
+import axisfold as af
 from pages import follow
 from support import ROOT, library
 
@@ -7,6 +8,12 @@ from support import ROOT, library
 def test_the_manuals_page(tmp_path, monkeypatch, capsys):
     library("torch"), library("jax"), library("xarray")
     follow(ROOT / "docs/pytorch.md", tmp_path, monkeypatch, capsys)
+
+
+def test_pandas_gets_a_float_column():
+    table = library("pandas").DataFrame({"town": ["a", "b", "a"], "rain": [1.0, 2, 4]})
+    totals = table.groupby("town")["rain"].agg(af.ops.sum)
+    assert (totals.dtype, totals.tolist()) == ("float64", [5, 2])
 
 
 def test_the_example_keeps_a_models_meaning():

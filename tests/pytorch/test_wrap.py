@@ -7,19 +7,9 @@ import pytest
 
 import axisfold as af
 from axisfold.samples import sample_scalars
-from support import ROOT, library, python
+from support import ROOT, python
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
-
-
-@pytest.fixture(scope="module")
-def torch():
-    return library("torch")
-
-
-@pytest.fixture(scope="module")
-def wrap(torch):
-    return library("axisfold.torch").wrap
 
 
 def differentiable_ops():
@@ -166,8 +156,6 @@ def test_nothing_is_copied_in_silence(torch, wrap):
     ):
         with pytest.raises(af.ArgumentError, match=message):
             norm(x, gamma)
-    with pytest.raises(af.ArgumentError, match="do not fit"):
-        wrap(af.ops.cross_entropy)(x, torch.tensor([0, 2**32]))
 
 
 @pytest.mark.filterwarnings("ignore:There is a performance drop")

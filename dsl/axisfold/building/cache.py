@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import platform
 import shutil
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -37,7 +39,8 @@ def generator_digest() -> str:
 
 def cached(label: str, key: object, suffix: str, build: Callable[[Path], Path]) -> Path:
     """The file for `key`. If there is none, `build` makes it in the scratch folder it is given."""
-    name = f"{label[:60]}-{digest(key, generator_digest())}"
+    machine = sys.platform, platform.machine()
+    name = f"{label[:60]}-{digest(key, machine, generator_digest())}"
     try:
         return _fetch(_private_folder() / name, suffix, build)
     except OSError as error:

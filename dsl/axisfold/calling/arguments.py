@@ -1,7 +1,6 @@
 """Matches a call's arguments to an op's declaration."""
 
 import numbers
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,8 +11,8 @@ from axisfold.calling.call import Call
 from axisfold.calling.geometry import Geometry
 from axisfold.calling.packed import Packed, Packing, pack
 from axisfold.errors import ArgumentError
-from axisfold.language.composition import forms_of, weights_of
 from axisfold.language.dtypes import BOOL, DType, find_dtype
+from axisfold.language.forms import form_for
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
 
@@ -30,12 +29,6 @@ def bind(
     """A call with its inputs and scalars, but no outputs yet."""
     declared = next(iter(programs.values()))
     values = by_name(declared, args, named)
-    if len(args) > 1 and (second := mistaken_for_axis(declared)):
-        warnings.warn(
-            f"{declared.name} takes this {args[1]!r} as `{second}`, where np.{declared.name} "
-            f"would take it as the axis; write axis= or {second}=",
-            stacklevel=4,
-        )
     name = declared.inputs[0].name
     first = values[name]
     packed = first if isinstance(first, Packed) else None
@@ -44,10 +37,17 @@ def bind(
     if program is None:
         given, listed = find_dtype(array.dtype) or array.dtype, ", ".join(map(str, programs))
         raise ArgumentError(f"{declared.name} is declared for {listed}, but `{name}` is {given}")
-    for spec in program.inputs:
-        if values[spec.name] is None and spec.default is not None:
+    dtypes = {}
+    for spec in program.inputs[1:]:
+        value = values[spec.name]
+        if value is None and spec.default is not None:
             values[spec.name] = np.array(spec.default, spec.dtype.numpy)
-    program = _for_weights(program, values)
+        elif isinstance(value, Packed):
+            dtypes[spec.name] = find_dtype(value.data.dtype)
+        else:
+            values[spec.name] = as_array(value, spec.name)
+            dtypes[spec.name] = find_dtype(values[spec.name].dtype)
+    program = form_for(program, dtypes)
     geometry = Geometry.of(packed.shape if packed else array.shape, axis)
     if packed and not program.packed:
         raise ArgumentError(f"{program.name} has no packed form; declare packed=True, or unpack")
@@ -62,24 +62,15 @@ def bind(
     return Call(program, geometry, inputs, [], scalars, packing)
 
 
-def _for_weights(program: Program, values: dict[str, Any]) -> Program:
-    """Rounding wider weights to the op's half would lose what the caller gave."""
-    wider = []
-    for spec in weights_of(program):
-        value = values[spec.name]
-        if (
-            value.data if isinstance(value, Packed) else as_array(value, spec.name)
-        ).dtype != spec.dtype.numpy:
-            wider.append(spec.is_full)
-    return forms_of(program)[1 + any(wider) if wider else 0]
-
-
 def by_name(program: Program, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
     names = [spec.name for spec in program.arguments]
-    usage = f"{program.name}({', '.join(names)})"
-    if len(args) > len(names):
+    most = program.most_by_position
+    listed = names if most == len(names) else [*names[:most], "*", *names[most:]]
+    usage = f"{program.name}({', '.join(listed)})"
+    if len(args) > most:
         raise ArgumentError(
-            f"{usage} got {len(args)} arguments; pass axis and other options by name"
+            f"{usage} got {len(args)} arguments by position; "
+            f"pass {', '.join([*names[most:], 'axis'])} and other options by name"
         )
     values = dict(zip(names, args, strict=False))
     for name in named:
@@ -99,15 +90,6 @@ def by_name(program: Program, args: Sequence[Any], named: Mapping[str, Any]) -> 
     return values
 
 
-def mistaken_for_axis(program: Program) -> str | None:
-    """The second argument, if it is an optional integer and NumPy has a function of this name."""
-    for second in program.arguments[1:2]:
-        is_optional = isinstance(second, ScalarSpec) and second.default is not None
-        if is_optional and second.dtype.is_integer and hasattr(np, program.name):
-            return second.name
-    return None
-
-
 def _secondary(
     value: Any,
     spec: TensorSpec,
@@ -121,7 +103,7 @@ def _secondary(
         if spec.is_full and (value.shape, value.packing) == (geometry.shape, packing):
             return addressable(converted(value.data, spec.dtype, spec.name)).ravel()
         value = value.unpack()
-    array = addressable(converted(as_array(value, spec.name), spec.dtype, spec.name))
+    array = addressable(converted(value, spec.dtype, spec.name))
     view = array.reshape(geometry.full_rank_shape(array.shape, spec, scalars))
     view = np.broadcast_to(view, geometry.of_output(spec, scalars).shape)
     if packing is None:

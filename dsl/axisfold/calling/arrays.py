@@ -5,16 +5,12 @@ from typing import Any
 import numpy as np
 
 from axisfold.calling.dlpack import read_bf16
+from axisfold.calling.tensors import check_memory, has_pending_sign
 from axisfold.errors import ArgumentError
 from axisfold.language.dtypes import BF16, DType, find_dtype
 from axisfold.language.primitives import Array
 
 _KIND_ORDER = {"b": 0, "u": 1, "i": 2, "f": 3}
-
-
-def has_pending_sign(value: Any) -> bool:
-    """PyTorch may negate a view lazily, and DLPack then exports the memory as it is."""
-    return hasattr(value, "is_neg") and bool(value.is_neg())
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -25,6 +21,7 @@ def as_array(value: Any, name: str) -> Array:
         raise ArgumentError(f"`{name}` is a masked array; pass {name}.filled(...) in its place")
     if value is None:
         raise ArgumentError(f"`{name}` must be an array, not None")
+    check_memory(value, name)
     if has_pending_sign(value):
         value = value.resolve_neg()
     try:
@@ -38,6 +35,11 @@ def as_array(value: Any, name: str) -> Array:
             return brain
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise ArgumentError(f"cannot read `{name}` as an array in CPU memory: {error}") from None
+
+
+def as_result(array: Any) -> Any:
+    """NumPy's own functions give a scalar in place of an array with no dimensions."""
+    return array[()] if isinstance(array, np.ndarray) and not array.ndim else array
 
 
 def addressable(array: Array) -> Array:

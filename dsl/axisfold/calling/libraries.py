@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from axisfold.calling.outputs import dense_strides
+from axisfold.calling.tensors import check_memory
 from axisfold.errors import ArgumentError
 from axisfold.language.dtypes import DTYPES, DType
 
@@ -35,14 +36,15 @@ class ArrayLibrary(ABC):
 
 
 class Torch(ArrayLibrary):
-    def __init__(self) -> None:
+    def __init__(self, keeps_order: bool = True) -> None:
+        self._keeps_order = keeps_order
         self._torch: Any = sys.modules["torch"]
         self._dtypes = [getattr(self._torch, dtype.numpy_name) for dtype in _DTYPES]
 
     def allocate(
         self, first: Any, shape: tuple[int, ...], type: int, like: Sequence[int] | None = None
     ) -> Any:
-        if like is None:
+        if like is None or not self._keeps_order:
             sizes = shape or [()]  # PyTorch is slow to parse a tuple, or a keyword
             if first.dtype is self._dtypes[type]:
                 return first.new_empty(*sizes)
@@ -53,6 +55,7 @@ class Torch(ArrayLibrary):
 
     def aligned(self, array: Any) -> Any:
         """A copy, if C cannot address the elements, as may happen to weights in a mapped file."""
+        check_memory(array, "array")
         return array.clone() if array.data_ptr() % array.element_size() else None
 
     def export(self, array: Any) -> Any:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from axisfold.calling.arrays import as_array, has_pending_sign
+from axisfold.calling.arrays import as_array, as_result
 from axisfold.calling.call import Call
 from axisfold.calling.packed import Packed
+from axisfold.calling.tensors import has_pending_sign, mark_written
 from axisfold.errors import ArgumentError
 from axisfold.language.primitives import Array
 from axisfold.language.program import TensorSpec
@@ -19,13 +20,17 @@ WORTH_ALIGNING = 1 << 16  # bytes
 
 
 class Output(NamedTuple):
-    result: Any  # what the caller gets back
+    result: Any
     target: Array  # its memory
     written: Array  # where the backend writes: the target, or a stand-in
+    is_given: bool = True
 
-    def deliver(self) -> None:
+    def deliver(self) -> Any:
+        """Returns what the caller gets back."""
         if not np.may_share_memory(self.written, self.target):
             self.target[...] = self.written.reshape(self.target.shape)
+        mark_written(self.result)
+        return self.result if self.is_given else as_result(self.result)
 
 
 def dense_strides(shape: Sequence[int], step: int, like: Sequence[int] | None) -> list[int]:
@@ -83,9 +88,8 @@ def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
 
     if given is None:
         array = fresh()
-        return Output(
-            Packed(array, shape, *packing) if packing and is_packed else array, array, array
-        )
+        result = Packed(array, shape, *packing) if packing and is_packed else array
+        return Output(result, array, array, is_given=False)
     if (
         packing
         and is_packed

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from axisfold.calling.arguments import mistaken_for_axis
 from axisfold.calling.arrays import addressable, as_array, converted
 from axisfold.calling.libraries import library_of
 from axisfold.calling.outputs import allocate
+from axisfold.calling.tensors import mark_written, sort_of
+from axisfold.calling.threads import thread_limit
 from axisfold.errors import DeviceError
-from axisfold.language.composition import forms_of
 from axisfold.language.dtypes import BF16, DTYPES, DType, find_dtype
+from axisfold.language.forms import FORM_COUNT, forms_of
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, ScalarSpec
 
 WORTH_THREADS = 1 << 13  # elements; below this no op is worth even asking for the processors
 CPU, CUDA = 1, 2  # DLPack's device types
-_WIDENINGS = 3  # as declared, with f32 weights, and with full f32 tensors too
 
 
 @dataclass
@@ -48,12 +48,16 @@ SHARED: dict[str, Any] = {
         f"{name}_name": name
         for name in ("dtype", "requires_grad", "is_neg", "export", "allocate", "stream", "aligned")
     },
+    **{f"{name}_name": name for name in ("untyped_storage", "nbytes", "storage_offset")},
     "exchange_name": "__dlpack_c_exchange_api__",
     "dtypes": [None] * len(DTYPES),
     "types": {},
     **{name: getattr(np, name) for name in ("ndarray", "integer", "floating", "empty")},
     "adapt": _adapt,
     "allocate": allocate,
+    "sort_of": sort_of,
+    "mark_written": mark_written,
+    "empty_tuple": (),
 }
 
 
@@ -62,7 +66,7 @@ class Quick:
 
     def __init__(self, programs: Mapping[DType, Program], device_type: int) -> None:
         self._programs, self._device_type = programs, device_type
-        self._forms = [0] * (_WIDENINGS * len(DTYPES))
+        self._forms = [0] * (FORM_COUNT * len(DTYPES))
         self.call: Callable[..., Any] = lambda *_: None
 
     def add(self, program: Program, compiled: Compiled) -> None:
@@ -75,9 +79,9 @@ class Quick:
         defaults = tuple(
             s.default if isinstance(s, ScalarSpec) else None for s in program.arguments
         )
-        by_position = 1 if mistaken_for_axis(declared) else len(names)
+        by_position = declared.most_by_position
         library = None if self._device_type == CPU else library_of
-        op = (self._forms, names, defaults, by_position, self._device_type, library)
+        op = (self._forms, names, defaults, by_position, self._device_type, library, thread_limit())
         for at, dtype in enumerate(DTYPES.values()):
             if dtype is not BF16 or "ml_dtypes" in sys.modules:  # importing it can take a second
                 SHARED["dtypes"][at], SHARED["types"][dtype.numpy] = dtype.numpy, at

@@ -1,20 +1,16 @@
-"""Programs made from other programs."""
+"""An op inside another op."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import F32
 from axisfold.language.graph import Level, Node, constant, substitute
 from axisfold.language.location import mistake
-from axisfold.language.program import Program, Requirement, ScalarSpec, TensorSpec
-from axisfold.language.promotion import adopt, convert
+from axisfold.language.program import Program, Requirement, ScalarSpec
+from axisfold.language.promotion import adopt
 from axisfold.language.tensor import Tensor, as_node
 from axisfold.language.trace import argument_node
-
-_wider_forms: WeakKeyDictionary[Program, dict[int, Program]] = WeakKeyDictionary()
 
 
 def inlined(program: Program, arguments: Sequence[object]) -> Any:
@@ -34,31 +30,3 @@ def inlined(program: Program, arguments: Sequence[object]) -> Any:
     requirements: dict[Node, Requirement] = current_trace().requirements
     requirements.update(zip(placed.conditions, program.requirements, strict=True))
     return program.returned(list(map(Tensor, placed.results)))
-
-
-def weights_of(program: Program) -> list[TensorSpec]:
-    """The further tensors of a half op that have its dtype. A call may bring them as f32."""
-    return [s for s in program.inputs[1:] if s.dtype is program.dtype and s.dtype.is_half]
-
-
-def _with_f32_weights(program: Program, full_ones_too: bool) -> Program:
-    """The same op, reading its weights as f32."""
-    wider = {
-        s: s._replace(dtype=F32) for s in weights_of(program) if full_ones_too or not s.is_full
-    }
-    reads = {argument_node(s): convert(argument_node(w), s.dtype) for s, w in wider.items()}
-    return replace(
-        program.with_roots(substitute(program.roots, reads)),
-        name=f"{program.name}_{'all_' * full_ones_too}wide",
-        arguments=tuple(wider.get(s, s) for s in program.arguments),  # type: ignore[arg-type]
-    )
-
-
-def forms_of(program: Program) -> dict[int, Program]:
-    """Each program that a Python call at this dtype may run, by how much of it is widened."""
-    if program not in _wider_forms:
-        sorts = sorted({spec.is_full for spec in weights_of(program)})
-        _wider_forms.setdefault(
-            program, {1 + full: _with_f32_weights(program, full) for full in sorts}
-        )
-    return {0: program, **_wider_forms[program]}

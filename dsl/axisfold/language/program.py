@@ -44,6 +44,7 @@ class ScalarSpec(NamedTuple):
     name: str
     dtype: DType
     default: float | None
+    is_keyword_only: bool = False
 
 
 def length(ranks: int | str, scalars: Mapping[str, Any], count: int) -> int:
@@ -79,6 +80,12 @@ class Program:
     @cached_property
     def scalars(self) -> tuple[ScalarSpec, ...]:
         return tuple(a for a in self.arguments if isinstance(a, ScalarSpec))
+
+    @cached_property
+    def most_by_position(self) -> int:
+        """How many arguments a call may give without their names."""
+        places = [self.arguments.index(spec) for spec in self.scalars if spec.is_keyword_only]
+        return min(places, default=len(self.arguments))
 
     @cached_property
     def outputs(self) -> tuple[TensorSpec, ...]:

@@ -62,7 +62,8 @@ def _argument(parameter: inspect.Parameter, dtype: DType, at: Location) -> Tenso
         if not isinstance(default, accepted | None):
             raise at.error(f"the default of `{name}` must be of type {annotation.__name__}")
         scalar_type = F64 if annotation is float and dtype is F64 else scalar_type
-        return ScalarSpec(name, scalar_type, None if default is None else annotation(default))
+        default = None if default is None else annotation(default)
+        return ScalarSpec(name, scalar_type, default, parameter.kind is parameter.KEYWORD_ONLY)
     spec = _tensor(name, annotation, dtype, at)
     return spec if parameter.default is parameter.empty else _with_default(spec, default, at)
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from axisfold.language.composition import weights_of
 from axisfold.language.dtypes import F32
+from axisfold.language.forms import labels_of, weights_of
 from axisfold.language.graph import Node, walk
 from axisfold.language.program import Loops, ScalarSpec, TensorSpec
 from axisfold.lowering.schedule import Schedule
@@ -139,6 +139,7 @@ class Host:
         self.positions = [f"{{4, AF_{loop.upper()}, 0}}" for loop in program.positions]
         self.returns_tuple = program.returns_tuple
         self.weights = sum(1 << program.inputs.index(spec) for spec in weights_of(program))
+        self.labels = sum(1 << program.inputs.index(spec) for spec in labels_of(program))
         self.kinds = "".join(
             "t" if isinstance(spec, TensorSpec) else _SCALAR_KINDS[spec.dtype.kind]
             for spec in program.arguments

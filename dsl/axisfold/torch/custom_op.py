@@ -1,13 +1,14 @@
 """An op as an operator of torch.library, with shape inference and autograd."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch._C._functorch import TransformType, get_interpreter_stack
+from torch.compiler import is_dynamo_compiling
 
 from axisfold.callable_op import Op
 from axisfold.calling.arguments import scalar
@@ -15,33 +16,29 @@ from axisfold.calling.geometry import Geometry
 from axisfold.errors import ArgumentError, DefinitionError
 from axisfold.gradients.op import Gradient, derivations
 from axisfold.gradients.route import Along, Route
-from axisfold.language.composition import forms_of
+from axisfold.language.dtypes import DType
+from axisfold.language.forms import form_for, weights_of
+from axisfold.language.graph import Node, walk
 from axisfold.language.program import Program, TensorSpec
 from axisfold.locks import ProcessLock
 from axisfold.printing.names import ascii_name
-from axisfold.torch.running import (
-    LIBRARY,
-    OUR_DTYPES,
-    TORCH_DTYPES,
-    empty_results,
-    program_for,
-    run,
-)
+from axisfold.torch.running import OUR_DTYPES, TORCH_DTYPES, Runner, program_for
+from axisfold.version import __version__
 
 _SCALARS = {"float": "float", "int": "SymInt", "bool": "bool"}
 _PLAIN = frozenset([torch.Tensor, torch.nn.Parameter, float, int, bool, type(None)])
-_SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
+_SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool, torch.Tensor
 _MOST_ROUTES = 256
 _is_tracing, _modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _transforms = torch._C._are_functorch_transforms_active
-_threads, _records = torch.get_num_threads, torch.is_grad_enabled
+_function_modes, _profiles = torch._C._len_torch_function_stack, torch.autograd._profiler_enabled
 _registered: dict[str, "CustomOp"] = {}
 _registering = ProcessLock()
 
 
 def custom_op_for(op: Op) -> "CustomOp":
     """Its name stands for its meaning, as torch.compile's caches and exported programs assume."""
-    meaning = "".join(program.fingerprint for program in op.programs.values())
+    meaning = __version__ + "".join(program.fingerprint for program in op.programs.values())
     name = f"{ascii_name(op.name).lstrip('_')}_{hashlib.sha256(meaning.encode()).hexdigest()[:8]}"
     with _registering:
         if name not in _registered:
@@ -49,35 +46,51 @@ def custom_op_for(op: Op) -> "CustomOp":
         return _registered[name]
 
 
+class Backward(NamedTuple):
+    gradient: Gradient
+    names: list[str]  # of its tensors
+    needs: Sequence[bool]  # for each of the op's arguments, whether its gradient is wanted
+    dtypes: Sequence[Any]  # for each of the op's tensors; None if it was left out
+    reads: list[bool]  # whether the gradient reads that tensor's values
+
+
 class CustomOp:
     def __init__(self, op: Op, name: str) -> None:
-        self.op, self._declared = op, next(iter(op.programs.values()))
+        self.op, self._declared, self._runner = op, next(iter(op.programs.values())), Runner(op)
         self._names = [spec.name for spec in self._declared.arguments]
-        self._gradients: dict[object, tuple[Gradient, list[str]]] = {}
+        self._keywords = self._names[self._declared.most_by_position :]
+        self._backwards: dict[object, Backward | DefinitionError] = {}
         self._routes: dict[object, Route] = {}
         self._tensors = [self._names.index(spec.name) for spec in self._declared.inputs]
         self._scalars = [self._names.index(spec.name) for spec in self._declared.scalars]
+        self.floats = [at for at in self._scalars if self._declared.arguments[at].dtype.is_float]
         self._kernels: dict[Op, CustomOp] = {}
+        self.natively = self._runner.natively
+        self._backward = _untraced(self._gradients)
+        self.operator = self._define(name, _SCALARS)
+        if self.floats:  # torch.compile would compile again for each value of a `float`
+            self.with_tensor_floats = self._define(f"{name}_any", _SCALARS | {"float": "Tensor"})
+        self.eagerly = self._eager_function(name).apply
+        self._transformably = self._transformable_function(name).apply
+
+    def _define(self, name: str, scalar_types: Mapping[str, str]) -> Any:
         types = [
             "Tensor" + "?" * (s.default is not None)
             if isinstance(s, TensorSpec)
-            else _SCALARS[s.dtype.kind]
+            else scalar_types[s.dtype.kind]
             for s in self._declared.arguments
         ]
         parameters = ", ".join(f"{type} arg{at}" for at, type in enumerate(types))
         returns = ", ".join(["Tensor"] * len(self._declared.outputs))
-        schema = f"({parameters}, int[] axis, bool keepdims) -> ({returns})"
-        self._definition = torch.library.custom_op(
+        definition = torch.library.custom_op(
             f"axisfold::{name}",
-            partial(self._call, partial(run, op)),
+            partial(self._call, self._runner.run),
             mutates_args=(),
-            schema=schema,
+            schema=f"({parameters}, int[] axis, bool keepdims) -> ({returns})",
         )
-        self._definition.register_fake(partial(self._call, empty_results))
-        self._definition.register_autograd(self._backward, setup_context=self._save_and_register)
-        self.operator = getattr(torch.ops.axisfold, name).default
-        self.eagerly = self._eager_function(name).apply
-        self._transformably = self._transformable_function(name).apply
+        definition.register_fake(partial(self._call, self._runner.empty_results))
+        definition.register_autograd(self._backward, setup_context=self._save_and_register)
+        return getattr(torch.ops.axisfold, name).default
 
     def watched(self, *inputs: Any) -> Any:
         """A call through the dispatcher, whose own messages would name no argument."""
@@ -87,52 +100,81 @@ class CustomOp:
         Geometry.of(tuple(inputs[0].shape), tuple(inputs[-2]))
         if not isinstance(inputs[-1], bool):
             raise ArgumentError(f"keepdims must be True or False, not {inputs[-1]!r}")
-        return (self._transformably if _transforms() else self.operator)(*inputs)
+        transforms = {each.key() for each in get_interpreter_stack() or ()}
+        if {TransformType.Functionalize, TransformType.Grad} <= transforms:
+            raise ArgumentError(
+                f"{self.op.name} works under torch.func.functionalize or under a gradient "
+                "transform, but PyTorch cannot do both at once for a custom operator"
+            )
+        if transforms and TransformType.Functionalize not in transforms:
+            return self._transformably(*inputs)
+        return self._dispatched(*inputs)
 
-    def _form(self, values: Mapping[str, Any]) -> Program:
+    def _dispatched(self, *inputs: Any) -> Any:
+        if self.floats and isinstance(inputs[self.floats[0]], torch.Tensor):
+            return self.with_tensor_floats(*inputs)
+        return self.operator(*inputs)
+
+    def _form(self, dtypes: Mapping[str, Any]) -> Program:
         """The program whose tensors have these dtypes, but for the width of integers."""
-        forms = forms_of(program_for(self.op, values[self._names[0]].dtype)).values()
-        for form in forms:
-            if not (wrong := [s for s in form.inputs if not _suits(values[s.name], s)]):
-                return form
-        name, wanted = wrong[0].name, TORCH_DTYPES[wrong[0].dtype]
-        other = " or the dtype of the first" * (len(forms) > 1 and wanted.is_floating_point)
-        raise ArgumentError(
-            f"`{name}` of {self.op.name} must be {wanted}{other}, not {values[name].dtype}"
-        )
+        declared = program_for(self.op, dtypes[self._names[0]])
+        given = {name: OUR_DTYPES.get(dtype) for name, dtype in dtypes.items() if dtype is not None}
+        form = form_for(declared, given)
+        for spec, own in zip(form.inputs, declared.inputs, strict=True):
+            if not _suits(given.get(spec.name, spec.dtype), spec):
+                other = " or the dtype of the first" * (own in weights_of(declared))
+                raise ArgumentError(
+                    f"`{spec.name}` of {self.op.name} must be {TORCH_DTYPES[spec.dtype]}{other}, "
+                    f"not {dtypes[spec.name]}"
+                )
+        return form
 
     def _call(self, work: Any, *arguments: Any) -> Any:
         values = dict(zip(self._names, arguments, strict=False))
-        for spec in self._declared.inputs:
-            if values[spec.name] is not None and values[spec.name].device != arguments[0].device:
+        tensors = {self._names[at]: arguments[at] for at in self._tensors}
+        for name, tensor in tensors.items():
+            if tensor is not None and tensor.device != arguments[0].device:
                 raise ArgumentError(
-                    f"`{spec.name}` is on {values[spec.name].device} and the first argument on "
+                    f"`{name}` is on {tensor.device} and the first argument on "
                     f"{arguments[0].device}; move them to one device"
                 )
-        results = work(self._form(values), values, *arguments[-2:])
+        form = self._form({name: t.dtype for name, t in tensors.items() if t is not None})
+        results = work(form, values, *arguments[-2:])
         return tuple(results) if len(results) > 1 else results[0]
 
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any = None) -> None:
-        """The gradient recomputes all that it needs from the inputs."""
-        ctx.save_for_backward(*[inputs[at] for at in self._tensors])
+        """The gradient recomputes all that it needs from the inputs. Of some, it reads no value."""
+        tensors = [inputs[at] for at in self._tensors]
         ctx.given = {self._names[at]: inputs[at] for at in self._scalars}, tuple(inputs[-2])
+        ctx.shapes = [None if each is None else each.shape for each in tensors]
+        dtypes = [None if each is None else each.dtype for each in tensors]
+        key = ctx.needs_input_grad[: len(self._names)], tuple(dtypes)
+        if key not in self._backwards:
+            self._backwards[key] = self._derive(*key)
+        ctx.derived = derived = self._backwards[key]
+        if isinstance(derived, Backward):
+            tensors = [t if read else None for t, read in zip(tensors, derived.reads, strict=True)]
+        ctx.save_for_backward(*tensors)
 
     def _save_and_register(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         """torch.compile may take the backward from its disk cache, and call its kernels by name."""
         self._save(ctx, inputs)
-        if _modes():
-            with suppress(DefinitionError):  # the backward says so, if there ever is one
-                saved = [inputs[at] for at in self._tensors]
-                for kernel in self._gradient(ctx.needs_input_grad, saved)[0].kernels:
-                    custom_op_for(kernel)
+        if _modes() and isinstance(ctx.derived, Backward):
+            for kernel in ctx.derived.gradient.kernels:
+                custom_op_for(kernel)
 
-    def _backward(self, ctx: Any, *incoming: Any) -> tuple[Any, ...]:
-        saved, needs, (scalars, axis) = ctx.saved_tensors, ctx.needs_input_grad, ctx.given
-        gradient, names = self._gradient(needs, saved)
+    def _gradients(self, ctx: Any, *incoming: Any) -> tuple[Any, ...]:
+        if isinstance(ctx.derived, DefinitionError):
+            raise ctx.derived
+        (gradient, names, needs, dtypes, _), (scalars, axis) = ctx.derived, ctx.given
+        saved = [
+            _stand_in(incoming[0], shape, dtype) if tensor is None and dtype else tensor
+            for tensor, shape, dtype in zip(ctx.saved_tensors, ctx.shapes, dtypes, strict=True)
+        ]
         tensors = *saved, *[each for each in incoming if each.is_floating_point()]
         values = dict(zip(names, tensors, strict=True), **scalars)
         if is_unwatched(tensors):  # its sizes are numbers, which a model's steps repeat
-            key = gradient, axis, *[each if each is None else each.shape for each in saved]
+            key = gradient, axis, *[each if each is None else each.shape for each in tensors]
             if not (route := self._routes.get(key)):
                 if len(self._routes) > _MOST_ROUTES:
                     self._routes.clear()
@@ -141,22 +183,19 @@ class CustomOp:
         else:
             route, run_kernel = gradient.route(values, axis), self._dispatch
         found = iter(gradient.computed(values, route, run_kernel, partial(_indices, saved[0])))
-        return (
-            *[next(found) if is_wanted else None for is_wanted in needs[: len(self._names)]],
-            None,
-            None,
-        )
+        return *[next(found) if is_wanted else None for is_wanted in needs], None, None
 
-    def _gradient(self, needs: Sequence[bool], saved: Sequence[Any]) -> tuple[Gradient, list[str]]:
-        """The gradient, and the names of its tensors."""
-        kind = tuple(needs), *[each if each is None else each.dtype for each in saved]
-        if known := self._gradients.get(kind):
-            return known
-        values = {self._names[at]: tensor for at, tensor in zip(self._tensors, saved, strict=True)}
-        own, wanted = Op([self._form(values)]), list(compress(self._names, needs))
-        gradient = Gradient(own, wanted, derivations(own, wanted), returns_tuple=True)
-        self._gradients[kind] = gradient, [spec.name for spec in gradient.signature.inputs]
-        return self._gradients[kind]
+    def _derive(self, needs: Sequence[bool], dtypes: Sequence[Any]) -> Backward | DefinitionError:
+        """An op with no gradient still runs, and only its backward says what is missing."""
+        inputs = [spec.name for spec in self._declared.inputs]
+        own = Op([self._form(dict(zip(inputs, dtypes, strict=True)))])
+        wanted = list(compress(self._names, needs))
+        try:
+            gradient = Gradient(own, wanted, derivations(own, wanted), returns_tuple=True)
+        except DefinitionError as error:
+            return error.with_traceback(None)
+        names, read = [spec.name for spec in gradient.signature.inputs], _read_by(gradient)
+        return Backward(gradient, names, needs, dtypes, [name in read for name in inputs])
 
     def _dispatch(self, kernel: Op, arguments: tuple[Any, ...], along: Along) -> Any:
         if kernel not in self._kernels:
@@ -165,29 +204,24 @@ class CustomOp:
 
     def _run_eagerly(self, kernel: Op, arguments: tuple[Any, ...], along: Along) -> Any:
         custom = self._kernels.get(kernel)
-        result = custom and custom.natively(arguments, {}, *along)
+        result = custom and custom._natively_in_order(arguments, *along)
         return self._dispatch(kernel, arguments, along) if result is None else result
 
-    def natively(
-        self, args: tuple[Any, ...], named: dict[str, Any], axis: Any, keepdims: bool
-    ) -> Any:
-        """None unless this is an ordinary call of a compiled form, and needs no gradient."""
-        for quick in self.op.quick.values():
-            result = quick.call(
-                args, named, axis, keepdims, None, _threads(), LIBRARY, not _records()
-            )
-            if result is not None:
-                return result
-        return None
+    def _natively_in_order(self, values: tuple[Any, ...], axis: Any, keepdims: bool) -> Any:
+        if not self._keywords:
+            return self.natively(values, {}, axis, keepdims)
+        most = self._declared.most_by_position
+        named = dict(zip(self._keywords, values[most:], strict=True))
+        return self.natively(values[:most], named, axis, keepdims)
 
     def _eager_function(self, name: str) -> Any:
         """The operator's own forward and backward, at a fraction of the dispatcher's cost."""
 
         def forward(ctx: Any, *inputs: Any) -> Any:
-            self._save(ctx, inputs)
-            result = self.natively(inputs[:-2], {}, ctx.given[1], inputs[-1])
+            result = self._natively_in_order(inputs[:-2], tuple(inputs[-2]), inputs[-1])
             if result is None:
-                return self.watched(*inputs)
+                result = self.watched(*inputs)
+            self._save(ctx, inputs)
             return result[0] if type(result) is tuple and len(result) == 1 else result
 
         methods = {"forward": staticmethod(forward), "backward": staticmethod(self._backward)}
@@ -196,7 +230,7 @@ class CustomOp:
     def _transformable_function(self, name: str) -> Any:
         """torch.func differentiates a function with a separate context, but no operator."""
         methods = {
-            "forward": staticmethod(lambda *inputs: self.operator(*inputs)),
+            "forward": staticmethod(lambda *inputs: self._dispatched(*inputs)),
             "setup_context": staticmethod(self._save),
             "backward": staticmethod(self._backward),
         }
@@ -204,18 +238,39 @@ class CustomOp:
 
 
 def is_unwatched(values: Iterable[Any]) -> bool:
-    """Whether no tracer, mode, transform or subclass needs to see a call pass the dispatcher."""
-    return not (_is_tracing() or _modes() or _transforms()) and _PLAIN.issuperset(map(type, values))
+    """Whether no tracer, mode, transform, profiler or subclass needs to see the operator."""
+    if _is_tracing() or _modes() or _function_modes() or _transforms() or _profiles():
+        return False
+    return _PLAIN.issuperset(map(type, values))
+
+
+def _untraced(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiled autograd wants a plain function, and must run this one as it is."""
+    disabled = torch.compiler.disable(backward)
+
+    def run(ctx: Any, *incoming: Any) -> Any:
+        return (disabled if is_dynamo_compiling() else backward)(ctx, *incoming)
+
+    return run
+
+
+def _read_by(gradient: Gradient) -> set[str]:
+    def needed(n: Node) -> Sequence[Node]:
+        """A choice between equal arms only says which axis a value lies along."""
+        return n.args[1:] if n.op == "where" and n.args[1] is n.args[2] else n.args
+
+    results = [n for kernel in gradient.kernels for each in kernel.select() for n in each.results]
+    return {n.attr.name for n in walk(results, edges=needed) if n.op == "input"}
+
+
+def _stand_in(beside: Any, shape: Sequence[int], dtype: Any) -> Any:
+    """For a tensor that gives a kernel nothing but its shape."""
+    return beside.new_zeros((), dtype=dtype).expand(shape)
 
 
 def _indices(beside: Any, length: int) -> Any:
     return torch.arange(length, dtype=torch.int32, device=beside.device)
 
 
-def _suits(tensor: Any, spec: TensorSpec) -> bool:
-    given = None if tensor is None else OUR_DTYPES.get(tensor.dtype)
-    return (
-        tensor is None
-        or given is spec.dtype
-        or bool(given and given.is_integer and spec.dtype.is_integer)
-    )
+def _suits(given: DType | None, spec: TensorSpec) -> bool:
+    return given is spec.dtype or bool(given and given.is_integer and spec.dtype.is_integer)

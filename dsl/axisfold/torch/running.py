@@ -10,17 +10,19 @@ import torch
 
 from axisfold.callable_op import Op
 from axisfold.calling.geometry import Geometry
-from axisfold.calling.libraries import library_of
+from axisfold.calling.libraries import Torch
 from axisfold.calling.quick import Quick
+from axisfold.calling.tensors import check_memory
 from axisfold.errors import ArgumentError
 from axisfold.language.dtypes import DTYPES, DType
+from axisfold.language.graph import walk
 from axisfold.language.limits import MAX_K
 from axisfold.language.program import Program, TensorSpec
 
-LIBRARY = library_of(torch.Tensor)
 TORCH_DTYPES: dict[DType, Any] = {d: getattr(torch, d.numpy_name) for d in DTYPES.values()}
 OUR_DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
 _BACKENDS = {"cpu": "c", "cuda": "cuda"}
+_threads, _records = torch.get_num_threads, torch.is_grad_enabled
 
 
 def program_for(op: Op, dtype: Any) -> Program:
@@ -29,71 +31,99 @@ def program_for(op: Op, dtype: Any) -> Program:
     return op.programs[OUR_DTYPES[dtype]]
 
 
-def empty_results(
-    program: Program, values: Mapping[str, Any], axis: Sequence[int], keepdims: bool
-) -> list[Any]:
-    """Sizes may be symbolic. A full result has the first tensor's order in memory."""
-    first = values[program.inputs[0].name]
-    geometry, results = Geometry.of(tuple(first.shape), axis), []
-    for spec in program.inputs[1:] if first.is_meta else ():  # no kernel will check them
-        if values[spec.name] is not None:
-            geometry.full_rank_shape(tuple(values[spec.name].shape), spec, values)
-    for spec in program.outputs:
-        dtype, shape = TORCH_DTYPES[spec.dtype], list(geometry.kept_shape(spec.loops))
-        if spec.ranks is not None and geometry.axes:
-            shape[geometry.axes[-1]] = torch.sym_min(
-                torch.sym_max(values.get(str(spec.ranks), spec.ranks), 0), MAX_K
+def is_elementwise(op: Op) -> bool:
+    """PyTorch's elementwise results keep their input's order in memory. Others are contiguous."""
+    nodes = walk(result for program in op.select() for result in program.results)
+    return not any(n.op in ("fold", "scan", "top_k") for n in nodes)
+
+
+class Runner:
+    def __init__(self, op: Op) -> None:
+        self._op, keeps_order = op, is_elementwise(op)
+        self._format = torch.preserve_format if keeps_order else torch.contiguous_format
+        self._library = Torch(keeps_order)
+
+    def natively(
+        self, args: tuple[Any, ...], named: dict[str, Any], axis: Any, keepdims: bool
+    ) -> Any:
+        """None unless this is an ordinary call of a compiled form, and needs no gradient."""
+        for quick in self._op.quick.values():
+            result = quick.call(
+                args, named, axis, keepdims, None, _threads(), self._library, not _records()
             )
-        dropped = () if keepdims else geometry.dropped(spec)
-        shape = [n for d, n in enumerate(shape) if d not in dropped]
-        results.append(
-            torch.empty_like(first, dtype=dtype)
-            if spec.is_full
-            else first.new_empty(shape, dtype=dtype)
-        )
-    return results
+            if result is not None:
+                return result
+        return None
+
+    def empty_results(
+        self, program: Program, values: Mapping[str, Any], axis: Sequence[int], keepdims: bool
+    ) -> list[Any]:
+        """Sizes may be symbolic."""
+        first = values[program.inputs[0].name]
+        geometry, results = Geometry.of(tuple(first.shape), axis), []
+        for spec in program.inputs[1:] if first.is_meta else ():  # no kernel will check them
+            if values[spec.name] is not None:
+                geometry.full_rank_shape(tuple(values[spec.name].shape), spec, values)
+        for spec in program.outputs:
+            dtype, shape = TORCH_DTYPES[spec.dtype], list(geometry.kept_shape(spec.loops))
+            if spec.ranks is not None and geometry.axes:
+                shape[geometry.axes[-1]] = torch.sym_min(
+                    torch.sym_max(values.get(str(spec.ranks), spec.ranks), 0), MAX_K
+                )
+            dropped = () if keepdims else geometry.dropped(spec)
+            shape = [n for d, n in enumerate(shape) if d not in dropped]
+            results.append(
+                torch.empty_like(first, dtype=dtype, memory_format=self._format)
+                if spec.is_full
+                else first.new_empty(shape, dtype=dtype)
+            )
+        return results
+
+    def run(
+        self, program: Program, given: Mapping[str, Any], axis: Sequence[int], keepdims: bool
+    ) -> list[Any]:
+        """Its tensors have the dtypes that `program` wants, but for the width of integers."""
+        op, device = self._op, given[program.inputs[0].name].device
+        if device.type not in _BACKENDS:
+            raise ArgumentError(f"{op.name} runs on the CPU and on CUDA, not on {device}")
+        backend, threads, values = _BACKENDS[device.type], _threads(), dict(given)
+        for spec in program.inputs:
+            values[spec.name] = as_declared(values[spec.name], spec)
+        for number in program.scalars:
+            if isinstance(values[number.name], torch.Tensor):
+                values[number.name] = values[number.name].item()
+        out = tuple(self.empty_results(program, values, axis, keepdims))
+        options = tuple(axis), keepdims, out, threads, self._library, True
+        if backend not in op.quick or op.quick[backend].call((), values, *options) is None:
+            plain = {name: _plain(value) for name, value in values.items()}
+            op(**plain, axis=axis, keepdims=keepdims, out=out, backend=backend, threads=threads)
+        if backend == "c":
+            share_threads(op.quick[backend])
+        return list(out)
 
 
-def run(
-    op: Op, program: Program, values: Mapping[str, Any], axis: Sequence[int], keepdims: bool
-) -> list[Any]:
-    """Its tensors have the dtypes that `program` wants, but for the width of integers."""
-    device = values[program.inputs[0].name].device
-    if device.type not in _BACKENDS:
-        raise ArgumentError(f"{op.name} runs on the CPU and on CUDA, not on {device}")
-    backend, threads, values = _BACKENDS[device.type], torch.get_num_threads(), dict(values)
-    values |= {
-        s.name: narrowed(values[s.name], s) for s in program.inputs if values[s.name] is not None
-    }
-    out = tuple(empty_results(program, values, axis, keepdims))
-    options = tuple(axis), keepdims, out, threads, LIBRARY, True
-    if backend not in op.quick or op.quick[backend].call((), values, *options) is None:
-        plain = {name: _plain(value) for name, value in values.items()}
-        op(**plain, axis=axis, keepdims=keepdims, out=out, backend=backend, threads=threads)
-    if backend == "c":
-        share_threads(op.quick[backend])
-    return list(out)
-
-
-def narrowed(tensor: Any, spec: TensorSpec) -> Any:
-    """Integers at the declared width. PyTorch's labels are i64, whatever they hold."""
-    if (
-        not (spec.dtype.is_integer and OUR_DTYPES.get(tensor.dtype, spec.dtype).is_integer)
-        or tensor.dtype == TORCH_DTYPES[spec.dtype]
-    ):
+def as_declared(tensor: Any, spec: TensorSpec) -> Any:
+    """An integer tensor at the spec's width, unless that would change a value."""
+    if tensor is None or not spec.dtype.is_integer:
         return tensor
-    narrow = tensor.to(TORCH_DTYPES[spec.dtype])
-    if not narrow.to(tensor.dtype).equal(tensor):
-        raise ArgumentError(
-            f"`{spec.name}` must be {spec.dtype}, and has values that do not fit in it"
-        )
-    return narrow
+    given, wanted = OUR_DTYPES.get(tensor.dtype, spec.dtype), spec.dtype
+    if given is wanted or not given.is_integer:
+        return tensor
+    check_memory(tensor, spec.name)
+    may_not_fit = given.lowest < wanted.lowest or given.highest > wanted.highest
+    if may_not_fit and tensor.numel() and not tensor.is_meta:
+        low, high = tensor.long().aminmax()
+        if int(low) < wanted.lowest or int(high) > wanted.highest:
+            raise ArgumentError(
+                f"`{spec.name}` must be {wanted}, and has values that do not fit in it"
+            )
+    return tensor.to(TORCH_DTYPES[wanted])
 
 
 def _plain(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
-    return value.detach() if value.data_ptr() else value.detach().clone()  # of lazy zeros
+    return value.detach().clone() if value._is_zerotensor() else value.detach()
 
 
 @cache

@@ -6,14 +6,20 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
+from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from axisfold.callable_op import Op
 from axisfold.calling.arguments import by_name
+from axisfold.calling.tensors import check_layout, check_memory
 from axisfold.errors import ArgumentError
+from axisfold.language.forms import labels_of
 from axisfold.language.program import TensorSpec
 from axisfold.torch.custom_op import custom_op_for, is_unwatched
 from axisfold.torch.precision import Precision
-from axisfold.torch.running import narrowed
+from axisfold.torch.running import as_declared
+
+_autocasts = torch._C._is_any_autocast_enabled
+_by_operator: dict[str, "Wrapped"] = {}
 
 
 def wrap(op: Op) -> Callable[..., Any]:
@@ -31,6 +37,19 @@ def wrap(op: Op) -> Callable[..., Any]:
     return Wrapped(op)
 
 
+def call_wrapped(operator: str, /, *args: Any, **named: Any) -> Any:
+    """What torch.fx records: it traces without the dtypes that a call depends on."""
+    return _by_operator[operator](*args, **named)
+
+
+def _call_watched(operator: str, *inputs: Any) -> Any:
+    """Dynamo cannot read what a transform needs, and leaves it to the tracers after it."""
+    return _by_operator[operator]._custom.watched(*inputs)
+
+
+torch.compiler.allow_in_graph(_call_watched)
+
+
 class Wrapped:
     def __init__(self, op: Op) -> None:
         self.__name__, self.__doc__ = op.name, op.__doc__
@@ -39,6 +58,7 @@ class Wrapped:
         self.operator, self._natively = self._custom.operator, self._custom.natively
         arguments = self._declared.arguments
         self._names = [spec.name for spec in arguments]
+        self._most_by_position = self._declared.most_by_position
         self._is_tensor = [isinstance(spec, TensorSpec) for spec in arguments]
         self._defaults = {
             spec.name: None if isinstance(spec, TensorSpec) else spec.default
@@ -48,11 +68,14 @@ class Wrapped:
         self._integers = [
             (self._names.index(spec.name), spec)
             for spec in self._declared.inputs[1:]
-            if spec.dtype.is_integer and all(spec in program.inputs for program in op.select())
+            if spec.dtype.is_integer
+            and all(spec in each.inputs and spec not in labels_of(each) for each in op.select())
         ]
         self._result_type = self._declared.result_type
         self._returns_tuple = self._declared.returns_tuple
         self._has_one_result = len(self._declared.outputs) == 1
+        self._operator_name = self.operator.name()
+        _by_operator[self._operator_name] = self
 
     def __call__(
         self,
@@ -65,31 +88,54 @@ class Wrapped:
         if forward_ad._current_level >= 0:  # a custom operator would drop tangents in silence
             raise ArgumentError(f"{self.__name__} has no forward-mode gradient; use reverse mode")
         is_eager = not is_compiling() and is_unwatched((*args, *named.values()) if named else args)
-        if is_eager and (result := self._natively(args, named, axis, keepdims)) is not None:
-            return self._result_type._make(result) if self._result_type else result
+        if is_eager and not (self._precision.prefers_f32 and _autocasts()):
+            result = self._natively(args, named, axis, keepdims)
+            if result is not None:
+                return self._result_type._make(result) if self._result_type else result
+        for value in () if is_eager else (*args, *named.values()):
+            if isinstance(value, torch.fx.Proxy):
+                given = (self._operator_name, *args), {**named, "axis": axis, "keepdims": keepdims}
+                return value.tracer.create_proxy("call_function", call_wrapped, *given)
         values = self._bound(args, named)
-        self._precision.widen(values)
+        for at in self._precision.to_widen(values):
+            if is_eager:
+                check_memory(values[at], self._names[at])
+            values[at] = values[at].float()
         for at, spec in self._integers if is_eager else ():
-            values[at] = values[at] if values[at] is None else narrowed(values[at], spec)
+            values[at] = as_declared(values[at], spec)
         if axis is None:
             axis = list(range(values[0].dim()))
         axes = list(axis) if isinstance(axis, (tuple, list)) else [axis]
         custom = self._custom
-        run = custom.eagerly if is_eager else self.operator if is_compiling() else custom.watched
+        run = custom.eagerly if is_eager else self._traced if is_compiling() else custom.watched
         result = run(*values, axes, keepdims)
         results = (result,) if self._has_one_result else result
         if self._result_type:
             return self._result_type(*results)
         return tuple(results) if self._returns_tuple else result
 
+    def _traced(self, *inputs: Any) -> Any:
+        """Under torch.compile or torch.export."""
+        if torch._C._are_functorch_transforms_active():
+            return _call_watched(self._operator_name, *inputs)
+        floats = self._custom.floats
+        if all(has_static_value(inputs[at]) for at in floats):
+            return self.operator(*inputs)
+        # A float that has changed stays an input of the graph only if it meets a tensor.
+        one = torch.ones((), dtype=torch.float64, device="cpu")
+        values = [one * value if at in floats else value for at, value in enumerate(inputs)]
+        return self._custom.with_tensor_floats(*values)
+
     def _bound(self, args: Sequence[Any], named: dict[str, Any]) -> list[Any]:
         names = self._names
         given = self._defaults | dict(zip(names, args, strict=False)) | named
         is_repeated = any(name in named for name in names[: len(args)])
-        if len(args) > len(names) or set(given) != set(names) or is_repeated:
+        if len(args) > self._most_by_position or set(given) != set(names) or is_repeated:
             by_name(self._declared, args, named)  # which explains
         for name, is_tensor in zip(names, self._is_tensor, strict=True):
             value = given[name]
+            if is_tensor and isinstance(value, torch.Tensor):
+                check_layout(value, name)
             if isinstance(value, torch.Tensor) == is_tensor:
                 continue
             if not is_tensor:

@@ -15,13 +15,13 @@ from axisfold.building.compiler import c_compiler
 from axisfold.building.native import declared
 from axisfold.calling.call import UNSUPPORTED, Call
 from axisfold.calling.quick import WORTH_THREADS, Compiled
+from axisfold.calling.threads import MOST_THREADS, thread_limit
 from axisfold.errors import VerificationError
 from axisfold.language.limits import MAX_DIMENSIONS
 from axisfold.language.program import Program
 from axisfold.locks import ProcessLock
 from axisfold.printing.declaration import stem
 
-_MOST_THREADS = 256
 _trapping = ProcessLock()
 
 
@@ -33,8 +33,8 @@ class Kernel(Compiled):
     def __call__(self, call: Call) -> None:
         threads = declared(REQUEST).NULL
         if math.prod(call.geometry.shape) >= WORTH_THREADS and call.threads != 1:
-            shared_threads = _function("void *(*)(size_t)", self.common("shared_threads"))
-            threads = shared_threads(min(call.threads or 0, _MOST_THREADS))
+            shared_threads = _function("void *(*)(size_t, size_t)", self.common("shared_threads"))
+            threads = shared_threads(min(call.threads or 0, MOST_THREADS), thread_limit())
         _run(call, lambda request: _function("af_form *", self.form).run(request, threads))
 
     def watched(self, call: Call) -> None:
