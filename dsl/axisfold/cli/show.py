@@ -53,12 +53,14 @@ def show(
 def list_ops(sources: options.Sources) -> None:
     """Print each op's signature, dtypes and summary."""
     for op, _, programs in select([load_source(source) for source in sources]):
-        arguments = ", ".join(_argument(spec, programs) for spec in programs[0].arguments)
+        arguments = [_argument(spec, programs) for spec in programs[0].arguments]
+        if programs[0].most_by_position < len(arguments):
+            arguments.insert(programs[0].most_by_position, "*")
         outputs = ", ".join(
             name + _argument(spec, programs).removeprefix(spec.name)
             for name, spec in zip(programs[0].output_names, programs[0].outputs, strict=True)
         )
-        print(f"{op.name}({arguments}) -> {outputs}")
+        print(f"{op.name}({', '.join(arguments)}) -> {outputs}")
         print(f"    {' '.join(op.dtypes)}{', packed' if programs[0].packed else ''}")
         if docstring := op.declaration().docstring:
             print(f"    {docstring.splitlines()[0]}")

@@ -10,7 +10,8 @@ import numpy as np
 from axisfold import ops
 from axisfold.callable_op import Op
 from axisfold.calling.arguments import by_name
-from axisfold.calling.arrays import as_array, has_pending_sign
+from axisfold.calling.arrays import as_array, as_result
+from axisfold.calling.tensors import check_memory, has_pending_sign, mark_written
 from axisfold.errors import ArgumentError
 from axisfold.gradients.programs import Derived, derive
 from axisfold.gradients.route import Along, Route, route
@@ -69,10 +70,12 @@ class Gradient(Op):
     ) -> Any:
         def run(kernel: Op, values: tuple[Any, ...], along: Along) -> Any:
             options = {"keepdims": along.keepdims, "backend": backend, "threads": threads}
-            return kernel(*values, axis=along.axes, **options)
+            names = [spec.name for spec in kernel.select()[0].arguments]
+            return kernel(**dict(zip(names, values, strict=True)), axis=along.axes, **options)
 
         values = by_name(self.signature, args, named)
         for spec in self.signature.inputs:
+            check_memory(values[spec.name], spec.name)
             if not hasattr(values[spec.name], "reshape") and (
                 values[spec.name] is not None or spec.default is None
             ):
@@ -80,6 +83,7 @@ class Gradient(Op):
         results = self.computed(
             values, self.route(values, axis), run, partial(np.arange, dtype=np.int32)
         )
+        results = list(map(as_result, results))
         if out is not None:
             results = _delivered(results, out if isinstance(out, tuple | list) else [out])
         return tuple(results) if self._returns_tuple else results[0]
@@ -127,7 +131,7 @@ def _delivered(results: Sequence[Any], out: Sequence[Any]) -> list[Any]:
             continue
         if not hasattr(given, "__dlpack__"):
             raise ArgumentError(f"out must be an array, not {type(given).__name__}")
-        is_on_host = isinstance(result, np.ndarray)
+        is_on_host = isinstance(result, np.ndarray | np.generic)
         target = as_array(given, "out") if is_on_host else given
         if (tuple(target.shape), target.dtype) != form:
             raise ArgumentError(
@@ -138,6 +142,8 @@ def _delivered(results: Sequence[Any], out: Sequence[Any]) -> list[Any]:
         copies.append((target, result))
     for target, result in copies:
         target[...] = result
+    for given in out:
+        mark_written(given)
     return [result if given is None else given for given, result in zip(out, results, strict=True)]
 
 
