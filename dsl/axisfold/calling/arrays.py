@@ -53,6 +53,9 @@ def converted(array: Array, dtype: DType, name: str) -> Array:
     """Converts under NumPy's same_kind rule, but never changes an integer's value."""
     if array.dtype == dtype.numpy:
         return array
+    if any(n > 1 and not step for n, step in zip(array.shape, array.strides, strict=True)):
+        distinct = array[tuple(slice(None if step else 1) for step in array.strides)]
+        return np.broadcast_to(converted(distinct, dtype, name), array.shape)
     source, target = (
         _KIND_ORDER.get("f" if find_dtype(d) is BF16 else d.kind)
         for d in (array.dtype, dtype.numpy)

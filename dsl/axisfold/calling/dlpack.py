@@ -14,10 +14,10 @@ _CPU = 1
 class Exported:
     """A tensor's memory, which stays valid while this holds its capsule."""
 
-    def __init__(self, tensor: Any, **options: Any) -> None:
+    def __init__(self, capsule: Any) -> None:
         from axisfold.building.native import declared  # cffi is slow to import
 
-        self._capsule = tensor.__dlpack__(**options)
+        self._capsule = capsule
         signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         address = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(self._capsule, b"dltensor")
         self.tensor = declared("calling/dlpack.h").cast("dl_tensor *", address)
@@ -39,6 +39,6 @@ class Exported:
 
 
 def read_bf16(tensor: Any) -> Array | None:
-    exported = Exported(tensor)
+    exported = Exported(tensor.__dlpack__())
     is_bf16 = (exported.tensor.code, exported.tensor.device_type) == (BF16.dlpack_code, _CPU)
     return np.asarray(exported).view(BF16.numpy) if is_bf16 else None

@@ -51,8 +51,8 @@ def allocate(
     return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % _CACHE_LINE, strides)
 
 
-def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
-    """Also sets `call.outputs`."""
+def given_outputs(call: Call, out: Any) -> Sequence[Any]:
+    """An array or None for each output."""
     specs = call.program.outputs
     if call.program.ranks:  # k sizes the outputs
         call.check_requirements()
@@ -62,6 +62,20 @@ def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
             f"{call.program.name} has {len(specs)} output(s), but out has {len(given)}; "
             "pass a tuple with one array for each"
         )
+    return given
+
+
+def check_form(spec: TensorSpec, target: Array, shape: tuple[int, ...]) -> None:
+    if target.dtype != spec.dtype.numpy or target.shape != shape:
+        raise ArgumentError(
+            f"{spec.name} must be {spec.dtype.numpy} of shape {shape}, "
+            f"not {target.dtype} of shape {target.shape}"
+        )
+
+
+def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
+    """Also sets `call.outputs`."""
+    specs, given = call.program.outputs, given_outputs(call, out)
     outputs = [_output(call, spec, keepdims, each) for spec, each in zip(specs, given, strict=True)]
     for a, b in itertools.combinations(outputs, 2):
         if np.shares_memory(a.target, b.target):
@@ -102,14 +116,10 @@ def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
     if not is_packed and not hasattr(given, "__dlpack__"):
         raise ArgumentError(f"{spec.name} must be an array, not {type(given).__name__}")
     target = given.data if is_packed else as_array(given, spec.name)
-    if target.dtype != spec.dtype.numpy or (not is_packed and target.shape != shape):
-        raise ArgumentError(
-            f"{spec.name} must be {spec.dtype.numpy} of shape {shape}, "
-            f"not {target.dtype} of shape {target.shape}"
-        )
+    check_form(spec, target, target.shape if is_packed else shape)
     if not target.flags.writeable or has_pending_sign(given):
         raise ArgumentError(f"{spec.name} is read-only, or a broadcast or negated view")
-    if _overlaps_itself(target):
+    if overlaps_itself(target):
         raise ArgumentError(
             f"{spec.name} overlaps itself, as a broadcast view or a sliding window does"
         )
@@ -119,7 +129,7 @@ def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
     return Output(given, target, fresh() if _would_clobber(call, spec, written) else written)
 
 
-def _overlaps_itself(array: Array) -> bool:
+def overlaps_itself(array: Array) -> bool:
     """Two elements that share memory first differ in some dimension, so each one is tried."""
     while array.size > 1 and not array.flags.forc:
         if np.shares_memory(array[:1], array[1:]):
