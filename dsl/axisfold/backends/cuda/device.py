@@ -13,8 +13,10 @@ from axisfold.backends.cuda import nvidia
 from axisfold.backends.cuda.nvidia import cu
 from axisfold.backends.cuda.program import cuda_program, driver_ffi
 from axisfold.backends.request import strides_of
+from axisfold.building.compiler import c_compiler
 from axisfold.calling.call import Call
 from axisfold.calling.quick import Compiled
+from axisfold.errors import ArgumentError
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program
 from axisfold.printing.declaration import stem
@@ -91,7 +93,9 @@ class Kernels(Compiled):
         loaded.context = ffi.cast("void *", _context(device))
 
     def failure(self) -> Exception:
-        return nvidia.failure(f"launching {self._label}", self._compiled.driver.error)
+        if error := self._compiled.driver_error():
+            return nvidia.failure(f"launching {self._label}", error)
+        return ArgumentError(f"{self._label}: the kernel found this call unsupported")
 
     @contextmanager
     def _uploaded(self, call: Call) -> Iterator[tuple[Callable[[], None], list[_Copy]]]:
@@ -105,9 +109,7 @@ class Kernels(Compiled):
                 return int(address)
 
             def launch() -> None:
-                status = self._compiled.launch(
-                    call, self._compiled.driver, scratch, [c.place for c in copies]
-                )
+                status = self._compiled.launch(call, scratch, [c.place for c in copies])
                 if status == _DEVICE_FAILED:
                     raise self.failure()
                 call.check_status(status)
@@ -142,6 +144,10 @@ class Gpu(Backend):
 
     def __init__(self) -> None:
         nvidia.start()
+
+    def require_tools(self) -> None:
+        c_compiler()
+        nvidia.architecture(0)
 
     def runner(self, program: Program) -> Run:
         return Kernels(program)

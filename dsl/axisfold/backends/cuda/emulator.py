@@ -1,9 +1,9 @@
 """The emulator, in the place of NVIDIA's driver."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -40,37 +40,30 @@ class CudaEmulator(Emulator):
 
     def _run(self, compiled: CudaProgram, call: Call) -> None:
         with call.in_few_loops() as plain:
-            plan = _recorded(compiled, plain)
+            plan = recorded_plan(compiled, plain)
             self.execute(compiled.source, plan, plain.inputs, plain.outputs)
 
 
-def _recorded(compiled: CudaProgram, call: Call) -> Plan:
+def recorded_plan(compiled: CudaProgram, call: Call) -> Plan:
     """What the entry point asks of the driver."""
-    ffi, count = driver_ffi(), len(call.program.tensors)
-    dispatches: list[Dispatch] = []
-    tables: list[bytes] = []
-    scratch = [0]
-
-    def launch(kernel: Any, groups: int, _y: int, _z: int, threads: int, *rest: Any) -> int:
-        arguments = rest[-2]
-        name = compiled.kernel_names[int(ffi.cast("uintptr_t", kernel))]
-        dispatches.append(
-            Dispatch(name, groups, threads, ffi.buffer(arguments[count], driver.parameter_size)[:])
-        )
-        tables[:] = [
-            ffi.buffer(arguments[count + 1 + at], size)[:]
-            for at, size in enumerate(compiled.table_sizes)
-        ]
-        return 0
+    ffi, scratch_size = driver_ffi(), 0
 
     def allocate(size: int) -> int:
-        scratch[0] = size
+        nonlocal scratch_size
+        scratch_size = size
         return np.dtype(np.uint32).alignment  # an address that is never used
 
-    driver = ffi.new("af_driver *")
-    driver.launch = callback = ffi.callback(ffi.typeof(driver.launch), launch)
-    for kind in compiled.kernel_names:
-        driver.devices[0].kernels[kind] = ffi.cast("void *", kind)
-    call.check_status(compiled.launch(call, driver, allocate))
-    del callback
-    return Plan(dispatches, tables, scratch[0])
+    recording = ffi.new("af_recording *")
+    call.check_status(compiled.launch(call, allocate, recording=recording))
+    dispatches = [
+        Dispatch(
+            compiled.kernel_names[each.kind],
+            each.groups,
+            each.threads,
+            ffi.buffer(each.parameters)[: each.parameter_size],
+        )
+        for each in recording.launches[0 : recording.count]
+    ]
+    ends = itertools.accumulate(compiled.table_sizes, initial=0)
+    tables = [ffi.buffer(recording.tables)[start:end] for start, end in itertools.pairwise(ends)]
+    return Plan(dispatches, tables, scratch_size)

@@ -42,22 +42,43 @@ def start() -> None:
         raise DeviceError(f"there is no usable NVIDIA GPU ({status.name}). {USE_THE_EMULATOR}")
 
 
+def _nvrtc_version() -> tuple[int, int]:
+    try:
+        _, major, minor = bindings()[1].nvrtcVersion()
+    except (OSError, RuntimeError) as error:
+        raise BuildError(f"NVRTC was not found ({error}); the `cuda` extra installs it") from None
+    return major, minor
+
+
 def architecture(device: int) -> str:
-    attribute = bindings()[0].CUdevice_attribute
-    parts = (
-        getattr(attribute, f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{p}")
-        for p in ("MAJOR", "MINOR")
+    """The GPU's, if NVRTC can compile for it and the driver can load the result."""
+    driver, nvrtc = bindings()
+    attributes, (major, minor) = driver.CUdevice_attribute, _nvrtc_version()
+    tens, units = (
+        cu("cuDeviceGetAttribute", attribute, device)
+        for attribute in (
+            attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+        )
     )
-    return "sm_" + "".join(str(cu("cuDeviceGetAttribute", part, device)) for part in parts)
+    number, (_, supported) = 10 * tens + units, nvrtc.nvrtcGetSupportedArchs()
+    if number not in supported:
+        advice = "an older" if number < min(supported) else "a newer"
+        raise DeviceError(
+            f"GPU {device} is sm_{number}, which NVRTC {major}.{minor} does not support; install "
+            f"{advice} cuda-bindings[all]. {USE_THE_EMULATOR}"
+        )
+    if (driver_major := cu("cuDriverGetVersion") // 1000) < major:
+        raise DeviceError(
+            f"NVIDIA's driver is for CUDA {driver_major}, and cannot load what NVRTC {major}."
+            f"{minor} compiles; install cuda-bindings[all]=={driver_major}.*. {USE_THE_EMULATOR}"
+        )
+    return f"sm_{number}"
 
 
 def cubin(label: str, source: str, target: str) -> bytes:
     """Compiles with NVRTC, unless the result is in the cache."""
-    nvrtc = bindings()[1]
-    try:
-        version = nvrtc.nvrtcVersion()[1:]
-    except (OSError, RuntimeError) as error:
-        raise BuildError(f"NVRTC was not found ({error}); the `cuda` extra installs it") from None
+    nvrtc, version = bindings()[1], _nvrtc_version()
 
     def fetched(what: str, program: Any) -> bytes:
         found = bytearray(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1])

@@ -6,6 +6,7 @@ from typing import Any
 
 from axisfold.backends import Files
 from axisfold.backends.cuda.library import Cuda
+from axisfold.backends.gpu.library import PLAN_SIZES
 from axisfold.backends.gpu.plan import planner_library
 from axisfold.backends.gpu.tuning import KINDS, tune
 from axisfold.backends.request import REQUEST, request_for
@@ -20,7 +21,7 @@ _DRIVER = "cuda/driver.h.j2"
 
 
 def driver_ffi() -> Any:
-    return declared(_DRIVER, kind_count=len(KINDS), max_devices=MAX_DEVICES)
+    return declared(_DRIVER, kind_count=len(KINDS), max_devices=MAX_DEVICES, **PLAN_SIZES)
 
 
 def _entry_points(context: dict[str, Any]) -> Files:
@@ -43,22 +44,25 @@ class CudaProgram:
         library = planner_library(Cuda(), program, _entry_points)
         self.form = library.address(f"af_{stem(program)}_form")
         self.driver = driver_ffi().cast("af_driver *", library.address("af_real_driver"))
+        self.driver_error = driver_ffi().cast("int (*)(void)", library.address("af_driver_error"))
 
     def launch(
         self,
         call: Call,
-        driver: Any,
         scratch: Callable[[int], int],
         tensors: Sequence[tuple[int, list[int]]] | None = None,
-        device: int = 0,
+        recording: Any = None,
     ) -> int:
-        """`scratch` gives the address of so many bytes. Returns an af_status."""
+        """On GPU 0, or into an af_recording. Returns an af_status.
+
+        `scratch` gives the address of so many bytes.
+        """
         ffi, request = declared(REQUEST), request_for(call, tensors)
-        request.device, run = device, ffi.cast("af_form *", self.form).run
-        status = run(request, driver)
+        run, context = ffi.cast("af_form *", self.form).run, recording or ffi.NULL
+        status = run(request, context)
         if status and request.scratch_size:
             request.scratch = ffi.cast("void *", scratch(request.scratch_size))
-            status = run(request, driver)
+            status = run(request, context)
         return status
 
 
