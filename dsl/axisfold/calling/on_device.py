@@ -1,5 +1,6 @@
 """Checks a call on arrays that are in a GPU's memory, and hands it to the native caller."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from axisfold.calling.arguments import bind, by_name
 from axisfold.calling.arrays import as_array, converted
-from axisfold.calling.libraries import library_of
-from axisfold.calling.outputs import prepare_outputs
+from axisfold.calling.call import Call
+from axisfold.calling.dlpack import Exported
+from axisfold.calling.libraries import ArrayLibrary, library_of
+from axisfold.calling.outputs import check_form, given_outputs, overlaps_itself
 from axisfold.calling.quick import CUDA, Compiled, Quick
 from axisfold.errors import ArgumentError
 from axisfold.language.dtypes import BF16, DType
@@ -23,7 +26,7 @@ def gpu_of(value: Any) -> int | None:
 
 
 def _stand_in(value: Any, name: str, device: int | None, may_copy: bool) -> Array:
-    """Zeros of the same form, which take no memory until they are read."""
+    """One zero, broadcast to the same shape."""
     is_plain = isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__")
     if is_plain and may_copy:
         return as_array(value, name)
@@ -36,7 +39,23 @@ def _stand_in(value: Any, name: str, device: int | None, may_copy: bool) -> Arra
     if getattr(value, "requires_grad", False):
         raise ArgumentError(f"`{name}` requires a gradient; detach it, or use axisfold.torch.wrap")
     spelled = str(value.dtype).removeprefix("torch.")
-    return np.zeros(tuple(value.shape), BF16.numpy if spelled == BF16.numpy_name else spelled)
+    zero = np.zeros((), BF16.numpy if spelled == BF16.numpy_name else spelled)
+    return np.broadcast_to(zero, tuple(value.shape))
+
+
+def _check_targets(call: Call, targets: Sequence[Any], keepdims: bool, device: int | None) -> None:
+    for spec, target in zip(call.program.outputs, targets, strict=True):
+        dropped = () if keepdims else call.geometry.dropped(spec)
+        shape = call.geometry.of_output(spec, call.scalars).without(dropped)
+        if target is not None:
+            check_form(spec, _stand_in(target, "out", device, False), shape)
+
+
+def _overlap(library: ArrayLibrary, targets: Sequence[Any]) -> bool:
+    """These views have the GPU's addresses, so their elements must never be read."""
+    views = [np.asarray(Exported(library.export(each))) for each in targets if each is not None]
+    pairs = itertools.combinations(views, 2)
+    return any(map(overlaps_itself, views)) or any(np.shares_memory(a, b) for a, b in pairs)
 
 
 def call_on_device(
@@ -51,11 +70,10 @@ def call_on_device(
     device = gpu_of(first)
     present = [s.name for s in declared.inputs if values[s.name] is not None or s.default is None]
     stand_ins = {name: _stand_in(values[name], name, device, True) for name in present}
-    targets = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
-    blanks = [each if each is None else _stand_in(each, "out", device, False) for each in targets]
     call = bind(programs, (), values | stand_ins, axis)
-    prepare_outputs(call, keepdims, None if out is None else blanks)
     call.check_requirements()
+    targets = given_outputs(call, out)
+    _check_targets(call, targets, keepdims, device)
     assert device is not None
     if len(call.geometry.shape) > MAX_DIMENSIONS:
         raise ArgumentError(f"an array on a GPU may have at most {MAX_DIMENSIONS} dimensions")
@@ -68,7 +86,9 @@ def call_on_device(
         return result
 
     library = library_of(first.__class__)
-    for spec, view in zip(call.program.inputs, call.inputs, strict=True):
+    if _overlap(library, targets):
+        raise ArgumentError("an array in out overlaps itself, or another array in out")
+    for spec in call.program.inputs:
         if spec.name not in present:
             continue
         value, stand_in = values[spec.name], stand_ins[spec.name]
@@ -76,10 +96,8 @@ def call_on_device(
             value = stand_in if stand_in.dtype != BF16.numpy else stand_in.astype(np.float32)
         elif spec.dtype.is_integer and stand_in.dtype != spec.dtype.numpy and stand_in.size:
             converted(np.array([int(value.min()), int(value.max())]), spec.dtype, spec.name)
-        own = [n if step or not n else 1 for n, step in zip(view.shape, view.strides, strict=True)]
-        values[spec.name] = library.dense(first, value, spec.dtype).reshape(
-            own if stand_in.size else view.shape
-        )
+        shape = call.geometry.full_rank_shape(stand_in.shape, spec, call.scalars)
+        values[spec.name] = library.dense(first, value, spec.dtype).reshape(shape)
     if (result := quick.call((), values, *options, None, None)) is None:
         raise compiled.failure()
     results = list(result) if call.program.returns_tuple else [result]
