@@ -50,11 +50,13 @@ example-ggml: .venv/installed $(filter build/ggml,$(GGML))
 
 # Needs an NVIDIA GPU, compute-sanitizer, and a $(PYTHON) that has axisfold[cuda], PyTorch and pytest.
 SAMPLE := $(PYTHON) -m axisfold check axisfold.ops --backends cuda --dtypes f32 --ops softmax,argmax
+# NVIDIA's bindings look up functions that a driver may lack, and the sanitizer would count each miss.
+SANITIZE := compute-sanitizer --report-api-errors=no --error-exitcode 1
 test-gpu:
 	$(PYTHON) -m axisfold check axisfold.ops --backends cuda
 	$(PYTHON) -m pytest tests/backends/cuda/test_on_a_gpu.py
-	compute-sanitizer --tool memcheck --error-exitcode 1 $(SAMPLE)
-	compute-sanitizer --tool racecheck --error-exitcode 1 $(SAMPLE)
+	$(SANITIZE) --tool memcheck $(SAMPLE)
+	$(SANITIZE) --tool racecheck $(SAMPLE)
 	$(PYTHON) benchmarks/gpu.py
 
 lint: .venv/dev-installed
