@@ -1,6 +1,8 @@
 """The generated CUDA, compiled and linked by NVIDIA's tools. No GPU is needed."""
 
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -81,11 +83,20 @@ def test_a_vendors_fast_math_changes_no_function(tmp_path):
     assert instructions("--use_fast_math") == instructions()
 
 
-def test_nvrtc_compiles_it():
+@pytest.fixture
+def bindings():
     try:
         nvidia.bindings()
     except af.DeviceError:
         missing("the `cuda` extra")
+
+
+def test_calls_from_python_on_a_stand_in_driver(bindings, tmp_path):
+    tests = Path(__file__).with_name("on_a_stand_in.py")
+    assert " passed" in run(sys.executable, "-m", "pytest", f"--basetemp={tmp_path}", tests)
+
+
+def test_nvrtc_compiles_it(bindings):
     assert nvidia.cubin("sum", af.ops.sum.source("cuda", "f16"), "sm_90").startswith(b"\x7fELF")
     with pytest.raises(af.BuildError, match="oops"):
         nvidia.cubin("broken", "oops", "sm_90")
