@@ -105,9 +105,9 @@ def generate(source, out, *options):
     return sorted((out / "c").glob("*.c"))
 
 
-def failures(programs, subject, every=1, reference=None):
+def failures(programs, subject, every=1, reference=None, first=0):
     """What the verifier finds in a share of its cases."""
-    for at, (program, runner) in enumerate(prepare(programs, subject).items()):
+    for at, (program, runner) in enumerate(prepare(programs, subject).items(), first):
         cases = cases_for(program)[at % every :: every]
         for outcome in check_program(program, {subject: runner}, reference, cases, {}):
             assert outcome.passed or outcome.failure

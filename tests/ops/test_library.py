@@ -1,5 +1,7 @@
 """Every built-in op, through the verifier and beside NumPy and SciPy in float64."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -10,7 +12,8 @@ from axisfold.backends.cpu.jit import default_target, runnable_targets
 from axisfold.backends.metal.library import Metal
 from axisfold.backends.metal.strict import check_strictly
 from axisfold.verification.cases import Case
-from support import clang, failures
+from rotation import current_seed, one_of
+from support import clang, failures, run, tool
 
 NAMES = af.ops.__all__
 
@@ -50,34 +53,70 @@ FORMULAS = {
 }
 
 
-def one_of(choices, name):
-    """The ops take turns. `axisfold check axisfold.ops` runs every combination."""
-    return choices[NAMES.index(name) % len(choices)]
+def on_the_best_target(programs):
+    first, *others = programs
+    return [([first, other], default_target()) for other in others] or [([first], default_target())]
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_best_target(name):
-    first, *others = getattr(af.ops, name).select()
-    programs = [first, one_of(others[::-1], name)] if others else [first]
-    assert list(failures(programs, default_target(), every=4)) == []
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_another_target(name):
+def on_other_targets(programs):
     others = [target for target in runnable_targets() if target != default_target()]
-    program = one_of(getattr(af.ops, name).select(), name)
-    assert list(failures([program], one_of(others, name), every=4)) == []
+    return [([program], target) for program in programs for target in others]
+
+
+def on_gpus(programs):
+    metal = [([program], "metal-emulator") for program in programs if Metal().supports(program)]
+    return metal + [([program], "cuda-emulator") for program in programs]
+
+
+PLACES = [on_the_best_target, on_other_targets, on_gpus]
+SHARES = 4  # of the verifier's cases
+
+
+def share_of(name, place, seed):
+    """Some dtypes, a backend, and which share of the cases."""
+    combinations = place(getattr(af.ops, name).select())
+    choices = [(*each, share) for share in range(SHARES) for each in combinations]
+    return one_of(choices, name, seed)
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_gpu_loops(name, monkeypatch):
-    op = getattr(af.ops, name)
-    program = one_of([each for each in op.select() if Metal().supports(each)], name)
-    assert (
-        list(failures([program], one_of(["metal-emulator", "cuda-emulator"], name), every=4)) == []
-    )
+@pytest.mark.parametrize("place", PLACES)
+def test_this_commits_share(name, place):
+    """`axisfold check axisfold.ops` runs every combination."""
+    seed = current_seed()
+    print(f"To run this share again, set AXISFOLD_TEST_SEED={seed}")
+    programs, subject, share = share_of(name, place, seed)
+    assert list(failures(programs, subject, every=SHARES, first=share)) == []
+
+
+@pytest.mark.parametrize("name", ["max", "softmax_qu8"])
+def test_the_shares_come_to_every_dtype_backend_and_case(name):
+    seen = set()
+    for place, seed in itertools.product(PLACES, range(200)):
+        programs, subject, share = share_of(name, place, seed)
+        seen |= {(p.dtype.name, subject, at % SHARES) for at, p in enumerate(programs, share)}
+    subjects = [*runnable_targets(), "metal-emulator", "cuda-emulator"]
+    every = set(itertools.product(getattr(af.ops, name).dtypes, subjects, range(SHARES)))
+    assert seen == {each for each in every if each[:2] != ("f64", "metal-emulator")}
+
+
+def test_the_seed_follows_the_commit_unless_it_is_pinned(tmp_path, monkeypatch):
+    monkeypatch.delenv("AXISFOLD_TEST_SEED", raising=False)
+    git = [tool("git"), "-C", tmp_path, "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    run(*git, "init")
+    seeds = []
+    for message in ("one", "two"):
+        run(*git, "commit", "--allow-empty", "--no-gpg-sign", "-m", message)
+        seeds += [current_seed(tmp_path), current_seed(tmp_path)]
+    assert seeds[0] == seeds[1] != seeds[2] == seeds[3]
+    monkeypatch.setenv("AXISFOLD_TEST_SEED", str(seeds[0]))
+    assert current_seed(tmp_path) == seeds[0]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_metal_text_passes_the_strict_check(name, monkeypatch):
     monkeypatch.setenv("CLANG", clang())
-    check_strictly(op.source("metal"))
+    check_strictly(getattr(af.ops, name).source("metal"))
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in ("softmax_qu8", "top_k")])
