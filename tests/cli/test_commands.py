@@ -1,6 +1,8 @@
 import json
 import shlex
 
+import pytest
+
 from support import ROOT, axisfold, write
 
 MARGIN = ROOT / "examples/demo/margin.py"
@@ -66,4 +68,13 @@ def test_bench_prints_a_table_and_refuses_a_bad_shape():
 
 
 def test_traffic_counts_one_read():
-    assert "1.00" in axisfold("traffic", MARGIN, "--shapes", "64x100x1")
+    options = ["--ops", "margin,softmax", "--dtypes", "f32", "--shapes", "64x100x1,1x70000x1"]
+    printed = axisfold("traffic", MARGIN, "axisfold.ops", *options)
+    rows = [line.split() for line in printed.splitlines() if " f32 " in line]
+    reads = {(op, shape): float(per_byte) for op, _, shape, _, per_byte, *_ in rows}
+    assert reads == {
+        ("margin", "64x100x1"): 1,
+        ("margin", "1x70000x1"): pytest.approx(1, abs=0.02),  # and the partial results
+        ("softmax", "64x100x1"): 1,  # three passes over a row in registers
+        ("softmax", "1x70000x1"): pytest.approx(2, abs=0.02),  # too long to hold
+    }

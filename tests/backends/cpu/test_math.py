@@ -9,6 +9,7 @@ from scipy import special
 
 import axisfold as af
 from axisfold.backends.cpu.jit import runnable_targets
+from axisfold.backends.cuda.emulator import CudaEmulator
 
 EXACT = {  # each function, and its formula
     af.exp: np.exp,
@@ -52,11 +53,11 @@ def inputs(dtype):
 
 
 @np.errstate(all="ignore")
-def check(dtypes, backend="c", every=1):
+def check(dtypes, backend="c", every=1, extra=()):
     op = af.op(dtypes)(functions)
     for dtype in dtypes:
         x = inputs(dtype)
-        x = np.concatenate([x[::every], x[-9:]])  # the edges come last
+        x = np.concatenate([x[::every], np.asarray(extra, dtype), x[-9:]])  # the edges come last
         for got, (function, formula) in zip(op(x, backend=backend), EXACT.items(), strict=True):
             exact = formula(x.astype(np.longdouble))
             want = exact.astype(dtype)
@@ -76,6 +77,19 @@ def test_within_4_ulp_with_ieee_special_values(target, monkeypatch):
     check([np.float32, np.float64], every=1 if target == runnable_targets()[0] else 4)
 
 
-@pytest.mark.parametrize("backend", ["metal-emulator", "cuda-emulator"])
-def test_the_gpus_have_them_too(backend):
-    check([np.float32], backend, every=16)
+# Where the formulas that Metal lacks, and log1p, change their form.
+SEAMS = [2.0**-24, 0.5 * math.log(2), 1, 2, 4, 9.25, 20]
+
+
+@pytest.mark.parametrize(
+    ("emulator", "dtype"),
+    [(af.MetalEmulator, np.float32), (CudaEmulator, np.float32), (CudaEmulator, np.float64)],
+)
+def test_the_gpus_have_them_too(emulator, dtype):
+    """The emulators lend the C library's exp and log, so this tests the text around those."""
+    near_seams = np.outer([*SEAMS, *np.negative(SEAMS)], 1 + np.linspace(-0.05, 0.05, 101))
+    small = np.outer([1, -1], np.geomspace(np.finfo(dtype).tiny, 1, 1000))
+    extra = np.concatenate([near_seams.ravel(), small.ravel()]).astype(dtype)
+    launched = []
+    check([dtype], emulator(order="forward", traffic=launched), every=32, extra=extra)
+    assert sum(each.bytes_read[0] for each in launched) > extra.nbytes

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import axisfold as af
 from axisfold import ops
-from axisfold.backends.cuda.emulator import CudaEmulator
+from axisfold.backends.cuda.emulator import CudaEmulator, recorded_plan
+from axisfold.backends.cuda.program import cuda_program
 from axisfold.backends.gpu.plan import Dispatch
+from axisfold.calling.arguments import bind
 from axisfold.cli.traffic import count_traffic
 from axisfold.lowering.online import online_form
 from axisfold.lowering.schedule import make_schedule
@@ -81,8 +83,21 @@ def test_the_online_rule_knows_no_op(is_online, body):
 
 
 def test_a_grid_is_one_dimensional():
-    for shape in [(65537, 4, 2), (2, 4, 65537)]:
-        assert (ops.softmax(np.zeros(shape, "f4"), axis=1, backend=QUICK) == 0.25).all()
+    """A grid's y and z stop at 65535, so x must count every threadgroup."""
+    for shape in [(65537, 2, 1), (1, 2, 65537)]:
+        x, log = np.arange(2 * 65537, dtype="f4").reshape(shape), []
+        gpu = af.MetalEmulator(max_threads=1, order="forward", traffic=log)
+        assert_array_equal(ops.sum(x, axis=1, backend=gpu), x.sum(1))
+        assert [each.threadgroups for each in log] == [65537]
+
+    # CUDA's threadgroups are too large to emulate so many, and each takes only its own lines.
+    def cuda_grid(rows):
+        call = bind(ops.sum.programs, [np.broadcast_to(np.float32(0), (rows, 2))], {}, -1)
+        call.outputs = [np.empty((rows, 1), "f4")]
+        (dispatch,) = recorded_plan(cuda_program(call.program), call).dispatches
+        return dispatch.threadgroups
+
+    assert cuda_grid(1 << 25) == cuda_grid(1 << 15) << 10 > 65535
 
 
 def test_a_vector_load_from_an_offset_view():
