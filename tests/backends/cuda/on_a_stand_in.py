@@ -2,6 +2,7 @@
 
 import sys
 import tracemalloc
+from typing import Annotated
 
 import numpy as np
 import pytest
@@ -96,6 +97,16 @@ def test_weights_that_are_left_out_broadcast_or_converted(cupy):
         products, totals = weigh(cupy.array(x), weight, **CUDA)
         assert_array_equal(products.get(), x * row)
         assert totals.get().tolist() == [-2, 1]
+
+
+def test_i64_labels_are_not_read_by_the_host(cupy):
+    @af.op()
+    def pick(x, label: Annotated[af.Tensor[af.Outside, af.Inside], "i32"]):
+        return af.sum(af.where(af.index() == label, x, 0))
+
+    x, labels = cupy.array(np.float32([[1, 2], [3, 4], [5, 6]])), cupy.array([1, 0, 1 << 32])
+    del labels.min, labels.max
+    assert pick(x, labels, **CUDA).get().tolist() == [2, 3, 0]
 
 
 def test_out_may_be_the_input_or_overlap_it(cupy):
