@@ -51,6 +51,9 @@ PRIMITIVES = {
     "mul": Primitive(np.multiply, rounds=True, wraps=True),
     # A gradient's product, in which a zero wins.
     "times": Primitive(lambda a, b: np.where((a == 0) | (b == 0), 0, a * b), cost=3, rounds=True),
+    "over": Primitive(  # and its quotient
+        lambda a, b: np.where((a == 0) | np.isinf(b), 0, a / b), cost=9, rounds=True
+    ),
     "div": Primitive(np.divide, cost=6, rounds=True),
     "sqrt": Primitive(np.sqrt, cost=6, rounds=True),
     "floordiv": Primitive(np.floor_divide, cost=16, wraps=True, monotonic=False),

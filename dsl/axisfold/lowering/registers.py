@@ -25,6 +25,9 @@ def _lower(old: Node, args: list[Node]) -> Node:
         return make(old.op, convert(_rounded_to_odd(args[0]), F32))
     if old.op == "times" and any(a.op == "const" and 0 < abs(a.attr) < math.inf for a in args):
         return make("mul", *args)
+    if old.op == "over":
+        is_zero = make("or", make("eq", args[0], 0), make("eq", make("abs", args[1]), math.inf))
+        return select(is_zero, 0, make("div", *args))
     if old.op in ("shl", "shr"):
         new = _shift(old.op, *args)
     elif old.op in ("floordiv", "mod"):
