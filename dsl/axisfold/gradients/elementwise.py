@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from axisfold.gradients.slopes import FLAT, SLOPES
-from axisfold.gradients.terms import Term, added
-from axisfold.language.graph import Level, Node, walk
+from axisfold.gradients.slopes import FLAT, shares
+from axisfold.gradients.terms import added
+from axisfold.language.graph import Fold, Level, Node, substitute, walk
 from axisfold.language.promotion import convert
 
 
@@ -19,12 +19,11 @@ def varying_with(leaves: Collection[Node], nodes: Iterable[Node]) -> set[Node]:
     return found
 
 
-def passed_back(n: Node, gradient: Term, varying: set[Node]) -> Iterator[tuple[Node, Term]]:
+def passed_back(n: Node, gradient: Node, varying: set[Node]) -> Iterator[tuple[Node, Node]]:
     """What each operand gets of a node's gradient."""
-    for operand, factors in zip(n.args, SLOPES[n.op](n, *n.args), strict=True):
-        if factors is not None and operand in varying:
-            value, scale = gradient.times(*factors)
-            yield operand, Term(convert(value, operand.dtype), scale)
+    for operand, share in shares(n, gradient):
+        if share and operand in varying:
+            yield operand, convert(share, operand.dtype)
 
 
 def network(combine: Sequence[Node]) -> list[Node]:
@@ -32,18 +31,24 @@ def network(combine: Sequence[Node]) -> list[Node]:
 
 
 def through_combine(
-    combine: Sequence[Node], gradients: Mapping[int, Term], leaves: Mapping[int, Node]
-) -> dict[int, Term]:
-    """From gradients of a combine function's results, those of some of its placeholders."""
-    nodes = network(combine)
+    fold: Fold,
+    gradients: Mapping[int, Node],
+    wanted: tuple[str, Sequence[int]],
+    states: tuple[Sequence[Node], Sequence[Node]],
+) -> dict[int, Node]:
+    """From the gradients of combine(*states), those of some components of state "a" or "b"."""
+    side, components = wanted
+    leaves = {at: fold.state(side)[at] for at in components}
+    nodes = network(fold.combine)
     varying = varying_with([*leaves.values()], nodes)
-    pending: dict[Node, list[Term]] = defaultdict(list)
+    pending: dict[Node, list[Node]] = defaultdict(list)
     for at, gradient in gradients.items():
-        if combine[at] in varying:
-            pending[combine[at]].append(gradient)
+        if fold.combine[at] in varying:
+            pending[fold.combine[at]].append(gradient)
     for n in reversed(nodes):
-        for operand, term in (
-            passed_back(n, added(pending[n]), varying) if n in pending and n.args else ()
-        ):
-            pending[operand].append(term)
-    return {at: added(pending[leaf]) for at, leaf in leaves.items() if leaf in pending}
+        if n in pending and n.args:
+            for operand, term in passed_back(n, added(pending[n]), varying):
+                pending[operand].append(term)
+    found = {at: added(pending[leaf]) for at, leaf in leaves.items() if leaf in pending}
+    placed = dict(zip(fold.state("a") + fold.state("b"), [*states[0], *states[1]], strict=True))
+    return dict(zip(found, substitute([*found.values()], placed), strict=True))

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from axisfold import ops
 from axisfold.callable_op import Op
 from axisfold.calling.arguments import by_name
 from axisfold.calling.arrays import as_array, as_result
 from axisfold.calling.tensors import check_memory, has_pending_sign, mark_written
 from axisfold.errors import ArgumentError
+from axisfold.gradients.broadcasts import sum_to, unrounded
 from axisfold.gradients.programs import Derived, derive
 from axisfold.gradients.route import Along, Route, route
 from axisfold.language.location import mistake
@@ -25,6 +25,26 @@ def _kernel(programs: Sequence[Program], summary: str) -> Op:
     kernel = Op(programs)
     kernel.summary = summary
     return kernel
+
+
+class _Step(NamedTuple):
+    kernel: Op
+    takes: list[str]
+    gives: Sequence[str]
+
+    @classmethod
+    def of(cls, kernel: Op) -> "_Step":
+        program = kernel.select()[0]
+        return cls(kernel, [spec.name for spec in program.arguments], program.result_names)
+
+
+class Plan(NamedTuple):
+    steps: list[_Step]
+    sums: dict[str, Op]  # for the gradient of each argument that was broadcast
+
+    @property
+    def kernels(self) -> list[Op]:
+        return [*(step.kernel for step in self.steps), *self.sums.values()]
 
 
 class Gradient(Op):
@@ -44,11 +64,8 @@ class Gradient(Op):
             for at in range(len(derived[0].across))
         ]
         super().__init__(self.kernels[0].programs.values())
-        self._steps = [
-            (kernel, [spec.name for spec in program.arguments], program.result_names)
-            for kernel in self.kernels
-            for program in kernel.select()[:1]
-        ]
+        self._plan = Plan([*map(_Step.of, self.kernels)], {})
+        self._broadcast_plans: dict[tuple[str, tuple[str, ...]], Plan] = {}
         self.__name__ = derived[0].signature.name
         for kernel in self.kernels:
             kernel.part_of = self.name
@@ -92,6 +109,30 @@ class Gradient(Op):
         tensors = ((spec.name, values[spec.name]) for spec in self.signature.inputs)
         return route(self._derived, {n: tuple(t.shape) for n, t in tensors if t is not None}, axis)
 
+    def plan(self, values: Mapping[str, Any], way: Route) -> Plan:
+        summed = tuple(each.name for each in way.results if each.summed)
+        if not summed:
+            return self._plan
+        dtype = values[self.signature.inputs[0].name].dtype
+        spelled = getattr(dtype, "name", str(dtype).removeprefix("torch."))
+        if (spelled, summed) not in self._broadcast_plans:
+            self._broadcast_plans[spelled, summed] = self._broadcast_plan(spelled, summed)
+        return self._broadcast_plans[spelled, summed]
+
+    def _broadcast_plan(self, spelled: str, summed: Sequence[str]) -> Plan:
+        dtype = next((dtype for dtype in self.programs if dtype.numpy_name == spelled), None)
+        if dtype is None:
+            return self._plan  # whose first kernel refuses the call
+        plan = Plan([], {})
+        for kernel in self.kernels:
+            program = kernel.programs[dtype]
+            for name, result in zip(program.result_names, program.results, strict=True):
+                if name in summed:
+                    plan.sums[name] = sum_to(result.dtype)
+            wide = unrounded(program, summed)
+            plan.steps.append(_Step.of(kernel if wide is program else Op([wide])))
+        return plan
+
     def computed(
         self, values: dict[str, Any], way: Route, run: RunKernel, arange: Callable[[int], Any]
     ) -> list[Any]:
@@ -101,14 +142,15 @@ class Gradient(Op):
         for name, (length, shape) in way.indices.items():
             values[name] = arange(length).reshape(shape)
         values |= way.lengths
-        for (kernel, takes, gives), along in zip(self._steps, way.calls, strict=True):
+        plan = self.plan(values, way)
+        for (kernel, takes, gives), along in zip(plan.steps, way.calls, strict=True):
             found = run(kernel, tuple(map(values.__getitem__, takes)), along)
             values.update(zip(gives, found if len(gives) > 1 else [found], strict=True))
         results = []
         for name, summed, own in way.results:
-            gradient = (
-                run(ops.sum, (values[name],), Along(summed, True)) if summed else values[name]
-            )
+            gradient = values[name]
+            if summed:
+                gradient = run(plan.sums[name], (gradient,), Along(summed, True))
             results.append(gradient if own is None else gradient.reshape(own))
         return results
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from axisfold.gradients.reverse import gradients
-from axisfold.gradients.terms import along, plain_fold
+from axisfold.gradients.terms import along, summed
 from axisfold.language.dtypes import I32, I64, register_type
-from axisfold.language.graph import Level, Node, constant, pick, rewrite, walk, with_args
-from axisfold.language.location import user_location
+from axisfold.language.graph import Fold, Level, Node, constant, rewrite, walk, with_args
+from axisfold.language.limits import MAX_STATE_WIDTH, MAX_TOP_KS
+from axisfold.language.location import mistake, user_location
 from axisfold.language.program import Loops, Program, ScalarSpec, TensorSpec
 from axisfold.language.promotion import convert
 from axisfold.language.trace import argument_node, check_graph
@@ -103,7 +104,22 @@ def _returning(program: Program, results: dict[str, Node]) -> Program:
     used = set(walk(made.results))
     made = replace(made, names={n: own for n, own in made.names.items() if n in used})
     check_graph(made, user_location())
+    _check_room(used)
     return made
+
+
+def _check_room(nodes: Collection[Node]) -> None:
+    """The limits that no declaration can reach, but its gradient can."""
+    widest = max((len(Fold.of(n).inputs) for n in nodes if n.op == "scan"), default=0)
+    if widest > MAX_STATE_WIDTH:
+        raise mistake(
+            f"a state may have at most {MAX_STATE_WIDTH} components, "
+            f"and this gradient scans one of {widest}"
+        )
+    spreads = [n for n in nodes if n.op == "spread"]
+    lists = len(spreads) + sum(n.op == "top_k" for n in nodes)
+    if lists > 2 * MAX_TOP_KS or sum(n.ranks is None for n in spreads) > MAX_TOP_KS:
+        raise mistake(f"a gradient may go back through af.top_k at most {MAX_TOP_KS} times")
 
 
 def _across(
@@ -136,10 +152,7 @@ def _across(
         lambda old, args: replacements.get(old) or with_args(old, args),
         stop=replacements.__contains__,  # what a saved value came from has no meaning here
     )
-    sums = {
-        own: pick(plain_fold("add", 0, n).node("sum"), 0)
-        for own, n in zip(terms, moved, strict=True)
-    }
+    sums = dict(zip(terms, map(summed, moved), strict=True))
     blank = replace(
         signature, arguments=(*tensors, *scalars), conditions=(), requirements=(), names={}
     )

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from axisfold.gradients.terms import is_reordered
 from axisfold.language.graph import Fold, Level, Node, walk
 
 Monomial = frozenset[tuple[Node, int]]  # values that are constant on the line, and their powers
@@ -41,6 +42,8 @@ def _tested_for_infinity(n: Node) -> Node | None:
 def _change(n: Node, changes: dict[Node, _Change | None]) -> _Change | None:
     if tested := _tested_for_infinity(n):
         return changes[tested] and _NONE
+    if is_reordered(n):
+        return changes[n.args[1]]
     if n.op in ("pick", "part"):
         return _of_a_fold(n, changes)
     own = [change for arg in n.args if (change := changes[arg])]
@@ -49,15 +52,17 @@ def _change(n: Node, changes: dict[Node, _Change | None]) -> _Change | None:
     adds, multiplies = (
         all(c.multiplies == way or not c.rate for c in own) for way in (False, True)
     )
-    match n.op:
+    op = {"times": "mul", "over": "div"}.get(n.op, n.op)
+    power = 1 if op == "mul" else -1
+    match op:
         case "add" | "sub" if adds:
             return _Change(False, _sum(own[0], own[1], 1 if n.op == "add" else -1))
         case "add" | "sub" | "maximum" | "minimum" if own[0] == own[1]:
             return own[0]
         case "mul" | "div" if multiplies:
-            return _Change(True, _sum(own[0], own[1], 1 if n.op == "mul" else -1))
+            return _Change(True, _sum(own[0], own[1], power))
         case "mul" | "div" if own[1] == _NONE:
-            return _scaled(own[0], n.args[1], 1 if n.op == "mul" else -1)
+            return _scaled(own[0], n.args[1], power)
         case "mul" if own[0] == _NONE:
             return _scaled(own[1], n.args[0], 1)
         case "neg":

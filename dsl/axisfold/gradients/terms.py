@@ -1,65 +1,105 @@
-"""The pieces that a gradient is built from."""
+"""The pieces that a gradient is built from.
+
+Factors meet a gradient one at a time, in the order of the chain rule. A reciprocal, or a product
+of several factors by themselves, could leave the range of floats where the gradient does not.
+"""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
 
-from axisfold.language.dtypes import BOOL, WEAK_INT, DType
-from axisfold.language.graph import Fold, Level, Node, Ranks, constant, node, state
-from axisfold.language.promotion import convert
+import numpy as np
+
+from axisfold.language.dtypes import WEAK_INT, DType, register_type
+from axisfold.language.graph import (
+    Fold,
+    Level,
+    Node,
+    Ranks,
+    Scan,
+    constant,
+    explained,
+    node,
+    part,
+    pick,
+    state,
+)
 from axisfold.lowering.nodes import make, select, select_or
 
-Factor = Node | float  # a bool node is a mask
+_REORDERED = "The same value, in another order if the first leaves the range"
 
 
-class Term(NamedTuple):
-    """Literals stay apart until the end, so that a scale and its inverse can cancel."""
-
-    value: Node
-    scale: float = 1
-
-    def times(self, *factors: Factor) -> "Term":
-        value, scale = self
-        for factor in factors:
-            if not isinstance(factor, Node):
-                scale *= factor
-            elif factor.dtype is BOOL:
-                value = select_or(factor, value, 0)
-            elif factor.op == "const" and 0 < abs(factor.attr) < math.inf:
-                scale *= factor.attr
-            else:
-                value = times(value, factor)
-        return Term(value, scale)
-
-    @property
-    def node(self) -> Node:
-        if abs(self.scale) == 1:
-            return self.value if self.scale == 1 else make("neg", self.value)
-        return times(self.value, constant(self.scale, self.value.dtype))
-
-
-def times(a: Node, b: Node) -> Node:
+def times(a: Node, b: Node | float) -> Node:
     """A product in which a zero wins."""
+    b = b if isinstance(b, Node) else constant(b, a.dtype)
     for literal, other in ((a, b), (b, a)):
         if literal.op == "const" and literal.attr == 1:
             return other
     return make("times", *((b, a) if a.level < b.level else (a, b)))  # a loop tests that one once
 
 
-def added(terms: Sequence[Term]) -> Term:
-    """Those that are constant on a line meet first."""
-    scales: dict[Node, float] = {}
-    for value, scale in sorted(terms, key=lambda term: term.value.level):
-        scales[value] = scales.get(value, 0) + scale
-    merged = [Term(*each) for each in scales.items()]
+def over(a: Node, b: Node) -> Node:
+    """A quotient in which a zero `a`, or an infinite `b`, wins."""
+    if b.op == "const" and tiny(b.dtype) <= abs(b.attr) <= 1 / tiny(b.dtype):
+        return times(a, 1 / b.attr)
+    return make("over", a, b)
 
-    def add(a: Term, b: Term) -> Term:
-        if abs(a.scale) != abs(b.scale):
-            a, b = (each if abs(each.scale) == 1 else Term(each.node) for each in (a, b))
-        return Term(make("add" if a.scale == b.scale else "sub", a.value, b.value), a.scale)
 
-    return reduce(add, merged)
+def times_over(a: Node, b: Node, divisor: Node) -> Node:
+    """Where a * b leaves the range and the result does not, a / divisor stays in it."""
+    product = times(a, b)
+    if product in (a, b):
+        return over(product, divisor)
+    return reordered(is_normal(product), over(product, divisor), times(over(a, divisor), b))
+
+
+def reordered(is_in_range: Node, usual: Node, other: Node) -> Node:
+    """One of two values that only rounding tells apart."""
+    return explained(select(is_in_range, usual, other), _REORDERED)
+
+
+def is_reordered(n: Node) -> bool:
+    return n.op == "where" and n.attr == _REORDERED
+
+
+def negated(value: Node) -> Node:
+    return value.args[0] if value.op == "neg" else make("neg", value)
+
+
+def masked(value: Node, mask: Node) -> Node:
+    return select_or(mask, value, 0)
+
+
+def added(terms: Sequence[Node]) -> Node:
+    """Equal terms are counted, and those that are constant on a line meet first."""
+    counts: Counter[Node] = Counter()
+    for term in sorted(terms, key=lambda term: term.level):
+        counts.update({term.args[0]: -1} if term.op == "neg" else {term: 1})
+
+    def add(a: Node, b: Node) -> Node:
+        if b.op == "neg":
+            return make("sub", a, b.args[0])
+        return make("sub", b, a.args[0]) if a.op == "neg" else make("add", a, b)
+
+    return reduce(add, (negated(v) if n == -1 else times(v, n) for v, n in counts.items()))
+
+
+def tiny(dtype: DType) -> float:
+    """The least normal number of the type that computes this one."""
+    return float(np.finfo(register_type(dtype).numpy).tiny)
+
+
+def is_finite(value: Node) -> Node:
+    return make("lt", make("abs", value), math.inf)
+
+
+def is_normal(value: Node) -> Node:
+    return make("and", make("le", tiny(value.dtype), make("abs", value)), is_finite(value))
+
+
+def is_extreme(value: Node, extreme: Node) -> Node:
+    return make("or", make("eq", value, extreme), make("ne", value, value))
 
 
 def plain_fold(operator: str, identity: float, value: Node) -> Fold:
@@ -67,15 +107,22 @@ def plain_fold(operator: str, identity: float, value: Node) -> Fold:
     return Fold((value,), (constant(identity, value.dtype),), combine, combine)
 
 
-def length(ranks: Ranks, dtype: DType) -> Node:
+def summed(value: Node) -> Node:
+    return pick(plain_fold("add", 0, value).node("sum"), 0)
+
+
+def running_sum(value: Node, reverse: bool = False, exclusive: bool = False) -> Node:
+    return part(plain_fold("add", 0, value).node(Scan("cumsum", reverse, exclusive, True)), 0)
+
+
+def length(ranks: Ranks) -> Node:
     if isinstance(ranks, int):
-        return constant(ranks, dtype)
-    whole = node("scalar" if ranks else "count", WEAK_INT, attr=ranks, level=Level.UNIFORM)
-    return convert(whole, dtype)
+        return constant(ranks, WEAK_INT)
+    return node("scalar" if ranks else "count", WEAK_INT, attr=ranks, level=Level.UNIFORM)
 
 
 def along(value: Node, like: Node) -> Node:
     """The same value, on the axis that `like` lies along even if it does not vary there."""
     if value.level == like.level:
         return value
-    return select(like if like.dtype is BOOL else make("eq", like, like), value, value)
+    return select(like if like.dtype.kind == "bool" else make("eq", like, like), value, value)

@@ -1,0 +1,80 @@
+"""At ties, a custom kind's gradient is that of the loop that takes the elements in order."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import axisfold as af
+from loops import KINDS, best, declared, in_order_gradient, sorted_best
+
+TIED = np.float32([[3, 3, 3, 3, 3, 3, 3], [1, 2, 2, 0, 2, 1, 2], [5, 4, 4, 1, 4, 5, 0]])
+
+
+@pytest.mark.parametrize(
+    ("combine", "want"),
+    [
+        (lambda a, b: af.where(a > b, a, b), [0, 0, 0, 1]),
+        (lambda a, b: af.where(a >= b, a, b), [1, 0, 0, 0]),
+        (lambda a, b: af.maximum(a, b), [1 / 8, 1 / 8, 1 / 4, 1 / 2]),
+    ],
+)
+def test_four_equal_values(combine, want):
+    greatest = af.reduce_kind(identity=af.lowest)(combine)
+    gradient = af.grad(af.op(["f32"])(lambda x: greatest(x)))
+    assert_allclose(gradient(np.ones(4, "f4"), np.float32(1), backend="numpy"), want)
+
+
+def check(kind, order, x, backend):
+    op = af.op(["f32"])(lambda x: declared(kind, x, order))
+    shape = x.shape if order else x.shape[:1]
+    incoming = np.random.default_rng(0).integers(1, 9, (len(kind.identity), *shape)).astype("f4")
+    want = [in_order_gradient(kind, line, incoming[:, at], order) for at, line in enumerate(x)]
+    assert_allclose(af.grad(op)(x, *incoming, backend=backend), want, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_fold_shares_as_its_loop_does(name):
+    check(KINDS[name], None, TIED, "numpy")
+
+
+@pytest.mark.parametrize("name", [name for name in KINDS if name != "sorted four"])
+@pytest.mark.parametrize("flag", [False, True])
+def test_a_scan_shares_as_its_loop_does(name, flag):
+    check(KINDS[name], {"reverse": flag, "exclusive": flag}, TIED, "numpy")
+
+
+@pytest.mark.parametrize("backend", ["c", "metal-emulator"])
+def test_the_best_four_of_a_long_line(backend):
+    x = np.random.default_rng(0).integers(0, 200, (2, 1500)).astype("f4")
+    check(KINDS["best four"], None, x, backend)
+
+
+def test_the_best_eight():
+    check(best(8), None, np.tile(TIED, 2), "numpy")
+
+
+@pytest.mark.parametrize("kind", [sorted_best(5), best(12)])
+def test_order_statistics_too_wide_to_scan_share_evenly(kind):
+    gradient = af.grad(af.op(["f32"])(lambda x: declared(kind, x, None)))
+    x = np.float32([9, 7, 7, 7, 7, 1, 2, 3, 0, 0, 0, 0])
+    incoming = np.float32([0, 1, 2, 5, *[0] * (len(kind.identity) - 4)])
+    got = gradient(x, *incoming, backend="numpy")
+    assert_allclose(got, [0, 2, 2, 2, 2, 0, 0, 0, 0, 0, 0, 0])
+
+
+def test_a_wide_kind_with_a_payload_gives_each_share_once():
+    @af.reduce_kind(identity=(af.lowest, af.lowest, 0, 0))
+    def best_two(a, b):
+        ranked = [(a[0], a[2]), (a[1], a[3]), (b[0], b[2]), (b[1], b[3])]
+        for at in (1, 2, 3, 1, 2, 1):
+            (p, u), (q, v) = ranked[at - 1 : at + 1]
+            stays = p >= q
+            ranked[at - 1] = af.where(stays, p, q), af.where(stays, u, v)
+            ranked[at] = af.where(stays, q, p), af.where(stays, v, u)
+        return ranked[0][0], ranked[1][0], ranked[0][1], ranked[1][1]
+
+    @af.op(["f32"])
+    def chosen(x):  # three such folds scan too many values to follow their loops
+        return sum(sum(best_two(x + n, af.lowest, 2 * x, 0)[2:]) for n in range(3))
+
+    assert_allclose(af.grad(chosen)(np.float32([1, 5, 5, 5]), 1.0, backend="numpy"), [0, 6, 6, 0])
