@@ -21,6 +21,7 @@ from axisfold.verification.subjects import prepare
 from axisfold.verification.trial import Trial
 from axisfold.verification.values import KINDS
 from axisfold.verification.verify import check_program
+from hostile_names import hostile_names
 
 FLOATS = ["f32", "f32", "f32", "f16", "bf16", "f64"]
 INTEGERS = ["i32", "i32", "i64", "u32", "u8", "i8"]
@@ -186,16 +187,23 @@ def _step(draw, pool, scale, shift, has_index=True):
     return table[v if v.dtype.is_integer else af.cast(v, "i32")]
 
 
+def _named(names, values):
+    """Holds the values in variables of these names, as an op's own function would."""
+    scope = {}
+    exec(f"def hold(values): {', '.join(names)}, = values", scope)
+    scope["hold"](map(af.Tensor, [value.node for value in values]))
+
+
 def random_op(seed):
-    draw = random.Random(seed)
-    annotations = {"x": af.Tensor}
-    for name in "yz"[: draw.choice([0, 0, 1, 1, 2])]:
+    draw, names = random.Random(seed), hostile_names(random.Random(f"names {seed}"), 20)
+    annotations = [af.Tensor]
+    for _ in range(draw.choice([0, 0, 1, 1, 2])):
         loops = tuple(loop for loop in LOOPS if draw.random() < 0.6)
         tensor = af.Tensor[loops] if loops else af.Tensor
-        annotations[name] = (
+        annotations.append(
             Annotated[tensor, draw.choice(DTYPES)] if draw.random() < 0.4 else tensor
         )
-    annotations |= {"scale": float, "shift": int, "k": int}
+    annotations += [float, int, int]
 
     def function(*arguments):
         *pool, scale, shift, k = arguments
@@ -206,6 +214,7 @@ def random_op(seed):
                 pool.append(af.max(ranked[-1]) if ranked[-1].node.ranks else ranked[-1])
             else:
                 pool.append(_step(draw, pool, scale, shift))
+        _named(names[: -len(pool) - 1 : -1], pool)
         if draw.random() < 0.1:
             af.require(af.count() != 3, "three is unlucky")
         return (pool[-1], *draw.sample(pool, draw.choice([0, 0, 1, 2])), *ranked[:1])
@@ -213,7 +222,7 @@ def random_op(seed):
     function.__name__ = f"random{seed}"
     function.__signature__ = inspect.Signature(
         inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=annotation)
-        for name, annotation in annotations.items()
+        for name, annotation in zip(names, annotations, strict=False)
     )
     unroll = draw.choice([None, None, None, 1, 2, 3, 5])
     return af.op([draw.choice(DTYPES)], unroll, packed=draw.random() < 0.3)(function)

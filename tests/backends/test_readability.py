@@ -15,21 +15,9 @@ def shares(x):
 @pytest.mark.parametrize("language", ["c", "metal", "cuda"])
 def test_values_keep_their_names_and_constants_are_explained(language):
     code = shares.source(language).partition('"u8")')[2]
-    for word in (" e = ", "top = ", "a.count", "Saturates at the limits of u8"):
+    for word in (" e_ = ", "top_ = ", "a.count_", "Saturates at the limits of u8"):
         assert word in code
     assert language != "c" or "NaN if the line" in code  # a GPU's maximum keeps a NaN by itself
-
-
-def test_names_that_the_kernels_use_are_renamed(backend):
-    @af.op()
-    def clashing(x):
-        half = af.sum(x)
-        line = n = index = x + half
-        NAN = af.max(line)
-        exp_f32 = fma = n * NAN
-        return af.exp(exp_f32 * 0) + fma + index
-
-    assert clashing(af.pack([[1.0]]).unpack().astype("f4"), backend=backend) == 7
 
 
 def test_one_file_names_the_version(tmp_path):

@@ -1,11 +1,16 @@
 """Users' names and text stay text."""
 
+import random
+
+import numpy as np
 import pytest
 
 import axisfold as af
 from axisfold.backends.metal.strict import check_strictly
+from axisfold.printing.names import Identifiers, ascii_name
 from axisfold.sources import load_source
-from support import STRICT, clang, generate, run, write
+from hostile_names import generated_words, hostile_names
+from support import ENGINES, STRICT, clang, generate, run, write
 
 HOSTILE = r'''
 import axisfold as af
@@ -49,6 +54,47 @@ def test_hostile_text_compiles_cleanly(source, tmp_path, monkeypatch):
     monkeypatch.setenv("CLANG", clang())
     for op in load_source(source).ops:
         check_strictly(op.source("metal"))
+
+
+def test_no_identifier_of_ours_is_spelled_like_a_users(monkeypatch):
+    monkeypatch.setattr(Identifiers, "new", lambda _, wanted: f"theirs_{ascii_name(wanted)}_")
+    spelled_so = {word for word in generated_words() if word[0] != "_" == word[-1]}
+    assert "theirs_x_" in spelled_so
+    assert {word for word in spelled_so if "theirs" not in word} == set()
+
+
+def crowded(seed):
+    """An op with a scan, a table and a top-k, in which every name is hostile."""
+    names = hostile_names(random.Random(seed), 60)
+    names.sort(key=lambda name: name[0] == "_")  # a private op would be left out
+    op, kind, x, w, n, first, second, table, running, *others = names
+    chain = [
+        f"    {new} = {old} + {n}" for old, new in zip([running, *others], others, strict=False)
+    ]
+    return "\n".join([
+        "import axisfold as Axisfold, collections",
+        f"Results = collections.namedtuple('Results', {[first, second, 'ranked']}, rename=True)",
+        "@Axisfold.reduce_kind(identity=0)",
+        f"def {kind}(a, b): return a + b",
+        "@Axisfold.op(['i32'])",
+        f"def {op}({x}, {w}: Axisfold.Tensor[Axisfold.Axis], {n}: int):",
+        f"    {table} = Axisfold.table(9, lambda Entry: Entry * 2, 'i32')[{x}]",
+        f"    {running} = {kind}.scan({table} * {w})",
+        *chain,
+        f"    return Results({others[-1]}, {kind}({others[-1]}), Axisfold.top_k({x}, {n})[0])",
+    ])  # fmt: skip
+
+
+def test_any_name_works(tmp_path, backend):
+    (op,) = load_source(write(tmp_path / "crowded.py", crowded(backend))).ops
+    got = op(np.int32([1, 2]), np.int32([3, 4]), 1, backend=backend)
+    assert [each.tolist() for each in got] == [[6 + 51, 22 + 51], 28 + 2 * 51, [2]]
+
+
+def test_any_name_works_in_a_single_file_and_its_self_test(tmp_path):
+    source = write(tmp_path / "crowded.py", crowded(0))
+    generate(source, tmp_path, "--languages", "c", "--single-file", "--self-test")
+    run("cc", *ENGINES, "-fsyntax-only", f"-I{tmp_path}/c", *tmp_path.glob("*/*.c"))
 
 
 def test_the_embedded_source_is_the_metal_file(source, tmp_path):

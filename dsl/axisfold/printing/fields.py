@@ -1,12 +1,13 @@
 """Names for a schedule's values: the declaration's own, wherever it has one."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 from axisfold.language.graph import Fold, Level, Node, kind_name, node, walk
 from axisfold.lowering.schedule import Schedule, Sweep
 from axisfold.printing.declaration import stem
-from axisfold.printing.names import ascii_name, unique_names, variable_name
+from axisfold.printing.names import Identifiers, ascii_name
 
 _NOUNS = {"add": "plus", "sub": "less", "mul": "scaled", "div": "divided", "where": "chosen"}
 
@@ -19,10 +20,11 @@ class Field(NamedTuple):
 class Fields:
     """Each value that crosses from one generated function to another has a name here."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, ending: str = "_") -> None:
         program = schedule.program
         self.stem = stem(program)
-        self.tensors = unique_names((spec.name for spec in program.inputs), prefix="in_")
+        self._identifiers = Identifiers(ending)
+        self.tensors = {s.name: self._identifiers.new(f"in_{s.name}") for s in program.inputs}
         self.names: dict[Node, str] = {}
         self._wanted = dict(schedule.names)
         for value, name in schedule.names.items():  # a fold's result, less its check for NaN
@@ -40,17 +42,21 @@ class Fields:
             *crossing,
         ):
             self._name(value)
-        taken = set(self.names.values())
+        self.staged = {
+            part: self._identifiers.new(f"staged_{self[part]}")
+            for part in picks
+            if part.op == "part"
+        }
+        # Locals may share a name, as a kind's do in its step and its merge.
+        local_name = cache(self._identifiers.new)
         for value in (n for n in schedule.names if n in used and n.args and n not in self.names):
-            self.names[value] = variable_name(schedule.names[value], taken)
+            self.names[value] = local_name(schedule.names[value])
 
     def _name(self, value: Node) -> None:
         if value.op == "input":
             self.names[value] = self.tensors[value.attr.name]
         elif value not in self.names:
-            self.names[value] = variable_name(
-                self._word(value) or value.op, set(self.names.values())
-            )
+            self.names[value] = self._identifiers.new(self._word(value) or value.op)
 
     def _word(self, value: Node, depth: int = 2) -> str:
         if value in self._wanted:

@@ -1,5 +1,6 @@
 """The plain C that runs once a call, in every backend: signatures, requirements and params."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,11 @@ import numpy as np
 from axisfold.language.dtypes import F32
 from axisfold.language.forms import labels_of, weights_of
 from axisfold.language.graph import Node, walk
-from axisfold.language.program import Loops, ScalarSpec, TensorSpec
+from axisfold.language.program import Loops, Program, ScalarSpec, TensorSpec
 from axisfold.lowering.schedule import Schedule
 from axisfold.printing.dialect import C_STORAGE, HOST_C
 from axisfold.printing.fields import Fields
-from axisfold.printing.names import unique_names
+from axisfold.printing.names import Identifiers
 from axisfold.printing.printer import Code, print_code
 from axisfold.printing.render import call, render
 
@@ -70,13 +71,13 @@ class Argument(NamedTuple):
     type: str
     spec: TensorSpec | ScalarSpec
     ranks: int = 0  # the number of the top-k axis that it lies along
+    stride_names: Mapping[str, str] = {}  # by the suffix of each entry that takes one
 
     def stride(self, entry: Entry) -> list[str]:
         """The parameter that follows it, if one does."""
-        if isinstance(self.spec, TensorSpec) and entry is GENERAL:
-            return [f"const ptrdiff_t *{self.name}_strides"]
-        is_full = isinstance(self.spec, TensorSpec) and self.spec.is_full
-        return [f"size_t {self.name}_stride"] if is_full and entry is STRIDED else []
+        if entry.suffix not in self.stride_names:
+            return []
+        return [("const ptrdiff_t *" if entry is GENERAL else "size_t ") + self.stride_name(entry)]
 
     @property
     def declaration(self) -> str:
@@ -99,7 +100,7 @@ class Argument(NamedTuple):
         return f"{stored.view(f'u{stored.itemsize}').item():#x}u"
 
     def stride_name(self, entry: Entry) -> str:
-        return "".join(_names(self.stride(entry))) or "0"
+        return self.stride_names.get(entry.suffix, "0")
 
     def given_stride(self, entry: Entry) -> str:
         """What its stride parameter stands for: nothing, beside a tensor that is left out."""
@@ -144,26 +145,8 @@ class Host:
             "t" if isinstance(spec, TensorSpec) else _SCALAR_KINDS[spec.dtype.kind]
             for spec in program.arguments
         )
-        given = [spec.name for spec in program.arguments]
-        own: list[str] = []
-        for name in program.result_names:
-            while name in given or name in own:
-                name += "_out"
-            own.append(name)
-        names = unique_names([*given, *own])
-        results = [names[name] for name in own] or [spec.name for spec in program.outputs]
-        self.arguments = [
-            Argument(
-                names[spec.name],
-                _c_type(spec, "const "),
-                spec,
-                program.axis_number(getattr(spec, "ranks", None)),
-            )
-            for spec in program.arguments
-        ] + [
-            Argument(name, _c_type(spec, ""), spec, program.axis_number(spec.ranks))
-            for name, spec in zip(results, program.outputs, strict=True)
-        ]
+        self.arguments = _arguments(program)
+        names = {a.spec.name: a.name for a in self.arguments[: len(program.arguments)]}
         self.ks = [names.get(str(k), k) for k in program.ranks]
         scalars = [spec.name for spec in program.scalars]
         self.form_ranks = [
@@ -239,7 +222,7 @@ class Host:
         values = {name: name for name in door.names} | {"order": "(af_c4_order)r->order"}
         for at, tensor in enumerate(self.tensors):
             values[tensor.name] = f"({tensor.type})r->tensors[{at}]"
-            values[f"{tensor.name}_strides"] = f"r->strides[{at}]"
+            values[tensor.stride_name(GENERAL)] = f"r->strides[{at}]"
         for at, scalar in enumerate(self.scalars):
             member = "real" if scalar.spec.dtype.is_float else "whole"
             values[scalar.name] = f"({scalar.type})r->scalars[{at}].{member}"
@@ -256,6 +239,25 @@ class Host:
     @property
     def optional(self) -> dict[int, Argument]:
         return {at: tensor for at, tensor in enumerate(self.tensors) if tensor.default_bits}
+
+
+def _arguments(program: Program) -> list[Argument]:
+    """The op's own, and then its outputs."""
+    identifiers = Identifiers()
+    names = [identifiers.new(spec.name) for spec in program.arguments]
+    names += [identifiers.new(name) for name in program.output_names]
+    arguments = []
+    for at, spec in enumerate((*program.arguments, *program.outputs)):
+        c_type = _c_type(spec, "const " if at < len(program.arguments) else "")
+        if isinstance(spec, ScalarSpec):
+            arguments.append(Argument(names[at], c_type, spec))
+            continue
+        strides = {GENERAL.suffix: identifiers.new(f"{names[at]}strides")}
+        if spec.is_full:
+            strides[STRIDED.suffix] = identifiers.new(f"{names[at]}stride")
+        ranks = program.axis_number(spec.ranks)
+        arguments.append(Argument(names[at], c_type, spec, ranks, strides))
+    return arguments
 
 
 def _c_type(spec: TensorSpec | ScalarSpec, qualifier: str) -> str:

@@ -51,7 +51,7 @@ class CKernel:
 
     def _staged(self, value: Node, is_written: bool) -> View:
         at = [*self._buffers].index(value)
-        name = f"staged_{self._fields[value]}" if value.op == "part" else "staged"
+        name = self._fields.staged[value] if value.op == "part" else "staged"
         return View(name, f"AF_STAGED + {at}", self._buffers[value].dtype, Loops.ALL, is_written)
 
     def _stage(self, number: int, picks: Mapping[Node, str]) -> CStage:

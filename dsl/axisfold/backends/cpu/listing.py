@@ -34,7 +34,7 @@ def _span(ranks: Ranks) -> str:
 def list_passes(program: Program) -> str:
     tuned = tune(program)
     schedule, kept = tuned.schedule, tuned.kept
-    fields, lines = Fields(schedule), [f"{program.name}, {program.dtype}"]
+    fields, lines = Fields(schedule, ending=""), [f"{program.name}, {program.dtype}"]
     known: dict[Node, str] = {}
 
     def section(heading: str, names: list[str], roots: list[Node], states: dict[Node, str]) -> None:

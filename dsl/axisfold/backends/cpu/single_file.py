@@ -106,10 +106,10 @@ def _used(text: str) -> list[_Item]:
 
 
 def _renamed(items: list[_Item], target: str) -> str:
-    """Each target's types and functions take its name. The fields of an op's params do not."""
+    """Each target's types and functions take its name."""
     names = {item.name for item in items}
     return re.sub(
-        r"/\*.*?\*/|params\)?->\w+|\w+",
+        r"/\*.*?\*/|\w+",
         lambda word: f"{word[0]}_{target}" if word[0] in names else word[0],
         "".join(item.text for item in items),
         flags=re.S,

@@ -76,12 +76,12 @@ class GpuKernel:
         self.positions = {loop: at for at, loop in enumerate(program.positions, len(self.tensors))}
         types = {n: _in_params(n.dtype).name for n in schedule.tables + schedule.uniforms}
         self.tables = [
-            Table(f"{fields[n]}_at", GPU.types[types[n]], spelling.stored[types[n]], n.attr)
+            Table(f"table_{fields[n]}", GPU.types[types[n]], spelling.stored[types[n]], n.attr)
             for n in schedule.tables
         ]
         self.uniforms = [f"{GPU.types[types[n]]} {fields[n]}" for n in schedule.uniforms]
         self.line_fields = self._declared(schedule.line_values)
-        self._known = fields.spelled(schedule.tables, "c.{name}_at") | fields.spelled(
+        self._known = fields.spelled(schedule.tables, "c.table_{name}") | fields.spelled(
             schedule.line_values, "line.{name}"
         )
         for n in schedule.uniforms:
