@@ -1,16 +1,28 @@
 """The type rules: tensor values never promote, and weak values take the dtype they meet."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from axisfold.language.context import current_trace
+from axisfold.language.context import active_trace, current_trace
 from axisfold.language.dtypes import BOOL, DTYPES, F32, I64, WEAK_FLOAT, WEAK_INT, DType, find_dtype
-from axisfold.language.graph import Level, Node, constant, explained, node, rewrite, walk, with_args
+from axisfold.language.graph import (
+    Level,
+    Node,
+    Rule,
+    constant,
+    explained,
+    node,
+    rewrite,
+    walk,
+    with_args,
+)
 from axisfold.language.location import mistake
 from axisfold.language.primitives import apply
 
 _MUST_FIT = "must fit"  # tells a conversion from the user's own af.cast, which wraps
+_is_run_time: WeakKeyDictionary[Node, bool] = WeakKeyDictionary()
 
 
 def named_dtype(spelling: object) -> DType:
@@ -60,9 +72,19 @@ def adopt(value: Node, dtype: DType) -> Node:
         return _adopt_leaf(old, dtype) if is_leaf(old) else with_args(old, args, dtype)
 
     if is_narrow(dtype) and is_run_time_integer(value):
-        value = rewrite([value], _into_arms, stop=lambda n: not _varies(n))[0]
+        value = _rewritten("arms", value, _into_arms, stop=lambda n: not _varies(n))
     # af.where(mask, 1, 0) is weak but varies, so all of it moves to the new dtype.
-    return rewrite([value], retype, stop=is_leaf)[0]
+    return _rewritten(dtype, value, retype, stop=is_leaf)
+
+
+def _rewritten(purpose: object, value: Node, rule: Rule, stop: Callable[[Node], bool]) -> Node:
+    """A rewrite that goes on from what the trace's earlier ones of this purpose have made."""
+    trace = active_trace.get()
+    made = trace.rewritten.setdefault(purpose, {}) if trace else {}
+    for old in walk([value], stop=lambda n: n in made or stop(n)):
+        if old not in made:
+            made[old] = rule(old, list(old.args) if stop(old) else [made[a] for a in old.args])
+    return made[value]
 
 
 def _varies(value: Node) -> bool:
@@ -70,10 +92,12 @@ def _varies(value: Node) -> bool:
 
 
 def is_run_time_integer(value: Node) -> bool:
-    leaves = walk([value], stop=lambda n: not _varies(n))
-    return value.dtype is WEAK_INT and any(
-        n.dtype.weak and n.level <= Level.ENTRY and n.op not in ("const", "limit") for n in leaves
-    )
+    for n in walk([value], stop=lambda n: n in _is_run_time or not _varies(n)):
+        if not _varies(n):
+            _is_run_time[n] = n.dtype.weak and n.op not in ("const", "limit")
+        elif n not in _is_run_time:
+            _is_run_time[n] = any(_is_run_time[arg] for arg in n.args)
+    return value.dtype is WEAK_INT and _is_run_time[value]
 
 
 def _into_arms(old: Node, args: list[Node]) -> Node:

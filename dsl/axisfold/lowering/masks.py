@@ -9,6 +9,8 @@ from axisfold.language.primitives import primitive
 from axisfold.lowering.reuse import cost
 from axisfold.lowering.schedule import Schedule
 
+_MOST_TRIED = 3  # of the bounds, at each end
+
 
 class Beyond(NamedTuple):
     """What a sweep's roots are at every index above `bound`, which is constant on a line."""
@@ -25,8 +27,10 @@ def beyond_a_bound(schedule: Schedule, roots: Sequence[Node], given: Node | None
 
     found = filter(None, map(_bound_of, schedule.work(roots, given)))
     ready = {*schedule.uniforms, *schedule.line_values}
-    bounds = dict.fromkeys(bound for bound in found if bound in ready or bound.op == "const")
-    choices = [Beyond(bound, _simplified(roots, bound, given)) for bound in bounds]
+    bounds = [bound for bound in dict.fromkeys(found) if bound in ready or bound.op == "const"]
+    # Each try rewrites the whole sweep. An outer mask is met first, or else last.
+    tried = dict.fromkeys(bounds[:_MOST_TRIED] + bounds[-_MOST_TRIED:])
+    choices = [Beyond(bound, _simplified(roots, bound, given)) for bound in tried]
     best = min(choices, key=lambda choice: effort(choice.roots), default=None)
     return best if best and 2 * effort(best.roots) <= effort(roots) else None
 
