@@ -129,7 +129,7 @@ def extrema(errors: list[mp.mpf], count: int) -> list[int]:
 
 def erfc_pieces() -> dict[str, Any]:
     """exp(x^2) erfc(x) = C[j] exp(d Q[j](d)), where x * density = j + d and |d| is at most 1/2."""
-    density = mp.mpf("3.25")
+    density = mp.mpf("3.125")  # the last piece ends where erfc rounds to 0
 
     def logarithm(at: mp.mpf) -> mp.mpf:
         x = at / density

@@ -5,8 +5,6 @@ import math
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from axisfold.language.dtypes import F32, F64, DType
 from axisfold.printing.dialect import VECTOR_C
 
@@ -23,9 +21,14 @@ class FloatFormat(NamedTuple):
         return VECTOR_C.number(value, self.dtype)
 
     @property
+    def lift(self) -> int:
+        """The power of two that makes every subnormal number normal, and half the least one too."""
+        return self.mantissa + 1
+
+    @property
     def underflow(self) -> float:
-        """Just below the logarithm of the smallest normal number."""
-        return float(np.nextafter(self.dtype.numpy.type((1 - self.bias) * math.log(2)), -np.inf))
+        """The logarithm of a quarter of the least subnormal number."""
+        return -(self.bias + self.lift) * math.log(2)
 
     @property
     def overflow(self) -> float:

@@ -180,7 +180,7 @@ class Bounder(Interpreter):
 
 
 def _approximated(n: Node, result: Array, argument: Array) -> Array:
-    """A function is exact only at zero and the infinities, and may flush a subnormal result."""
+    """A function is exact only at zero and the infinities."""
     width, at = np.finfo(result["low"].dtype), argument["low"]
     ulps = primitive(n.op).ulps + 1  # for the error of our own value
     is_exact = ranges.is_certain(argument) & ((at == 0) | np.isinf(at))
@@ -190,7 +190,7 @@ def _approximated(n: Node, result: Array, argument: Array) -> Array:
     for end in ("low", "high"):  # an error changes no sign
         keeps_sign = np.signbit(wider[end]) == np.signbit(result[end])
         wider[end] = np.where(keeps_sign, wider[end], result[end] * 0)
-    return ranges.flushed(wider)
+    return wider
 
 
 def _first_on_ties(function: Any, a: Array, b: Array) -> Array:

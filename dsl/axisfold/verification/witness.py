@@ -43,9 +43,7 @@ class Witness(Interpreter):
             moved = value * (1 + np.sin(phase) * 2 * size)
         elif size and primitive(n.op).rounds and n.level == Level.STATE:
             moved = value * (1 + self._random.uniform(-size, size, value.shape))
-        if (self._flushes and register_type(n.dtype) is F32) or (
-            primitive(n.op).ulps and self._run % 4 < 2
-        ):
+        if self._flushes and register_type(n.dtype) is F32:
             moved = np.where(abs(moved) < width.tiny, moved * 0, moved)
         return np.asarray(moved, value.dtype)
 

@@ -45,8 +45,8 @@ def inputs(dtype):
     random, width = np.random.default_rng(0), np.finfo(dtype)
     any_bits = random.integers(256, size=400_000, dtype="u1").view(dtype)
     limit = np.log(width.max)
-    spans = [(-(2**20), 2**20), (-10, 10), (-130, 130)]
-    spans += [(-1, 1), (0.5, 2), (-20, 20), (-limit - 20, limit + 1), (limit - 0.1, limit + 0.1)]
+    spans = [(-(2**20), 2**20), (-10, 10), (-160, 130), (9, 10.5), (-1080, -1000)]
+    spans += [(-1, 1), (0.5, 2), (-20, 20), (-limit - 40, limit + 1), (limit - 0.1, limit + 0.1)]
     edges = [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, width.max, width.smallest_subnormal]
     spread = [random.uniform(*span, 30_000) for span in spans]
     return np.concatenate([any_bits, np.concatenate([*spread, edges]).astype(dtype)])
@@ -64,9 +64,8 @@ def check(dtypes, backend="c", every=1, extra=()):
             is_special = ~np.isfinite(want) | (exact == 0)
             assert_array_equal(got[is_special], want[is_special])
             assert_array_equal(np.signbit(got[exact == 0]), np.signbit(want[exact == 0]))
-            flushed = (got == 0) & (abs(want) < np.finfo(dtype).tiny)
             ulps = abs(got - exact) / np.spacing(abs(want))
-            assert ulps[~is_special & ~flushed].max() <= 4, function
+            assert ulps[~is_special].max() <= 4, function
 
 
 @pytest.mark.parametrize("target", ["avx512", "avx2", "neon", "vector128", "generic", "scalar"])
