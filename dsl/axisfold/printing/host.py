@@ -137,6 +137,7 @@ class Host:
         self.stem, self.dtype = fields.stem, program.dtype.name
         self.entries = [PLAIN, STRIDED, GENERAL] + [C4, PACKED] * program.packed
         self.input_count, self.is_ordered = len(program.inputs), program.is_ordered
+        self.rounds = any(sweep.rounds for sweep in schedule.sweeps)
         self.positions = [f"{{4, AF_{loop.upper()}, 0}}" for loop in program.positions]
         self.returns_tuple = program.returns_tuple
         self.weights = sum(1 << program.inputs.index(spec) for spec in weights_of(program))
