@@ -96,6 +96,15 @@ def test_an_element_that_could_be_anything_must_still_be_written(monkeypatch):
         af.verify(noise, backends=["scalar"], case="3x70x1,1,normal,dense")
 
 
+@pytest.mark.parametrize("function", [af.exp, af.exp2, af.erfc])
+def test_a_function_that_flushes_a_small_result(function, monkeypatch):
+    flushing = r"store_f32(\1, select_f32(lt_f32(\2, splat_f32(0x1p-126f)), splat_f32(0), \2), n);"
+    plant(monkeypatch, r"store_f32\((out), (.*), n\);", flushing, seed=0)
+    flushes = named(f"flushing_{function.__name__}", lambda x: function(x))
+    with pytest.raises(af.VerificationError, match="as declared gives"):
+        af.verify(flushes, backends=["scalar"])
+
+
 def by_reciprocal(old, args):
     if old.op == "div" and args[1].level < old.level == Level.ELEMENT:
         return make("mul", args[0], make("div", 1, args[1]))

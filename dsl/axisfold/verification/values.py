@@ -63,6 +63,17 @@ def _spike(random: Generator, shape: Shape, dtype: DType) -> Array:
     return np.broadcast_to(np.where(np.arange(shape[1])[:, None] == 0, 1, small), shape)
 
 
+def _underflowing(random: Generator, shape: Shape, dtype: DType) -> Array:
+    """Zeros, among the arguments at which exp, exp2, erfc and a normal tail are subnormal."""
+    if not dtype.is_float:
+        return _normal(random, shape, dtype)
+    width = np.finfo(np.float64 if dtype.size == 8 else np.float32)
+    exponent = width.minexp - random.uniform(0, width.nmant, shape)
+    root = np.sqrt(-exponent * np.log(2) - 3)
+    choices = [0 * exponent, exponent * np.log(2), exponent, root, -root * np.sqrt(2)]
+    return np.choose(random.integers(len(choices), size=shape), choices)
+
+
 KINDS: dict[str, Callable[[Generator, Shape, DType], Array]] = {
     "normal": _normal,
     "ramp": _ramp,
@@ -76,6 +87,7 @@ KINDS: dict[str, Callable[[Generator, Shape, DType], Array]] = {
     "wide": _wide,
     "constant": lambda _, shape, dtype: np.full(shape, 0.1 if dtype.is_float else 3.0),
     "spike": _spike,
+    "underflowing": _underflowing,
 }
 
 
