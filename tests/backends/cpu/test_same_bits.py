@@ -77,7 +77,9 @@ def differences(op, seeds):
 
         part = fewer(draw, x.shape, set(range(axes[-1])) - set(axes))
         whole = results(x)
-        assert_allclose(whole[0], x.sum(axes, float, keepdims=True), atol=1e-3, err_msg=f"seed {seed}")
+        assert_allclose(
+            whole[0], x.sum(axes, float, keepdims=True), atol=1e-3, err_msg=f"seed {seed}"
+        )
         if not all(map(np.array_equal, results(x[part]), (each[part] for each in whole))):
             yield seed, x.shape, x.strides, axes, packing, x[part].shape
 
