@@ -206,7 +206,7 @@ class Region:
     def __init__(self, address, start, end):
         self.size, self.ctypes = end - start, SimpleNamespace(data=address)
         self.__array_interface__ = {
-            "data": (address, False),
+            "data": (address or 1, False),  # older NumPy refuses a null address
             "typestr": "|u1",
             "shape": (address - start + 1, end - address),
             "strides": (-1, 1),
