@@ -6,6 +6,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, update_wrapper
 from typing import Any
 
@@ -220,11 +221,13 @@ def op(
     packed: bool = False,
     *,
     reference: Callable[..., Any] | None = None,
+    full_range: bool = False,
 ) -> Callable[[Callable[..., Any]], Op]:
     """Declares an op: what happens to one line of a tensor.
 
     `unroll` is how many vectors a loop step handles, `packed` adds the NC4HW4 form, and
     `reference` is a NumPy version for `af.verify` and `axisfold check` to compare with.
+    With `full_range` they also check that no result which fits is lost to overflow or underflow.
     """
     at = user_location()
     if isinstance(dtypes, str) or not isinstance(dtypes, Iterable) or not dtypes:
@@ -239,7 +242,7 @@ def op(
             program, custom_folds = trace(function, dtype, unroll, bool(packed), at)
             for fold, used_at in custom_folds.items():
                 check_laws(program, fold, used_at)
-            programs.append(program)
+            programs.append(replace(program, full_range=bool(full_range)))
         return Op(programs, function, reference)
 
     return decorate

@@ -9,7 +9,7 @@ import numpy as np
 
 from axisfold.language.dtypes import BOOL, F32, DType, register_type
 from axisfold.language.graph import Fold, Node, Ranks, ranks_of, walk
-from axisfold.language.primitives import Array, apply
+from axisfold.language.primitives import Array, apply, primitive
 from axisfold.language.program import Program, Requirement, length
 
 
@@ -124,9 +124,23 @@ class Interpreter:
         return result
 
     def running(self, fold: Fold, parts: list[Array]) -> list[Array]:
-        """The forward, inclusive scan. Like a fold, it starts from the identity."""
-        found = prefixes(partial(self.combine, fold), parts)
-        return self.combine(fold, self.identity(fold), found)
+        """The forward, inclusive scan, as a loop that starts from the identity would find it."""
+        if fold.is_plain and fold.rounds:
+            return [_accumulated(fold.operator(at), part) for at, part in enumerate(parts)]
+        state, runs, done = self.identity(fold), [[part[:, :0] for part in parts]], 0
+        size = count = parts[0].shape[1]
+        while done < count:
+            run = self.blocked(fold, state, [part[:, done : done + size] for part in parts])
+            if size > 1 and fold.rounds and _leaves_the_numbers(state, run):
+                size //= 2  # a block may overflow by itself, where the running state does not
+                continue
+            runs.append(run)
+            state, done, size = [part[:, -1:] for part in run], done + size, 2 * size
+        return [np.concatenate(pieces, axis=1) for pieces in zip(*runs, strict=True)]
+
+    def blocked(self, fold: Fold, start: list[Array], parts: list[Array]) -> list[Array]:
+        """A scan that combines neighbours first."""
+        return self.combine(fold, start, prefixes(partial(self.combine, fold), parts))
 
     def _scan(self, n: Node, parts: list[Array]) -> list[Array]:
         fold, order = Fold.of(n), slice(None, None, -1 if n.attr.reverse else 1)
@@ -144,6 +158,19 @@ class Interpreter:
         result = np.zeros(shape, values.dtype)
         np.put_along_axis(result, indices, values, axis=1)
         return result
+
+
+def _accumulated(operator: str | None, values: Array) -> Array:
+    function: Any = primitive(str(operator)).meaning
+    return function.accumulate(values, axis=1, dtype=values.dtype)
+
+
+def _leaves_the_numbers(before: list[Array], after: list[Array]) -> bool:
+    """Whether a component turns infinite, or NaN, that was not."""
+    pairs = zip(before, after, strict=True)
+    return any(
+        ((np.isfinite(a) & ~np.isfinite(b)) | (~np.isnan(a) & np.isnan(b))).any() for a, b in pairs
+    )
 
 
 def descending(values: Array) -> Array:

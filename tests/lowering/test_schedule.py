@@ -25,7 +25,7 @@ def for_each_element(function, dtype="f32"):
 
 
 def test_independent_folds_share_a_pass():
-    plan = scheduled(lambda x: af.sum(x - af.max(x)) + af.min(x) + af.prod(x))
+    plan = scheduled(lambda x: af.sum(x - af.max(x)) + af.min(x) + af.sum(x))
     assert [len(each.folds) for each in plan.passes] == [3, 1]
 
 

@@ -7,7 +7,16 @@ from typing import NamedTuple
 from axisfold.gradients.reverse import gradients
 from axisfold.gradients.terms import along, summed
 from axisfold.language.dtypes import I32, I64, register_type
-from axisfold.language.graph import Fold, Level, Node, constant, rewrite, walk, with_args
+from axisfold.language.graph import (
+    Fold,
+    Level,
+    Node,
+    constant,
+    rewrite,
+    walk,
+    with_args,
+    without_redoing,
+)
 from axisfold.language.limits import MAX_STATE_WIDTH, MAX_TOP_KS
 from axisfold.language.location import mistake, user_location
 from axisfold.language.program import Loops, Program, ScalarSpec, TensorSpec
@@ -35,6 +44,7 @@ def _fresh(name: str, taken: Collection[str]) -> str:
 
 
 def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
+    program = _for_ordinary_lines(program)
     taken = [spec.name for spec in program.arguments]
 
     def fresh(word: str) -> str:
@@ -52,6 +62,7 @@ def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
         name=name,
         arguments=(*program.inputs, *(spec for _, spec in seeds), *program.scalars),
         packed=False,
+        full_range=False,
         names={n: own for n, own in (names | dict(program.names)).items() if n.args},
     )
     results = {own: fresh(f"d{own}") for own in wanted}
@@ -87,6 +98,13 @@ def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
     return Derived(
         signature, results, _returning(signature, own_results) if own_results else None, across
     )
+
+
+def _for_ordinary_lines(program: Program) -> Program:
+    """A mean or a product has the same slopes however it was found, and so need not be found."""
+    plain, count = without_redoing([*program.results, *program.names]), len(program.results)
+    names = dict(zip(plain[count:], program.names.values(), strict=True))
+    return replace(program, results=tuple(plain[:count]), names=names)
 
 
 def _needs_its_line(n: Node) -> bool:

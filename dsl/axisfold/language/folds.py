@@ -11,6 +11,7 @@ from axisfold.language.graph import explained
 from axisfold.language.kinds import Combine, ReduceKind, length_of
 from axisfold.language.location import mistake
 from axisfold.language.promotion import adopt, settle
+from axisfold.language.rescaling import float_mean, float_product
 from axisfold.language.tensor import Operand, Tensor, as_node
 from axisfold.language.widening import refuse_narrow_products, widened
 
@@ -61,7 +62,9 @@ def sum(value: Operand) -> Tensor:
 @takes_one_value
 def prod(value: Operand) -> Tensor:
     """The product along the axis. That of i8, u8 or bool is i32."""
-    return _fold("prod", operator.mul, 1, _wide("prod", value))
+    factor = _wide("prod", value)
+    product = _fold("prod", operator.mul, 1, factor)
+    return float_product(factor, product) if factor.dtype.is_float else product
 
 
 @takes_one_value
@@ -96,9 +99,9 @@ def mean(value: Operand) -> Tensor:
     if value.dtype is BOOL:
         raise mistake('af.mean does not work on bool; convert with af.cast(value, "f32")')
     refuse_narrow_products("mean", value.node)
-    count = length_of(value.node)
     if value.dtype.is_float:
-        return sum(value) / count
+        return float_mean(value, sum)
+    count = length_of(value.node)
     wide = functions.cast(value, I64)
     # Long division. The sums may wrap, but what is left of each after the digits before it fits.
     shifts = (42, 21) if value.dtype is I64 else ()

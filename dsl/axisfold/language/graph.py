@@ -163,6 +163,19 @@ def explained(value: Node, why: str) -> Node:
     return node(value.op, value.dtype, *value.args, attr=Note(why), level=value.level)
 
 
+REDONE = Note("A line that left the range is folded again")
+
+
+def redone(fits: Node, usual: Node, careful: Node) -> Node:
+    """Chooses between two ways to one value, of which few lines need the second."""
+    return node("where", usual.dtype, fits, usual, careful, attr=REDONE)
+
+
+def without_redoing(roots: Sequence[Node]) -> list[Node]:
+    """The values as they are found for lines that stay in range."""
+    return rewrite(roots, lambda old, args: args[1] if old.attr == REDONE else with_args(old, args))
+
+
 def state(side: str, dtypes: Sequence[DType]) -> tuple[Node, ...]:
     """Placeholders for one argument, "a" or "b", of a combine function."""
     return tuple(

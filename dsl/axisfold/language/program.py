@@ -72,6 +72,7 @@ class Program:
     names: Mapping[Node, str]  # for readers; they are no part of the fingerprint or a pickle
     result_names: tuple[str, ...]  # if it returns a NamedTuple
     result_type: Any  # its class, which a pickle leaves behind
+    full_range: bool = False  # it claims to be right whenever its result fits
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:

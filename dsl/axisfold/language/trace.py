@@ -8,7 +8,7 @@ from axisfold.language import functions, limits
 from axisfold.language.context import Trace, active_trace
 from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT, DType, register_type
 from axisfold.language.fitting import fit_requirements
-from axisfold.language.graph import Fold, Level, Node, node, walk
+from axisfold.language.graph import Fold, Level, Node, node, walk, without_redoing
 from axisfold.language.location import Location, blaming_misused_functions
 from axisfold.language.program import Program, Requirement, ScalarSpec, TensorSpec
 from axisfold.language.promotion import settle
@@ -92,7 +92,7 @@ def _results(returned: object, at: Location) -> tuple[Node, ...]:
 
 
 def check_graph(program: Program, at: Location) -> None:
-    nodes = walk(program.roots)
+    nodes = walk(without_redoing(program.roots))
     own = set(map(argument_node, program.arguments))
     strays = any(n.op in ("input", "scalar") and n not in own for n in nodes)
     if strays or any(n.level in (Level.ENTRY, Level.STATE) for n in program.results):

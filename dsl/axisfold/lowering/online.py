@@ -6,6 +6,7 @@ the block's maximum, and for the difference and its square, with the block's mea
 changes no bit, so what was exact stays so.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,19 @@ def _difference(term: Node) -> Node:
     return term.args[0] if term.op == "mul" and term.args[0] is term.args[1] else term
 
 
+def _block_mean(v: Node, totals: Mapping[tuple[str | None, Node], Node], length: Node) -> Node:
+    """If the block's sum has overflowed, a sum of a fraction of each element may stand in."""
+    total, count = totals["add", v], make("maximum", length, 1)
+    mean, largest = make("div", total, count), float(np.finfo(v.dtype.numpy).max)
+    for (operator, term), scaled in totals.items():
+        is_fraction = term.op == "mul" and term.args[0] is v and term.args[1].op == "const"
+        if operator == "add" and is_fraction and 0 < term.args[1].attr < 1:
+            careful = make("div", make("div", scaled, count), term.args[1])
+            finite = make("maximum", make("minimum", careful, largest), -largest)
+            return select(make("le", make("abs", total), largest), mean, finite)
+    return mean
+
+
 def online_form(schedule: Schedule) -> Online | None:
     if len(schedule.passes) < 2:
         return None
@@ -66,7 +80,7 @@ def online_form(schedule: Schedule) -> Online | None:
             floor = make("maximum", own, float(np.finfo(d.dtype.numpy).min))
             local = explained(floor, "Finite, so that a block of -inf sums to 0")
         else:
-            local = make("div", own, make("maximum", length, 1))
+            local = _block_mean(v, dict(zip(first, block, strict=True)), length)
         is_own_maximum = c is schedule.passes[0].picks[first.index(source)]
         if online.local.setdefault(c, local) is not local or (is_exp and not is_own_maximum):
             return None

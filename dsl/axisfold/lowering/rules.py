@@ -23,6 +23,7 @@ from axisfold.language.graph import (
     walk,
     with_args,
 )
+from axisfold.lowering.guards import arms_around
 from axisfold.lowering.nodes import make, select
 
 _FAST = {"maximum": "max_fast", "minimum": "min_fast"}
@@ -153,10 +154,10 @@ def _divide_by_power_of_two(old: Node, args: list[Node]) -> Node:
 
 
 def lone_products(roots: Sequence[Node]) -> set[Node]:
-    """Float products with one reader, so that fusing one saves its multiplication."""
-    nodes = walk(roots)
-    readers = Counter(arg for n in nodes for arg in n.args) + Counter(roots)
-    return {n for n in nodes if n.op == "mul" and n.dtype.is_float and readers[n] == 1}
+    """Float products that most lines read once, so that fusing one saves its multiplication."""
+    arms = arms_around(roots)
+    readers = Counter(arg for n in arms for arg in n.args if arms[n] == arms[arg]) + Counter(roots)
+    return {n for n in arms if n.op == "mul" and n.dtype.is_float and readers[n] <= 1}
 
 
 def fuse_into_accumulators(fold: Fold, products: set[Node]) -> Fold:

@@ -21,7 +21,9 @@ from axisfold.language.graph import (
 )
 from axisfold.language.program import Program, TensorSpec
 from axisfold.lowering import rules
+from axisfold.lowering.guards import Arms, fold_unscaled_first, guard_of, guarded_folds
 from axisfold.lowering.registers import to_registers
+from axisfold.lowering.trust import trusted
 
 # In 32-bit words for each lane. They keep a tile's working set on the stack.
 _MAX_PASS_WORDS = 32
@@ -57,6 +59,20 @@ class Sweep:
     stores: Written = ()
     after: Stage = field(default_factory=Stage)
     ranks: Ranks = None  # the axis that it runs along
+    arms: Arms = ()  # only lines that take all of these need the pass
+
+    @property
+    def guard(self) -> Node | None:
+        return guard_of(self.arms) if self.arms else None
+
+    @property
+    def is_rare(self) -> bool:
+        return any(arm.is_rare for arm in self.arms)
+
+    @property
+    def trusted(self) -> Node | None:
+        """For a scan that rounds, whether state "a" is as good as an in-order loop's."""
+        return trusted(Fold.of(self.folds[0])) if self.kind == "scan" and self.rounds else None
 
     @property
     def kind(self) -> str:
@@ -133,29 +149,35 @@ def words(values: Iterable[Node]) -> int:
     return sum(max(value.dtype.size // 4, 1) for value in values)
 
 
-def make_schedule(program: Program, *own_rules: Rule) -> Schedule:
-    """A backend may bring rewrites of its own."""
+def make_schedule(program: Program, *own_rules: Rule, speculates: bool = False) -> Schedule:
+    """A backend may bring rewrites of its own, and may prefer needless sums to another pass."""
     # Named values go through each rewrite beside the results, so that they keep their names.
-    lowered = rules.optimise(to_registers([*program.results, *program.names]), own_rules)
+    lowered = fold_unscaled_first(to_registers([*program.results, *program.names]))
+    lowered = rules.optimise(lowered, own_rules)
     results = lowered[: len(program.results)]
     names = dict(zip(lowered[len(results) :], program.names.values(), strict=True))
-    nodes = walk(results, stop=lambda n: n.level <= Level.UNIFORM)
-    ready, folds = _order_folds(nodes)
+    arms = guarded_folds(results, speculates)
+    guards = {fold: guard_of(own) for fold, own in arms.items()}
+
+    def awaited(n: Node) -> Sequence[Node]:
+        return (guards[n], *n.args) if n in guards else n.args
+
+    nodes = walk(results, stop=lambda n: n.level <= Level.UNIFORM, edges=awaited)
+    ready, folds = _order_folds(nodes, guards)
     outputs = list(zip(program.outputs, results, strict=True))
     stores = tuple((spec, value) for spec, value in outputs if spec.is_full)
     reduced = tuple((spec, value) for spec, value in outputs if value.level < Level.ELEMENT)
     ranked = {k: tuple(each for each in outputs if each[0].ranks == k) for k in program.ranks}
 
     # Whatever is constant on a line is computed once, as early as it can be, and saved.
-    needed = {value for _, value in stores}
+    needed = {value for _, value in stores} | {*guards.values()}
     needed |= {value for _, value in reduced if ready[value] < len(folds)}
     for n in nodes:
         needed |= {arg for arg in n.args if n.level > Level.LINE or ready[arg] < ready[n]}
     saved = [n for n in nodes if n.level == Level.LINE and n in needed and n.op != "fold"]
     if words(saved) > _MAX_HOISTED_WORDS:
-        saved = [
-            n for n in nodes if n.level == Level.LINE and n.op in ("pick", "input", "position")
-        ]
+        least = {n for n in nodes if n.op in ("pick", "input", "position")} | {*guards.values()}
+        saved = [n for n in nodes if n.level == Level.LINE and n in least]
     stages = [
         Stage(tuple(n for n in saved if ready[n] == at), reduced if at == len(folds) else ())
         for at in range(len(folds) + 1)
@@ -164,7 +186,7 @@ def make_schedule(program: Program, *own_rules: Rule) -> Schedule:
     passes = [
         _make_selection(at, folds[at][0], stages[at])
         if folds[at][0].op in _LISTING
-        else _make_pass(at, folds[at], stages[at], products, names)
+        else _make_pass(at, folds[at], stages[at], products, names, arms.get(folds[at][0], ()))
         for at in sorted(folds)
     ]
     scans = [_make_scan(at, n) for at, n in enumerate((n for n in nodes if n.op == "scan"), 1)]
@@ -185,22 +207,28 @@ def make_schedule(program: Program, *own_rules: Rule) -> Schedule:
     )
 
 
-def _order_folds(nodes: Sequence[Node]) -> tuple[dict[Node, int], dict[int, list[Node]]]:
+def _order_folds(
+    nodes: Sequence[Node], guards: Mapping[Node, Node]
+) -> tuple[dict[Node, int], dict[int, list[Node]]]:
     """After which pass each value is known, and the folds of each pass."""
     ready: dict[Node, int] = defaultdict(int)
     folds: dict[int, list[Node]] = {}
     for n in nodes:
         ready[n] = max((ready[arg] for arg in n.args), default=0)
+        if n in guards:
+            ready[n] = max(ready[n], ready[guards[n]])
         if n.op in ("fold", *_LISTING):
             ready[n] += 1
-            while ready[n] in folds and not _share_a_pass([*folds[ready[n]], n]):
+            while ready[n] in folds and not _share_a_pass([*folds[ready[n]], n], guards):
                 ready[n] += 1
             folds.setdefault(ready[n], []).append(n)
     return ready, folds
 
 
-def _share_a_pass(folds: Sequence[Node]) -> bool:
-    if any(n.op in _LISTING for n in folds) or len({ranks_of(n.args) for n in folds}) > 1:
+def _share_a_pass(folds: Sequence[Node], guards: Mapping[Node, Node]) -> bool:
+    if any(n.op in _LISTING for n in folds):
+        return False
+    if len({(ranks_of(n.args), guards.get(n)) for n in folds}) > 1:
         return False
     return sum(words(Fold.of(fold).inputs) for fold in folds) <= _MAX_PASS_WORDS
 
@@ -217,7 +245,12 @@ def _make_selection(number: int, top: Node, after: Stage) -> Sweep:
 
 
 def _make_pass(
-    number: int, folds: Sequence[Node], after: Stage, products: set[Node], names: dict[Node, str]
+    number: int,
+    folds: Sequence[Node],
+    after: Stage,
+    products: set[Node],
+    names: dict[Node, str],
+    arms: Arms,
 ) -> Sweep:
     """Adds to `names` those of the kinds' own values."""
     picks: list[Node] = []
@@ -249,4 +282,5 @@ def _make_pass(
         tuple(merge),
         after=after,
         ranks=ranks_of(folds[0].args),
+        arms=arms,
     )

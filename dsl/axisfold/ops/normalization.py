@@ -4,22 +4,26 @@ from typing import NamedTuple
 
 import axisfold as af
 from axisfold.ops.dtype_sets import FLOATS
+from axisfold.ops.scaling import safe_scale
 from axisfold.ops.statistics import centered
 
 
-@af.op(dtypes=FLOATS)
+@af.op(dtypes=FLOATS, full_range=True)
 def layer_norm(
     x: af.Tensor, gamma: af.Tensor[af.Axis], beta: af.Tensor[af.Axis], eps: float = 1e-5
 ) -> af.Tensor:
     """Each line at mean 0 and variance 1, times gamma, plus beta."""
-    deviation, squares = centered(x)
-    return deviation * af.rsqrt(squares / af.count() + eps) * gamma + beta
+    deviation, squares, scale = centered(x, eps)
+    return deviation * af.rsqrt(squares / af.count() + eps * scale * scale) * gamma + beta
 
 
-@af.op(dtypes=FLOATS)
+@af.op(dtypes=FLOATS, full_range=True)
 def rms_norm(x: af.Tensor, gamma: af.Tensor[af.Axis], eps: float = 1e-5) -> af.Tensor:
     """Each line over its root mean square, times gamma."""
-    return x * af.rsqrt(af.mean(x * x) + eps) * gamma
+    # Half of the scaling comes after the norm, so that small elements keep their digits.
+    root = safe_scale(af.sum(x * x) / af.count() + abs(eps), root=2)
+    mean_square = af.sum((x * root * root) ** 2) / af.count()
+    return x * root * (af.rsqrt(mean_square + eps * root * root * root * root) * root) * gamma
 
 
 class NormedAndSum(NamedTuple):
@@ -27,7 +31,7 @@ class NormedAndSum(NamedTuple):
     sum: af.Tensor
 
 
-@af.op(dtypes=FLOATS)
+@af.op(dtypes=FLOATS, full_range=True)
 def add_rms_norm(
     x: af.Tensor, residual: af.Tensor, gamma: af.Tensor[af.Axis], eps: float = 1e-5
 ) -> NormedAndSum:

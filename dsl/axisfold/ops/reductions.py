@@ -16,7 +16,7 @@ def prod(x: af.Tensor) -> af.Tensor:
     return af.prod(x)
 
 
-@af.op(dtypes=SUMMABLE, packed=True)
+@af.op(dtypes=SUMMABLE, packed=True, full_range=True)
 def mean(x: af.Tensor) -> af.Tensor:
     """The mean of each line. That of integers is exact, and truncated toward zero."""
     if x.dtype.is_integer:

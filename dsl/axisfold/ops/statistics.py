@@ -1,59 +1,66 @@
 """Spread and norms."""
 
+from typing import NamedTuple
+
 import axisfold as af
 from axisfold.ops.dtype_sets import FLOATS
+from axisfold.ops.scaling import safe_scale
 
 
-def centered(x: af.Tensor) -> tuple[af.Tensor, af.Tensor]:
-    """x minus its mean, and the sum of the squares of that.
-
-    A large mean is rounded coarsely. The second pass measures what that left over and removes it.
-    """
-    rough = x - af.mean(x)
-    leftover = af.mean(rough)
-    squares = af.sum(rough * rough)
-    excess = af.where(af.isinf(squares), 0, leftover * af.sum(rough))
-    return rough - leftover, af.where(squares <= excess, 0, squares - excess)
+class Centered(NamedTuple):
+    deviation: af.Tensor
+    squares: af.Tensor  # their sum
+    scale: af.Tensor  # by which the line was multiplied first
 
 
-def _variance(x: af.Tensor, ddof: int) -> af.Tensor:
-    _, squares = centered(x)
-    return squares / af.maximum(af.count() - ddof, 0)
+def centered(x: af.Tensor, eps: af.Tensor | float = 0) -> Centered:
+    """The line minus its mean. Beside `eps`, squares that vanish do not matter."""
+    mean = af.sum(x) / af.count()
+    scale = safe_scale(af.sum((x - mean) ** 2) / af.count() + af.abs(eps), center=mean)
+    scaled = x * scale
+    rough = scaled - af.sum(scaled) / af.count()
+    # A large mean is rounded coarsely. The second pass measures what that left over.
+    leftover = af.sum(rough) / af.count()
+    squares = af.sum(rough**2) - leftover * af.sum(rough)
+    return Centered(rough - leftover, af.where(squares < 0, 0, squares), scale)
 
 
-@af.op(dtypes=FLOATS)
+@af.op(dtypes=FLOATS, full_range=True)
 def var(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
     """The variance of each line: its squared deviations over count - ddof."""
-    return _variance(x, ddof)
+    _, squares, scale = centered(x)
+    return squares / af.maximum(af.count() - ddof, 0) / scale / scale
 
 
-@af.op(dtypes=FLOATS)
+@af.op(dtypes=FLOATS, full_range=True)
 def std(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
     """The square root of the variance."""
-    return af.sqrt(_variance(x, ddof))
+    _, squares, scale = centered(x)
+    variance = squares / af.maximum(af.count() - ddof, 0)
+    return af.where(variance == 0, 0, af.sqrt(variance)) / scale  # with no infinite slope at 0
 
 
-@af.op(dtypes=FLOATS)
+def _squares(x: af.Tensor) -> tuple[af.Tensor, af.Tensor]:
+    """The sum of the squares of x * scale, and that scale."""
+    scale = safe_scale(af.sum(x * x) / af.count())
+    return af.sum((x * scale) ** 2), scale
+
+
+@af.op(dtypes=FLOATS, full_range=True)
 def sum_square(x: af.Tensor) -> af.Tensor:
     """The sum of the squares of each line."""
-    return af.sum(x * x)
+    squares, scale = _squares(x)
+    return squares / scale / scale
 
 
-@af.op(dtypes=FLOATS)
+@af.op(dtypes=FLOATS, full_range=True)
 def l1_norm(x: af.Tensor) -> af.Tensor:
     """The sum of the magnitudes of each line."""
     return af.sum(abs(x))
 
 
-@af.op(dtypes=FLOATS)
+@af.op(dtypes=FLOATS, full_range=True)
 def l2_norm(x: af.Tensor) -> af.Tensor:
-    """The Euclidean length of each line, even where its squares overflow or vanish."""
-    squares = af.sum(x * x)
-    if x.dtype == "f16":  # its squares always fit in f32
-        return af.sqrt(squares)
-    up, down = (2.0**600, 2.0**-540) if x.dtype == "f64" else (2.0**100, 2.0**-80)
-    magnified = af.sum((x * up) ** 2)
-    # The offset vanishes beside a value that counts here, and spares the rest a slow underflow.
-    shrunk = af.sum((x * down + down * 2.0 ** (40 if x.dtype == "f64" else 20)) ** 2)
-    large = af.where(af.isinf(squares), af.sqrt(shrunk) / down, af.sqrt(squares))
-    return af.where(af.isinf(magnified), large, af.sqrt(magnified) / up)
+    """The Euclidean length of each line."""
+    squares, scale = _squares(x)
+    return af.sqrt(squares) / scale

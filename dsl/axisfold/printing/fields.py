@@ -30,6 +30,9 @@ class Fields:
         for value, name in schedule.names.items():  # a fold's result, less its check for NaN
             if value.op == "where" and value.attr and value.args[1].op == "pick":
                 self._wanted.setdefault(value.args[1], f"running_{name}")
+        for each in schedule.passes:
+            if each.guard:
+                self._wanted.setdefault(each.guard, f"needs_pass{each.number}")
         picks = [pick for each in schedule.passes + schedule.scans for pick in each.picks]
         crossing = (*schedule.tables, *schedule.uniforms, *picks, *schedule.line_values)
         used = set(

@@ -12,7 +12,7 @@ import numpy as np
 
 from axisfold.interpreter import Interpreter
 from axisfold.language.dtypes import BOOL, F32, register_type
-from axisfold.language.graph import Fold, Level, Node
+from axisfold.language.graph import REDONE, Fold, Level, Node
 from axisfold.language.primitives import Array, primitive
 from axisfold.verification import ranges
 from axisfold.verification.fold_ranges import (
@@ -73,6 +73,9 @@ class Bounder(Interpreter):
         def plain(*values: Array) -> Array:
             return self._plain.compute(n, list(values))
 
+        if n.attr == REDONE:  # the usual value is taken only where it is finite
+            fits, usual, careful = operands
+            return self._either(fits, ranges.finite_part(usual), careful)
         if n.op == "where":
             return self._either(*operands)
         if n.op == "lookup":
@@ -114,7 +117,27 @@ class Bounder(Interpreter):
         return self._combined(fold, parts, WHOLE)
 
     def running(self, fold: Fold, parts: list[Array]) -> list[Array]:
-        return self._combined(fold, parts, RUNNING)
+        found = self._combined(fold, parts, RUNNING)
+        if not fold.rounds or all(ranges.is_finite(each).all() for each in found):
+            return found
+        stays = zip(found, self._stay_finite(fold, parts), strict=True)
+        return [np.where(holds, ranges.finite_part(each), each) for each, holds in stays]
+
+    def _stay_finite(self, fold: Fold, parts: list[Array]) -> list[Array]:
+        """Where a loop stays well within range, in the op's precision and in float64."""
+        is_certain = np.all([ranges.is_certain(part) for part in parts], axis=0)
+        own = [part["low"] for part in parts]
+        wide = [v.astype(np.float64) if v.dtype.kind == "f" else v for v in own]
+        exact = Interpreter(self.shape, self.arguments)
+        runs = zip(self._plain.running(fold, own), exact.running(fold, wide), strict=True)
+        found = []
+        for value, precise in runs:
+            most = np.finfo(value.dtype).max / 4 if value.dtype.kind == "f" else 0
+            found.append(~RUNNING.some(~(is_certain & (abs(value) < most) & (abs(precise) < most))))
+        return found
+
+    def _blocked(self, fold: Fold, parts: list[Array]) -> list[Array]:
+        return self.blocked(fold, self.identity(fold), parts)
 
     def top_k(self, values: Array, k: int) -> list[Array]:
         return top_ranges(values, k)
@@ -126,7 +149,7 @@ class Bounder(Interpreter):
         )
 
     def _combined(self, fold: Fold, parts: list[Array], reach: Reach) -> list[Array]:
-        plain = super().fold if reach is WHOLE else super().running
+        plain = super().fold if reach is WHOLE else self._blocked
         operators = [fold.operator(at) for at in range(len(parts))]
         if not fold.rounds:  # every order gives the same
             return plain(fold, parts)

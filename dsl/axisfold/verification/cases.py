@@ -19,6 +19,7 @@ PACKINGS = {
     order + str(width) * (width != 4): Packing(order, width) for width in WIDTHS for order in ORDERS
 }
 LAYOUTS = ("dense", "strided", "in-place", *PACKINGS)
+EXTREME = ("huge", "tiny")
 _LANES = (1, 4, 8, 16)
 
 
@@ -68,6 +69,8 @@ class Case(NamedTuple):
             if position and spec.dtype.is_integer and not spec.has_axis and self.values != "wide":
                 positions = random.integers(-1, self.shape[self.axis] + 1, shape)
                 values = positions.astype(spec.dtype.numpy)
+            elif self.values in EXTREME and not spec.is_full:  # weights, which are ordinary
+                values = sample("normal", random, shape, spec.dtype)
             else:
                 values = sample(self.values, random, shape, spec.dtype)
             window = [
@@ -105,6 +108,7 @@ def _shapes(program: Program) -> list[tuple[int, int, int]]:
 # Long enough for several chunks, for threads, and for a GPU's second dispatch.
 _LARGE = [(1, 70001, 1), (1, 9001, 3), (2, 601, 37)]
 _DRIFTING = [(1, 20011, 1), (1, 3001, 3), (1, 701, 19)]
+_STRAINED = [(6, 300, 1), (1, 270, 11)]
 _PACKED = [((2, 5, 3), 1), ((3, 7), 1), ((1, 8, 5, 7), 1), ((2, 135, 3), 1), ((3, 6, 5), 0)]
 _PACKED += [((2, 5, 9), 2), ((2, 7, 6, 5), 2), ((1, 3, 2, 70), 3), ((2, 9), 0)]
 
@@ -124,4 +128,6 @@ def cases_for(program: Program) -> list[Case]:
     cases += [
         Case(shape, 1, values, "dense") for shape in _DRIFTING for values in ("constant", "spike")
     ]
+    strains = itertools.product(_STRAINED, (*EXTREME, "growing", "masked"))
+    cases += [Case(shape, 1, values, "dense") for shape, values in strains]
     return cases + [Case(shape, 1, "normal", next(layouts)) for shape in _LARGE]

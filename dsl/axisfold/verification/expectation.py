@@ -8,9 +8,11 @@ import numpy as np
 
 from axisfold.calling.geometry import Geometry
 from axisfold.interpreter import Interpreter
+from axisfold.language.dtypes import DType
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program
 from axisfold.verification.bounds import Bounder, Liberties
+from axisfold.verification.scan_steps import missteps, scanned_term
 from axisfold.verification.witness import Witness
 
 _EFFORTS = (6, 60)  # sampled runs: a few, and before a result is called wrong, many
@@ -30,6 +32,14 @@ class Bounds(NamedTuple):
         with np.errstate(invalid="ignore"):
             admitted: Array = ((self.low <= got) & (got <= self.high)) | (self.nan & (got != got))
         return admitted
+
+
+class _Wide(Interpreter):
+    """With a wider range than f64's, on the platforms that have one."""
+
+    @staticmethod
+    def held_in(dtype: DType) -> np.dtype[Any]:
+        return np.dtype(np.longdouble) if dtype.is_float else dtype.numpy
 
 
 class Expectation:
@@ -94,6 +104,30 @@ class Expectation:
             is_nan = (got != got) & ~rejected
             rejected |= is_nan & ~self.witnessed_nan(output, liberties, is_nan)
         return rejected
+
+    def missteps(self, output: int, got: Array, liberties: Liberties) -> Array:
+        result = self._program.results[output]
+        if not (term := scanned_term(result)):
+            return np.zeros(got.shape, bool)
+        (terms,) = Bounder(self._shape, self._arguments, liberties, _EFFORTS[0]).evaluate([term])
+        with np.errstate(invalid="ignore"):
+            return missteps(result, terms, got)
+
+    @np.errstate(all="ignore")
+    def lost(self) -> str | None:
+        """A result that fits, on a line where all do, but that the op's own precision misses."""
+        outputs = self._program.outputs
+        true = self._evaluate(_Wide(self._shape, self._arguments))
+        stored = [v.astype(float).astype(s.dtype.numpy) for v, s in zip(true, outputs, strict=True)]
+        fits = np.all([np.isfinite(each).all(axis=1, keepdims=True) for each in stored], axis=0)
+        for at, (spec, value) in enumerate(zip(outputs, stored, strict=True)):
+            low, high, _ = self.bounds(at, Liberties(reformulates=True), _EFFORTS[0])
+            slack = np.finfo(Witness.held_in(spec.dtype)).tiny if spec.dtype.is_float else 0
+            missed = fits & ~((low - slack <= value) & (value <= high + slack))
+            if missed.any():
+                found, wanted = low[missed][0], value[missed][0]
+                return f"{spec.name} is {wanted!s}, but in {self._program.dtype} comes to {found!s}"
+        return None
 
     def _near_exact(self, output: int) -> Bounds:
         dtype, exact = self._program.outputs[output].dtype, self.exact[output]

@@ -27,20 +27,17 @@ class Reach(NamedTuple):
 
     some: Callable[[Array], Any]
     total: Callable[[Array], Array]
-    product: Callable[[Array], Any]
 
 
-WHOLE = Reach(
-    partial(np.any, axis=1, keepdims=True), _total, partial(np.prod, axis=1, keepdims=True)
-)
-RUNNING = Reach(partial(np.logical_or.accumulate, axis=1), _totals, partial(np.cumprod, axis=1))
+WHOLE = Reach(partial(np.any, axis=1, keepdims=True), _total)
+RUNNING = Reach(partial(np.logical_or.accumulate, axis=1), _totals)
 
 
 def sum_range(
     terms: Array, reach: Reach, most_error: float, may_fuse: bool, may_flush: bool
 ) -> Array:
     """`most_error` is a share of the sum of magnitudes. A short sum is held to less."""
-    some, total, _ = reach
+    some, total = reach
     low, high = terms["low"], terms["high"]
     width = np.finfo(low.dtype)
     if may_fuse:  # a fused product neither overflows nor underflows by itself
@@ -71,27 +68,42 @@ def sum_range(
 
 
 def product_range(factors: Array, reach: Reach) -> Array:
-    """Factors above 1 may overflow among themselves, and those below it may underflow."""
     low, high = factors["low"], factors["high"]
-    width = np.finfo(low.dtype)
     straddles = np.signbit(low) != np.signbit(high)
-    most = np.maximum(np.abs(low), np.abs(high)).astype(np.float64)
-    least = np.where(straddles, 0, np.minimum(np.abs(low), np.abs(high))).astype(np.float64)
-    some, total, product = reach
-    share = total(np.ones(factors.shape)) * float(width.eps)
-    large = product(np.maximum(most, 1)) * (1 + share)
-    overflows = large > width.max
-    underflows = product(np.minimum(least, 1)) * (1 - share) < width.tiny
-    ceiling = np.maximum(product(np.minimum(most, 1)), 2 * float(width.tiny) * underflows) * large
+    most = np.maximum(np.abs(low), np.abs(high))
+    least = np.where(straddles, 0, np.minimum(np.abs(low), np.abs(high)))
+    bottom, top, may_be_nan = (_in_any_order if reach is WHOLE else _in_order)(least, most)
+    some, total = reach
     has_zero, has_infinity = some(most == 0), some(least == np.inf)
-    top = np.where(has_zero, 0, np.where(overflows, np.inf, ceiling)).astype(low.dtype)
-    floor = product(np.minimum(least, 1)) * np.minimum(product(np.maximum(least, 1)), 2.0**1023)
-    bottom = np.where(underflows, 0, floor * (1 - share))
-    bottom = np.where(has_infinity, np.inf, bottom).astype(low.dtype)
+    top, bottom = np.where(has_zero, 0, top), np.where(has_infinity, np.inf, bottom)
     is_negative, is_either = total(np.signbit(low)) % 2 == 1, some(straddles)
     only_nan = some(low != low) | (has_zero & has_infinity)
     return between(
         np.where(only_nan, np.nan, np.where(is_negative | is_either, -top, bottom)),
         np.where(only_nan, np.nan, np.where(is_negative & ~is_either, -bottom, top)),
-        some(factors["nan"]) | (overflows & underflows),
+        some(factors["nan"]) | may_be_nan,
     )
+
+
+def _in_any_order(least: Array, most: Array) -> tuple[Array, Array, Array]:
+    """Factors above 1 may overflow among themselves, and those below it may underflow."""
+    dtype, width = least.dtype, np.finfo(least.dtype)
+    product = partial(np.prod, axis=1, keepdims=True, dtype=np.float64)
+    share = least.shape[1] * float(width.eps)
+    large = product(np.maximum(most, 1)) * (1 + share)
+    overflows = large > width.max
+    underflows = product(np.minimum(least, 1)) * (1 - share) < width.tiny
+    ceiling = np.maximum(product(np.minimum(most, 1)), 2 * float(width.tiny) * underflows) * large
+    floor = product(np.minimum(least, 1)) * np.minimum(product(np.maximum(least, 1)), 2.0**1023)
+    bottom = np.where(underflows, 0, floor * (1 - share)).astype(dtype)
+    return bottom, np.where(overflows, np.inf, ceiling).astype(dtype), overflows & underflows
+
+
+def _in_order(least: Array, most: Array) -> tuple[Array, Array, Array]:
+    """A running product leaves the range only where a loop's does."""
+    width = np.finfo(least.dtype)
+    bottom = np.multiply.accumulate(least * (1 - 2 * width.eps), axis=1)
+    top = np.multiply.accumulate(most * (1 + 2 * width.eps), axis=1)
+    vanishes, overflows = RUNNING.some(~(bottom >= width.tiny)), ~(top < np.inf)
+    may_be_nan = RUNNING.some((overflows & (least == 0)) | (vanishes & (most == np.inf)))
+    return np.where(vanishes, 0, bottom), np.where(overflows, np.inf, top), may_be_nan

@@ -83,6 +83,20 @@ def flushed(ranges: Array) -> Array:
     )
 
 
+def is_finite(ranges: Array) -> Array:
+    finite: Array = np.isfinite(ranges["low"]) & np.isfinite(ranges["high"]) & ~ranges["nan"]
+    return finite
+
+
+def finite_part(ranges: Array) -> Array:
+    """Without NaN and the infinities, unless that would leave nothing."""
+    if ranges["low"].dtype.kind != "f":
+        return ranges
+    most = np.finfo(ranges["low"].dtype).max
+    low, high = np.maximum(ranges["low"], -most), np.minimum(ranges["high"], most)
+    return np.where(low <= high, between(low, high), ranges)
+
+
 def anything(like: Array) -> Array:
     dtype = like["low"].dtype
     if dtype.kind == "f":

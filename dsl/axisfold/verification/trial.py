@@ -13,7 +13,7 @@ from axisfold.calling.call import Call
 from axisfold.calling.packed import Packed, Packing, pack
 from axisfold.errors import ArgumentError, DeviceError, VerificationError
 from axisfold.interpreter import Interpreter, unmet_requirement
-from axisfold.language.graph import Fold, Node, walk
+from axisfold.language.graph import Fold, Node, walk, without_redoing
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, TensorSpec
 from axisfold.laws import broken_law
@@ -60,6 +60,9 @@ class Trial:
         interpreter = Interpreter(self.geometry.three_loops(), self._arguments)
         problems = (broken_law(interpreter, fold) for fold in custom_folds(self.program))
         return Verdict(next(filter(None, problems), None))
+
+    def judge_range(self) -> Verdict:
+        return Verdict(self.expectation.lost())
 
     def judge_backend(self, run: Run, liberties: Liberties) -> Verdict:
         try:
@@ -168,12 +171,16 @@ class Trial:
                 want = self.expectation.exact[at].flat[first]
                 found = f"{spec.name}{index} = {got.flat[first]!s}"
                 return Verdict(f"it gives {found}, but the op as declared gives {want!s}")
+            if not liberties.reformulates and self.expectation.missteps(at, got, liberties).any():
+                return Verdict(f"its {spec.name} steps against a term, or moves over a neutral one")
         return Verdict(None, elements, unjudged)
 
 
 def custom_folds(program: Program) -> list[Node]:
     """Those whose laws need checking: any but a plain sum, product or extreme."""
-    folds = {n: Fold.of(n) for n in walk(program.results) if n.op in ("fold", "scan")}
+    folds = {
+        n: Fold.of(n) for n in walk(without_redoing(program.results)) if n.op in ("fold", "scan")
+    }
     return [n for n, fold in folds.items() if not fold.is_plain]
 
 

@@ -1,6 +1,7 @@
 """Inputs of the kinds that have broken other kernels. Dimension 1 is the axis."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -74,6 +75,28 @@ def _underflowing(random: Generator, shape: Shape, dtype: DType) -> Array:
     return np.choose(random.integers(len(choices), size=shape), choices)
 
 
+def _extreme(sign: int, random: Generator, shape: Shape, dtype: DType) -> Array:
+    """Each line has a size of its own, from where squares leave the range to the range's end."""
+    if not dtype.is_float:
+        return _wide(random, shape, dtype)
+    most = 15 if dtype == "f16" else 1023 if dtype.size == 8 else 127
+    exponents = random.choice(np.array([0.47, 0.5, 0.6, 0.8, 0.98]) * most, (shape[0], 1, shape[2]))
+    centers = random.choice([0, 0, 2], exponents.shape)
+    return (centers + random.uniform(-1, 1, shape)) / 3 * np.exp2(sign * exponents)
+
+
+def _growing(random: Generator, shape: Shape, dtype: DType) -> Array:
+    """A zero and then twos, whose product overflows without it. Other lines are all zeros."""
+    twos = random.choice([2.0, 2.0, 0.0], (shape[0], 1, shape[2]))
+    return np.where(np.arange(shape[1])[:, None] == 0, 0, twos)
+
+
+def _masked(random: Generator, shape: Shape, dtype: DType) -> Array:
+    """Probabilities among zeros, or factors near 1 among ones."""
+    weights = np.where(random.random(shape) < 0.5, random.random(shape), 0)
+    return np.where(random.random((shape[0], 1, shape[2])) < 0.5, weights, 1 - weights / 64)
+
+
 KINDS: dict[str, Callable[[Generator, Shape, DType], Array]] = {
     "normal": _normal,
     "ramp": _ramp,
@@ -88,6 +111,10 @@ KINDS: dict[str, Callable[[Generator, Shape, DType], Array]] = {
     "constant": lambda _, shape, dtype: np.full(shape, 0.1 if dtype.is_float else 3.0),
     "spike": _spike,
     "underflowing": _underflowing,
+    "huge": partial(_extreme, 1),
+    "tiny": partial(_extreme, -1),
+    "growing": _growing,
+    "masked": _masked,
 }
 
 

@@ -16,7 +16,7 @@ from axisfold.backends import Run
 from axisfold.callable_op import Op
 from axisfold.errors import ArgumentError, VerificationError
 from axisfold.language.program import Program
-from axisfold.verification.cases import PACKINGS, Case, cases_for
+from axisfold.verification.cases import EXTREME, PACKINGS, Case, cases_for
 from axisfold.verification.subjects import chosen_subjects, liberties_of, prepare
 from axisfold.verification.trial import NoVerdict, Trial, Verdict, custom_folds
 
@@ -48,7 +48,7 @@ class Outcome:
     @property
     def backend(self) -> str:
         """One with which to run this again."""
-        return "scalar" if self.subject in ("reference", "laws") else self.subject
+        return "scalar" if self.subject in ("reference", "laws", "range") else self.subject
 
     @property
     def unjudged_share(self) -> float:
@@ -154,6 +154,10 @@ def check_program(
         if has_laws and not trial.is_refused and (problem := trial.judge_laws().problem):
             failure = _shrink(trial, problem, Trial.judge_laws, scalars)
             return [Outcome(program, "laws", failure=failure)]
+        strains = program.full_range and case.values in EXTREME and not trial.is_refused
+        if strains and (problem := trial.judge_range().problem):
+            failure = _shrink(trial, problem, Trial.judge_range, scalars)
+            return [Outcome(program, "range", failure=failure)]
         for name, outcome in outcomes.items():
             not_its_concern = name == "reference" and (trial.is_refused or case.layout in PACKINGS)
             if outcome.failure or not_its_concern:

@@ -82,7 +82,7 @@ class Witness(Interpreter):
         pairs = zip(self.identity(fold), parts, strict=True)
         parts = [np.concatenate([np.repeat(e, lead, axis=1), part], axis=1) for e, part in pairs]
         if self._run % 2:
-            return [part[:, lead:] for part in super().running(fold, parts)]
+            return [part[:, lead:] for part in self.blocked(fold, self.identity(fold), parts)]
         for gap in (1 << bit for bit in range((lead + count).bit_length())):
             later = self.combine(fold, [p[:, :-gap] for p in parts], [p[:, gap:] for p in parts])
             for part, found in zip(parts, [each.copy() for each in later], strict=True):

@@ -50,7 +50,7 @@ class Description:
         """The type, the name and the rows of each array that the af_kernel points to."""
         schedule, stem = self._schedule, self._stem
         scans = [
-            [self._needs(of), f"sizeof({each.state})", self._directions("{}" + each.number),
+            [self._needs(of), f"sizeof({each.total})", self._directions("{}" + each.number),
              f"{stem}_merge_all{each.number}"]
             for of, each in zip(schedule.scans, self._scans, strict=True)
         ]  # fmt: skip
@@ -59,7 +59,9 @@ class Description:
             if isinstance(each, CSpread):
                 ends = [f"{stem}_{step}{each.number}" for step in ("collapse", "finish")]
                 rows = self._directions("{}" + each.number)
-                passes.append([self._needs(of), "0", "0", rows, "NULL", *ends, "NULL", "NULL"])
+                passes.append(
+                    [self._needs(of), "0", "0", "NULL", rows, "NULL", *ends, "NULL", "NULL"]
+                )
                 continue
             held = each.state if isinstance(each, CPass) else C_STORAGE[each.dtype]
             steps = [
@@ -70,6 +72,7 @@ class Description:
             ]
             passes.append(
                 [self._needs(of), str(each.selects), f"sizeof({held})",
+                 f"{stem}_is_needed{each.number}" if of.guard else "NULL",
                  self._directions("{}" + each.number),
                  *(f"{stem}_{step}{each.number}" for step in steps), *["NULL"] * (5 - len(steps))]
             )  # fmt: skip
@@ -102,6 +105,7 @@ class Description:
             "turn": f"{max(loop.steps for loop in tuned.loops)} * LANES" if tuned.loops else 0,
             "start": (schedule.start.saves or schedule.start.outputs) and f"{stem}_start",
             "pass_count": len(self._passes),
+            "usual_pass_count": sum(not each.is_rare for each in schedule.passes),
             "passes": self._passes and f"{stem}_passes",
             "store": store and f"{{{self._needs(store)}, {self._directions('store_{}')}}}",
             "scan_count": len(self._scans),
@@ -113,11 +117,13 @@ class Description:
             "spread": self._spreads
             and f"{{{', '.join(f'{stem}_spread{s.number}' for s in self._spreads)}}}",
             "selects": self._selects and "true",
-            "scans_both_ways": len(directions) > 1 and "true",
+            "scans_again": (len(directions) > 1 or any(s.rounds for s in schedule.scans))
+            and "true",
             "rereads": store
             and all(feeds_against(schedule, store, way) for way in (False, True))
             and "true",
             "kept_size": kept and register_type(kept.value.dtype).size,
+            "keeper": kept and schedule.passes.index(kept.keeper),
             "kept_holder": kept and kept.holder and schedule.program.tensors.index(kept.holder),
             "has_large_tables": table_bytes > table_room(self._selects) // 2 and "true",
             "can_weave": self._tuned.weaves and "true",

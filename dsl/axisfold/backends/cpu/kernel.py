@@ -185,12 +185,19 @@ class CKernel:
             masked, parameters, step = self._visitor(f"{stem}_masked{of.number}", loop.masked)
             visitor = self._bounded(visitor, masked)
             functions.append(function("masked", [pair[0], *parameters], step, loop.is_inlined))
+        if of.trusted:
+            test = self._print([of.trusted], fields.states(of))
+            head = f"INLINE vbool {stem}_trusted{number}"
+            functions.append(
+                Function(head, pair[:1], [*test.statements, f"return {test.results[0]};"])
+            )
         finish = None if is_scan else self._stage(of.number, fields.spelled(of.picks, "s->{name}"))
         used = [part for part in of.picks if part in self._buffers]
         results = [*zip(fields.of(used), (self._staged(part, True) for part in used), strict=True)]
         return CPass(
             number, title(of), state, fields.of(of.picks), functions, visitor, finish,
             stem, init.mentions("params"), merge.mentions("params"), results,
+            fields[of.guard] if of.guard else None,
         )  # fmt: skip
 
     def _selection(self, loop: TunedSweep) -> CSelection:

@@ -69,7 +69,9 @@ def list_passes(program: Program) -> str:
         states = {n: text.removeprefix("a.") for n, text in fields.states(each).items()}
         names, roots = [f"next {fields[pick]}" for pick in each.picks], list(each.step)
         heading = f"pass {each.number} ({title(each)})"
-        if kept and each is schedule.passes[-1]:
+        if each.guard:
+            heading += f" if {fields[each.guard]}"
+        if kept and each is kept.keeper:
             names, roots = [*names, "kept"], [*roots, kept.value]
         if each.kind == "scan":
             element = dict(zip(Fold.of(each.folds[0]).state("b"), each.step, strict=True))

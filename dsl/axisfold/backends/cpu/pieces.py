@@ -40,7 +40,12 @@ class CPass(NamedTuple):
     init_uses_params: bool
     merge_uses_params: bool
     results: Sequence[tuple[Field, View]] = ()  # where a scan writes those that are used
+    guard: str | None = None  # the line field that says whether a line needs this pass
     selects: int = 0
+
+    @property
+    def total(self) -> str:
+        return f"{self.stem}_total{self.number}"
 
     @property
     def rounds(self) -> bool:

@@ -26,9 +26,10 @@ _REGISTERS = 14  # what AVX2 has left for accumulators
 
 
 class Kept(NamedTuple):
-    """A value that the last pass writes down, so that the store need not compute it again."""
+    """A value that a pass writes down, so that the store need not compute it again."""
 
     value: Node
+    keeper: Sweep
     holder: TensorSpec | None  # the output that holds it meanwhile, or None for scratch memory
 
 
@@ -86,7 +87,7 @@ def tune(program: Program) -> Tuned:
         + len(each.sweep.stores)
         + _own_cost(each.sweep)
         for each in loops
-        if each.sweep.ranks is None
+        if each.sweep.ranks is None and not each.sweep.is_rare
     )
     chunk = min(
         (each.chunk_vectors for each in loops if each.sweep.rounds), default=_EXACT_CHUNK_VECTORS
@@ -148,7 +149,7 @@ def _with_masked(schedule: Schedule, tuned: TunedSweep) -> TunedSweep:
 
 
 def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
-    keeps = kept.value if kept and sweep is schedule.passes[-1] else None
+    keeps = kept.value if kept and sweep is kept.keeper else None
     given = kept.value if kept and sweep.stores else None
     work, state = cost(schedule.work(sweep.roots, given)), words(sweep.picks)
     steps = schedule.program.unroll or _DEFAULT_UNROLL
@@ -159,16 +160,13 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
     ):
         steps //= 2
     # The store has its outputs to wait for, so an input is left to the last pass that reads it.
-    order = [
-        *(each for each in schedule.sweeps[::-1] if each.folds),
-        *schedule.ranked_stores,
-        schedule.store,
-    ]
+    usual = [each for each in schedule.sweeps if each is sweep or not each.is_rare]
+    order = [*(each for each in usual[::-1] if each.folds), *schedule.ranked_stores, schedule.store]
     taken = schedule.reads(
         root for each in order[: order.index(sweep)] if each for root in each.roots
     )
     holder = kept.holder if kept else None
-    warms = work >= _LIGHT and sweep in schedule.passes[-1:] and not schedule.is_staged
+    warms = work >= _LIGHT and sweep is order[0] and bool(sweep.folds) and not schedule.is_staged
     merging = walk(sweep.merge, stop=lambda n: n.level < Level.STATE)
     return TunedSweep(
         _watching_in_pairs(sweep),
@@ -185,8 +183,11 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         if warms and schedule.store
         else [],
         # One light pass along a row is what a processor's own prefetcher does best, left alone.
-        prefetches_rows=len(schedule.sweeps) > 1 or bool(sweep.stores) or work >= _LIGHT,
-        interleaves=sweep.kind == "fold" and steps >= 4 and work < _LIGHT and not keeps,
+        prefetches_rows=len(usual) > 1 or bool(sweep.stores) or work >= _LIGHT,
+        interleaves=sweep.kind == "fold"
+        and steps >= 4
+        and work < _LIGHT
+        and not (keeps or sweep.guard),
         is_inlined=work <= _INLINE_LIMIT,
         inlines_merge=cost(merging) <= _INLINE_LIMIT,
     )
@@ -201,10 +202,13 @@ def _tabulates(schedule: Schedule) -> bool:
 
 
 def _kept_value(schedule: Schedule) -> Kept | None:
-    value = worth_keeping(schedule)
-    if not value or not schedule.store:
+    reused = worth_keeping(schedule)
+    if not reused or not schedule.store:
         return None
+    value, later = reused.value, schedule.passes[schedule.passes.index(reused.keeper) + 1 :]
     # An output may be an input, so it can hold the value only once no input of its dtype is read.
-    still_read = {spec.dtype for spec in schedule.reads(schedule.store.roots, value)}
+    reads = schedule.reads(schedule.store.roots, value)
+    reads += schedule.reads(root for each in later for root in each.roots)
     holders = [spec for spec, _ in schedule.store.stores if spec.dtype is value.dtype]
-    return Kept(value, holders[0] if holders and value.dtype not in still_read else None)
+    is_free = holders and all(spec.dtype is not value.dtype for spec in reads)
+    return Kept(*reused, holders[0] if is_free else None)

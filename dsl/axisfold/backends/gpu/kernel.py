@@ -47,6 +47,8 @@ class GpuSweep(NamedTuple):
     finish_locally: Sequence[str] = ()
     shift: Sequence[str] = ("return a;",)
     keep: Sequence[str] = ()  # a scan's or a top-k's results, for later sweeps
+    is_needed: str = "true"  # by a line
+    trusted: Sequence[str] = ("return true;",)
 
 
 def _in_params(dtype: DType) -> DType:
@@ -97,7 +99,7 @@ class GpuKernel:
         self._known |= fields.spelled(parts, "packs.staged_{name}[v]")
         self._steps = [each for each in schedule.sweeps if each.folds and each.ranks is None]
         self.steps = len(self._steps)
-        self.kept = tuned.kept and GPU.types[tuned.kept.dtype.name]
+        self.kept = tuned.kept and GPU.types[tuned.kept.value.dtype.name]
         self.held_reads = self._mask(
             (root for each in schedule.sweeps for root in each.roots), True
         )
@@ -106,7 +108,9 @@ class GpuKernel:
         self.stores = [self._sweep(schedule.store, "Store", "The store")] if schedule.store else []
         if schedule.store and tuned.kept:
             self.stores.append(
-                self._sweep(schedule.store, "KeptStore", "The store of a held line", tuned.kept)
+                self._sweep(
+                    schedule.store, "KeptStore", "The store of a held line", tuned.kept.value
+                )
             )
         ranked = [
             self._sweep(each, f"Ranked{each.number}", "The store along a top-k's axis")
@@ -170,7 +174,9 @@ class GpuKernel:
         return [*code.statements, *returning("State", code.results)]
 
     def _sweep(self, of: Sweep, name: str, heading: str, given: Node | None = None) -> GpuSweep:
-        kept = [self._tuned.kept] if self._tuned.kept and of is self._schedule.passes[-1] else []
+        kept = (
+            [self._tuned.kept.value] if self._tuned.kept and of is self._tuned.kept.keeper else []
+        )
         known = self._fields.states(of) | ({given: "packs.kept[v]"} if given else {})
         code = self._print([*of.roots, *kept], known)
         body, (folded, rest) = (
@@ -246,8 +252,13 @@ class GpuKernel:
         sweep = sweep._replace(
             init=self._state(of.identity, {}), merge=self._state(of.merge, fields.states(of))
         )
+        if of.trusted:
+            test = self._print([of.trusted], fields.states(of))
+            sweep = sweep._replace(trusted=[*test.statements, f"return {test.results[0]};"])
         if of.kind == "scan":
             return sweep
+        if of.guard:
+            sweep = sweep._replace(is_needed=self._known[of.guard])
         sweep = sweep._replace(finish=self._stage(of.number, fields.spelled(of.picks, "s.{name}")))
         if not online or of.number > 2:
             return sweep

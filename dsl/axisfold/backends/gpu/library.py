@@ -7,13 +7,16 @@ from axisfold.backends import Files, Language
 from axisfold.backends.gpu.dialect import Spelling
 from axisfold.backends.gpu.kernel import GpuKernel
 from axisfold.backends.gpu.tuning import KINDS, SHARED_SLOTS, tune
+from axisfold.language.limits import MAX_FOLDED_VALUES, MAX_SCANNED_VALUES, MAX_TOP_KS
 from axisfold.printing.declaration import Declaration
 from axisfold.printing.host import Door, host_headers
 from axisfold.printing.render import render
 
 _QUICK_RANK = 3  # loops over lines that any kernel but the general one can count in 32 bits
-# A released af_metal_plan has room for this much.
-PLAN_SIZES = {"max_dispatches": 11, "max_parameter_bytes": 4096}
+_MOST_STEPS = 2 * MAX_FOLDED_VALUES + MAX_SCANNED_VALUES + 2 * MAX_TOP_KS
+_USUAL_DISPATCHES = 32  # so that most libraries have a plan of one size, and can share it
+# With room for any op, as Python builds one planner for all.
+PLAN_SIZES = {"max_dispatches": 4 * _MOST_STEPS + 3, "max_parameter_bytes": 4096}
 
 
 class GpuLanguage(Language):
@@ -37,9 +40,11 @@ class GpuLanguage(Language):
             "for_python": for_python,
             **PLAN_SIZES,
         }
-        ops = []
+        ops, dispatches = [], [_USUAL_DISPATCHES]
         for declaration in declarations:
-            kernels = [GpuKernel(tune(program), self.spelling) for program in declaration.programs]
+            tuned = list(map(tune, declaration.programs))
+            dispatches += [each.most_dispatches for each in tuned]
+            kernels = [GpuKernel(each, self.spelling) for each in tuned]
             op = {
                 "name": declaration.name,
                 "summary": declaration.summary,
@@ -48,6 +53,8 @@ class GpuLanguage(Language):
                 "hosts": [kernel.host for kernel in kernels],
             }
             ops.append(op | {"body": render("gpu/kernels.j2", op=op, **context)})
+        if not for_python:
+            context["max_dispatches"] = max(dispatches)
         return context | {"ops": ops}
 
     def prelude(self) -> str:

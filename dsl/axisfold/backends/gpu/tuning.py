@@ -3,10 +3,9 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from axisfold.language.graph import Node
 from axisfold.language.program import Program
 from axisfold.lowering.online import Online, online_form
-from axisfold.lowering.reuse import worth_keeping
+from axisfold.lowering.reuse import Reused, worth_keeping
 from axisfold.lowering.schedule import Schedule, make_schedule, words
 
 # In the planner's order, each with the form of its packs.
@@ -57,13 +56,21 @@ class Tuned(NamedTuple):
     schedule: Schedule
     kernels: list[Kernel]
     words: int  # of the widest state
-    kept: Node | None  # in registers, by held kernels
+    kept: Reused | None  # in registers, by held kernels
     online: Online | None
+
+    @property
+    def most_dispatches(self) -> int:
+        """A packed call has two parts, and then its padding."""
+        steps = sum(bool(each.folds) and each.ranks is None for each in self.schedule.sweeps)
+        for_a_part = 2 * steps + 1 if self.schedule.is_staged else steps + 1
+        return 2 * for_a_part + 1 if self.schedule.program.packed else for_a_part
 
 
 def tune(program: Program) -> Tuned:
-    schedule = _saving_last_folds(make_schedule(program))
-    state = max((words(each.picks) for each in schedule.sweeps), default=0)
+    schedule = _saving_last_folds(make_schedule(program, speculates=True))
+    # A scan that rounds has one more word, which says whether a line is being taken in order.
+    state = max((words(each.picks) + bool(each.trusted) for each in schedule.sweeps), default=0)
     pads = [Kernel("pad", 1, 1, 1)] * bool(program.packed and schedule.store)
     if schedule.is_staged:
         parts = [part for each in schedule.sweeps if each.kind != "fold" for part in each.picks]
@@ -85,9 +92,12 @@ def tune(program: Program) -> Tuned:
     kernels += [Kernel("strided", 1, 1, 2 * turn), Kernel("general", 1, 1, min(turn, 2))]
     kernels += [Kernel("columns", 1, across, short if schedule.store else turn)] * (across > 1)
     kept = worth_keeping(schedule)
-    is_reread = sum(map(len, reads)) > len({spec for each in reads for spec in each})
+    usual = [own for own, each in zip(reads, schedule.sweeps, strict=True) if not each.is_rare]
+    is_reread = sum(map(len, usual)) > len({spec for each in usual for spec in each})
     if is_reread:
-        held = min(_power_below(_HELD_BYTES // max(element, kept.dtype.size if kept else 1)), 32)
+        held = min(
+            _power_below(_HELD_BYTES // max(element, kept.value.dtype.size if kept else 1)), 32
+        )
         kernels += [
             Kernel(kind, along, 1, max(n // along, 1))
             for kind, n in (("held", held // 2), ("held_long", held), ("held_ragged", held))
