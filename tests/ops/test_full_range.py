@@ -106,3 +106,19 @@ def test_the_check_catches_squares_that_leave_the_range():
     for values in ("huge", "tiny"):
         with pytest.raises(af.VerificationError, match="but in f32 comes to"):
             af.verify(naive, backends=["scalar"], case=f"6x300x1,1,{values},dense")
+
+
+@pytest.mark.parametrize("size", [1, 2.0**70, 2.0**-52, 1e-25])
+def test_gradients_of_scaled_lines(size):
+    x, one, first = (
+        np.float32([4, -1, 2, 7]) * np.float32(size),
+        np.float32(1),
+        np.float32([1, 0, 0, 0]),
+    )
+    wide = x.astype(float)
+    deviation, root = wide - wide.mean(), np.sqrt(np.mean(wide**2))
+    assert_allclose(af.grad(ops.var)(x, one), deviation / 2, rtol=1e-5)
+    assert_allclose(af.grad(ops.std)(x, one), deviation / 4 / wide.std(), rtol=1e-5)
+    assert_allclose(af.grad(ops.l2_norm)(x, one), wide / root / 2, rtol=1e-5)
+    normed = af.grad(ops.rms_norm)(x, np.ones(4, "f4"), first, eps=0)
+    assert_allclose(normed, (first - wide * wide[0] / 4 / root**2) / root, rtol=1e-5)

@@ -11,7 +11,7 @@ def safe_scale(mean_square: af.Tensor, center: af.Tensor | None = None, root: in
     The squares may be of distances from a `center`. With `root`, it gives that root of the scale.
     """
     is_f64 = mean_square.dtype == "f64"
-    down, up, least = (-600, 650, -960) if is_f64 else (-80, 96, -100)
+    down, up, least = (-600, 650, -960) if is_f64 else (-80, 88, -100)
     is_finite, is_enough = mean_square < math.inf, mean_square >= 2.0**least
     if center is not None:  # beside a large center, any distance that is not 0 is enough
         is_enough |= abs(center) >= 2.0**-10
