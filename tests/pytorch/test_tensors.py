@@ -62,6 +62,11 @@ def test_a_plain_call_refuses_a_tensor_that_is_more_than_its_memory(torch):
         with pytest.raises(af.ArgumentError, match=r"axisfold\.torch\.wrap"):
             call()
 
+    zeros = torch._efficientzerotensor((4, 8))  # autograd's, which have no memory
+    for given in (zeros, zeros[2:]):
+        with pytest.raises(af.ArgumentError, match="never allocated"):
+            ops.softmax(given)
+
     class Tagged(torch.Tensor):
         pass
 

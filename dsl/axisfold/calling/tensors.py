@@ -43,11 +43,15 @@ def check_memory(value: Any, name: str) -> None:
             f"`{name}` is {what}, so a plain call cannot read it; "
             "pass an ordinary tensor, or call through axisfold.torch.wrap"
         )
+    if value.is_meta or not value.numel():
+        return
     last = sum((n - 1) * stride for n, stride in zip(value.shape, value.stride(), strict=True))
     needed = (value.storage_offset() + last + 1) * value.element_size()
-    if value.numel() and (held := value.untyped_storage().nbytes()) < needed:
+    has_address = value.data_ptr() > value.storage_offset() * value.element_size()
+    if (held := value.untyped_storage().nbytes() if has_address else 0) < needed:
         raise ArgumentError(
-            f"`{name}` needs {needed} bytes of storage and has {held}; it was freed or resized"
+            f"`{name}` needs {needed} bytes of storage and has {held}; "
+            "that was freed, resized or never allocated"
         )
 
 

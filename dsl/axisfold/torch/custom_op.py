@@ -246,7 +246,9 @@ def is_unwatched(values: Iterable[Any]) -> bool:
 
 def _untraced(backward: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled autograd wants a plain function, and must run this one as it is."""
-    disabled = torch.compiler.disable(backward)
+    disabled = torch.compiler.disable(
+        backward, reason="an axisfold op's backward runs between graphs; compile the forward too"
+    )
 
     def run(ctx: Any, *incoming: Any) -> Any:
         return (disabled if is_dynamo_compiling() else backward)(ctx, *incoming)

@@ -50,6 +50,12 @@ def _call_watched(operator: str, *inputs: Any) -> Any:
 torch.compiler.allow_in_graph(_call_watched)
 
 
+def _is_symbolic(value: Any) -> bool:
+    """Dynamo passes its symbols off as Python's numbers."""
+    is_number = isinstance(value, (float, int, torch.SymFloat, torch.SymInt))
+    return is_number and not has_static_value(value)
+
+
 class Wrapped:
     def __init__(self, op: Op) -> None:
         self.__name__, self.__doc__ = op.name, op.__doc__
@@ -119,7 +125,7 @@ class Wrapped:
         if torch._C._are_functorch_transforms_active():
             return _call_watched(self._operator_name, *inputs)
         floats = self._custom.floats
-        if all(has_static_value(inputs[at]) for at in floats):
+        if not any(_is_symbolic(inputs[at]) for at in floats):
             return self.operator(*inputs)
         # A float that has changed stays an input of the graph only if it meets a tensor.
         one = torch.ones((), dtype=torch.float64, device="cpu")
