@@ -34,7 +34,7 @@ object *PyObject_CallFunctionObjArgs(object *, ...), *PyDict_GetItem(object *, o
 object *PyObject_CallMethodObjArgs(object *, object *, ...);
 object *PyTuple_New(intptr_t), *PyTuple_GetItem(object *, intptr_t);
 object *PyList_GetItem(object *, intptr_t), *PyObject_GetItem(object *, object *);
-object *PySequence_GetItem(object *, intptr_t), *PyLong_FromSsize_t(intptr_t);
+object *PyLong_FromSsize_t(intptr_t);
 object *PyCFunction_NewEx(PyMethodDef *, object *, object *);
 intptr_t PyTuple_Size(object *), PyDict_Size(object *);
 int PyErr_ExceptionMatches(object *), PyTuple_SetItem(object *, intptr_t, object *), PyObject_IsTrue(object *);

@@ -75,6 +75,12 @@ def test_it_takes_unaligned_weights_and_memory_maps(tmp_path):
     assert_array_equal(ops.rms_norm(x, gamma), quickly(ops.rms_norm, x, mapped))
 
 
+def test_it_takes_a_wider_form_that_is_the_only_one_compiled():
+    loss, x, labels = af.op()(ops.cross_entropy.__wrapped__), np.zeros((2, 4), "f4"), [0, 3]
+    loss(x, labels)
+    assert_allclose(quickly(loss, x, np.int64(labels)), [np.log(4)] * 2, rtol=1e-6)
+
+
 def test_a_result_has_its_inputs_memory_order():
     x = normal(4, 5, 6).transpose(2, 0, 1)
     assert ops.softmax(x).strides == quickly(ops.softmax, x).strides == x.strides

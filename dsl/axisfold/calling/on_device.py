@@ -77,7 +77,6 @@ def call_on_device(
     assert device is not None
     if len(call.geometry.shape) > MAX_DIMENSIONS:
         raise ArgumentError(f"an array on a GPU may have at most {MAX_DIMENSIONS} dimensions")
-    prepare(programs[call.program.dtype])  # the native caller starts from the declared form
     compiled, quick = prepare(call.program)
     compiled.load(device)
     values |= call.scalars

@@ -15,7 +15,7 @@ from axisfold.calling.tensors import mark_written, sort_of
 from axisfold.calling.threads import thread_limit
 from axisfold.errors import DeviceError
 from axisfold.language.dtypes import BF16, DTYPES, DType, find_dtype
-from axisfold.language.forms import FORM_COUNT, forms_of
+from axisfold.language.forms import FORM_COUNT, forms_of, labels_of, weights_of
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, ScalarSpec
 
@@ -66,15 +66,18 @@ class Quick:
 
     def __init__(self, programs: Mapping[DType, Program], device_type: int) -> None:
         self._programs, self._device_type = programs, device_type
-        self._forms = [0] * (FORM_COUNT * len(DTYPES))
+        # For each dtype: a bit for each input that may come as f32, those that may come as i64,
+        # and each form's address, or 0 until it is compiled.
+        self._forms = [[0] * (2 + FORM_COUNT) for _ in DTYPES]
         self.call: Callable[..., Any] = lambda *_: None
 
     def add(self, program: Program, compiled: Compiled) -> None:
         declared = self._programs[program.dtype]
-        widening = next(at for at, form in forms_of(declared).items() if form is program)
-        self._forms[widening * len(DTYPES) + [*DTYPES.values()].index(program.dtype)] = (
-            compiled.form
-        )
+        number = next(at for at, form in forms_of(declared).items() if form is program)
+        row = self._forms[[*DTYPES.values()].index(program.dtype)]
+        for at, specs in enumerate([weights_of(declared), labels_of(declared)]):
+            row[at] = sum(1 << declared.inputs.index(spec) for spec in specs)
+        row[2 + number] = compiled.form
         names = tuple(spec.name for spec in program.arguments)
         defaults = tuple(
             s.default if isinstance(s, ScalarSpec) else None for s in program.arguments

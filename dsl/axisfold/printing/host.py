@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from axisfold.language.dtypes import F32
-from axisfold.language.forms import labels_of, weights_of
 from axisfold.language.graph import Node, walk
 from axisfold.language.program import Loops, Program, ScalarSpec, TensorSpec
 from axisfold.lowering.schedule import Schedule
@@ -140,8 +139,6 @@ class Host:
         self.rounds = any(sweep.rounds for sweep in schedule.sweeps)
         self.positions = [f"{{4, AF_{loop.upper()}, 0}}" for loop in program.positions]
         self.returns_tuple = program.returns_tuple
-        self.weights = sum(1 << program.inputs.index(spec) for spec in weights_of(program))
-        self.labels = sum(1 << program.inputs.index(spec) for spec in labels_of(program))
         self.kinds = "".join(
             "t" if isinstance(spec, TensorSpec) else _SCALAR_KINDS[spec.dtype.kind]
             for spec in program.arguments

@@ -266,8 +266,9 @@ def _read_by(gradient: Gradient) -> set[str]:
 
 
 def _stand_in(beside: Any, shape: Sequence[int], dtype: Any) -> Any:
-    """For a tensor that gives a kernel nothing but its shape."""
-    return beside.new_zeros((), dtype=dtype).expand(shape)
+    """For a tensor that gives the kernels only its shape. They are quickest on dense rows."""
+    row = shape[-1:] if len(shape) > 1 else ()
+    return beside.new_empty(row, dtype=dtype).expand(shape)
 
 
 def _indices(beside: Any, length: int) -> Any:
