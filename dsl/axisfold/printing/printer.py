@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from axisfold.language.graph import Node, Note, walk
+from axisfold.loops.statements import Comment, Statement, Statements, const
 from axisfold.printing.dialect import Dialect
 
 _LONGEST_INLINE = 48
@@ -15,6 +16,9 @@ _LONGEST_RETURN = 92
 class Code(NamedTuple):
     statements: list[str]
     results: list[str]
+    lets: Statements = ()  # the same statements, as data
+    calls: frozenset[str] = frozenset()  # the functions that it names
+    reads: frozenset[Node] = frozenset()  # the known values that it uses
 
     def mentions(self, identifier: str) -> bool:
         pattern = re.compile(rf"(?<![\w.>]){identifier}\b")
@@ -38,14 +42,20 @@ def print_code(
     text: dict[Node, str] = {}
     needs_parentheses: set[Node] = set()
     statements: list[str] = []
+    lets: list[Statement] = []
     used: set[str] = set()
+    calls: set[str] = set()
     for n in order:
         if n in known or n.op == "const":
             text[n] = known.get(n) or dialect.constant(n)
+            if n not in known:
+                calls.add(dialect.literal.format(t=n.dtype, value="").partition("(")[0])
             if text[n].startswith("-"):
                 needs_parentheses.add(n)
             continue
         form, is_operator = dialect.form(n)
+        if not is_operator:
+            calls.add(form.partition("(")[0])
         operands = [
             f"({text[a]})" if is_operator and a in needs_parentheses else text[a] for a in n.args
         ]
@@ -57,10 +67,13 @@ def print_code(
             used.add(name)
             statements += [f"/* {n.attr}. */"] * isinstance(n.attr, Note)
             statements.append(f"const {dialect.types[n.dtype.name]} {name} = {text[n]};")
+            lets += [Comment(f"{n.attr}.")] * isinstance(n.attr, Note)
+            lets.append(const(dialect.types[n.dtype.name], name, text[n]))
             text[n] = name
         elif is_operator:
             needs_parentheses.add(n)
-    return Code(statements, [text[root] for root in roots])
+    reads = frozenset(n for n in order if n in known)
+    return Code(statements, [text[root] for root in roots], lets, frozenset(calls), reads)
 
 
 def returning(struct: str, fields: Sequence[str]) -> list[str]:

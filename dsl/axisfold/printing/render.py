@@ -1,6 +1,6 @@
 """The Jinja environment, and the helpers that keep its output tidy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -8,11 +8,21 @@ import jinja2
 
 from axisfold.language import limits
 from axisfold.language.dtypes import DTYPES, register_type
+from axisfold.loops.statements import Assign, Comment, Do, If, Let, Loop, Scope
 from axisfold.printing.dialect import C_STORAGE
 from axisfold.printing.float_formats import float_formats
 from axisfold.printing.names import comment_lines, string_literal
 
 _WIDTH = 100
+_STATEMENTS = {
+    "let": Let,
+    "assign": Assign,
+    "do": Do,
+    "comment": Comment,
+    "loop": Loop,
+    "branch": If,
+    "scope": Scope,
+}
 
 
 def call(head: str, arguments: Sequence[str]) -> str:
@@ -45,6 +55,10 @@ def _merge_order(count: int) -> Iterator[tuple[int, int]]:
         gap *= 2
 
 
+def _is_a(kind: type) -> Callable[[object], bool]:
+    return lambda value: isinstance(value, kind)
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -61,7 +75,9 @@ def _environment() -> jinja2.Environment:
         "as_spaces": lambda text: " " * len(text),
         "void": "(void){};".format,
     }
+    environment.tests |= {name: _is_a(kind) for name, kind in _STATEMENTS.items()}
     environment.globals |= {
+        "width": _WIDTH,
         "call": call,
         "merge_order": _merge_order,
         "storage": [(dtype.name, register_type(dtype).name) for dtype in DTYPES.values()],

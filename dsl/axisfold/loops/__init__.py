@@ -1,0 +1,1 @@
+"""Loops as data: statements that backends build, and that one template prints."""
