@@ -106,7 +106,7 @@ def test_tracing_a_forward_registers_what_a_cached_backward_will_call(torch):
 
         norm = axisfold.torch.wrap(af.ops.layer_norm)
         x, gamma = torch.randn(5, 8, requires_grad=True), torch.randn(8, requires_grad=True)
-        y = torch.compile(lambda: norm(x, gamma, gamma), fullgraph=True, backend="eager")()
+        y = torch.compile(lambda: norm(x, gamma, gamma[:1]), fullgraph=True, backend="eager")()
         known = set(_registered)
         y.sum().backward()
         assert len(known) > 1 and set(_registered) == known

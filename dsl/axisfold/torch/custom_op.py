@@ -160,7 +160,9 @@ class CustomOp:
         """torch.compile may take the backward from its disk cache, and call its kernels by name."""
         self._save(ctx, inputs)
         if _modes() and isinstance(ctx.derived, Backward):
-            for kernel in ctx.derived.gradient.kernels:
+            gradient, given = ctx.derived.gradient, dict(zip(self._names, inputs, strict=False))
+            values = dict.fromkeys(ctx.derived.names) | given
+            for kernel in gradient.plan(values, gradient.route(values, ctx.given[1])).kernels:
                 custom_op_for(kernel)
 
     def _gradients(self, ctx: Any, *incoming: Any) -> tuple[Any, ...]:
