@@ -1,17 +1,18 @@
-"""Compares the gradients of random f64 ops with finite differences.
+"""Compares random ops' gradients with finite differences, and at ties with in-order loops.
 
 For a long run: python tests/random_gradients.py FIRST_SEED COUNT
 """
 
 import inspect
 import operator
-import random
 import sys
+from random import Random
 
 import numpy as np
 
 import axisfold as af
 from axisfold.language.graph import Level
+from loops import KINDS, declared, in_order_gradient
 from random_programs import LOOPS, affine, top2
 
 UNARY = [
@@ -33,6 +34,7 @@ BINARY = [
     lambda a, b: af.where(a > 0.3, a, b),
     lambda a, b: af.where(a > 0.1, af.log(a), b),
 ]
+_NARROW = [kind for kind in KINDS.values() if len(kind.identity) < 4]
 
 
 @af.reduce_kind(identity=(0, 0, 0))
@@ -53,6 +55,7 @@ def _step(draw, pool):
     if kind == 2:
         folds = [af.sum, af.mean, af.max, af.min, lambda v: af.prod(af.tanh(v) + 0.5)]
         folds += [lambda v: top2(v, af.lowest)[1], lambda v: affine(af.tanh(v), w)[1]]
+        folds += [lambda v: declared(draw.choice(_NARROW), v, None)[0]]
         return draw.choice([*folds, lambda v: moments(1, v, 0)[2]])(v)
     if kind == 3:
         scans = [lambda: af.cumsum(v, **order), lambda: af.cumprod(af.tanh(v), **order)]
@@ -66,7 +69,7 @@ def _step(draw, pool):
 
 def random_op(seed):
     def function(*pool):
-        draw, pool = random.Random(seed), [*pool[::-1]]
+        draw, pool = Random(seed), [*pool[::-1]]
         for _ in range(draw.randint(1, 6)):
             pool.append(_step(draw, pool))
         last = (
@@ -76,7 +79,7 @@ def random_op(seed):
         )
         return last, af.top_k(pool[2] * last, 2)[0] if seed % 5 == 0 else draw.choice(pool)
 
-    draw = random.Random(~seed)
+    draw = Random(~seed)
     loops = [(), *(tuple(loop for loop in LOOPS if draw.random() < 0.6) for _ in "yz")]
     function.__name__ = f"random{seed}"
     function.__signature__ = inspect.Signature(
@@ -104,22 +107,45 @@ def agrees(seed, backend):
         for s in op.select()[0].inputs
     ]
     point, direction = ([random.normal(size=own) for own in shapes] for _ in range(2))
+    if seed % 4 == 1:  # equal values move together, so the shares of a tie must add up
+        values, moves = random.normal(size=(2, 3))
+        drawn = [random.integers(3, size=own) for own in shapes]
+        point, direction = ([each[at] for at in drawn] for each in (values, moves))
     incoming = [random.normal(size=out.shape) for out in op(*point, axis=1, backend="numpy")]
 
     def loss(step):
         moved = (p + step * d for p, d in zip(point, direction, strict=True))
         return sum(map(np.vdot, op(*moved, axis=1, backend="numpy"), incoming))
 
-    ahead, behind = (loss(1e-6) - loss(0)) / 1e-6, (loss(0) - loss(-1e-6)) / 1e-6
-    if not np.isclose(ahead, behind, rtol=1e-3, atol=1e-3):
+    ahead, behind, further = ((loss(step) - loss(0)) / step for step in (1e-6, -1e-6, 2e-6))
+    if not np.allclose([behind, further], ahead, rtol=1e-3, atol=1e-3):
         return None
     found = sum(map(np.vdot, gradient(*point, *incoming, axis=1, backend=backend), direction))
     return np.isclose(found, (ahead + behind) / 2, rtol=1e-5, atol=1e-5)
 
 
+def follows_its_loop(seed, backend):
+    """Whether each of a custom kind's tied elements gets the share that an in-order loop gives."""
+    draw, random = Random(seed), np.random.default_rng(seed)
+    name = draw.choice([*KINDS])
+    kind, order = KINDS[name], {"reverse": draw.random() < 0.5, "exclusive": draw.random() < 0.5}
+    if draw.random() < 0.5 or name == "sorted four":  # whose scan has too wide a gradient
+        order = None
+    gradient = af.grad(af.op(["f32"])(lambda x: declared(kind, x, order)))
+    x = random.integers(draw.randint(1, 9), size=draw.randint(4, 70)).astype("f4")
+    incoming = random.integers(1, 9, (len(kind.identity), len(x) if order else 1)).astype("f4")
+    want = in_order_gradient(kind, x, incoming, order)
+    return np.allclose(gradient(x, *incoming, backend=backend), want, rtol=1e-4, atol=1e-5)
+
+
+def verdict_on(seed):
+    follows = follows_its_loop(seed, "numpy" if seed % 100 else "c")
+    return follows and agrees(seed, "numpy" if seed % 9 else "c")
+
+
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
-    verdicts = {s: agrees(s, "numpy" if s % 8 else "c") for s in range(first, first + count)}
+    verdicts = {seed: verdict_on(seed) for seed in range(first, first + count)}
     wrong = [seed for seed, verdict in verdicts.items() if verdict is not None and not verdict]
     print(f"{sum(filter(None, verdicts.values()))} agree; wrong: {wrong}")
     sys.exit(bool(wrong))

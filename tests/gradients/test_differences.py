@@ -1,12 +1,14 @@
 import pytest
 
-from random_gradients import agrees
+from random_gradients import agrees, follows_its_loop
 
 
-@pytest.mark.parametrize(
-    ("backend", "seeds"), [("numpy", [*range(80), 331, 349]), ("c", range(80, 84))]
-)
+@pytest.mark.parametrize(("backend", "seeds"), [("numpy", range(80)), ("c", range(80, 84))])
 def test_finite_differences_agree(backend, seeds):
     verdicts = [verdict for seed in seeds if (verdict := agrees(seed, backend)) is not None]
     assert all(verdicts)
     assert len(verdicts) > len(seeds) * 0.7
+
+
+def test_ties_follow_the_loop():
+    assert [seed for seed in range(12) if not follows_its_loop(seed, "numpy")] == []

@@ -98,7 +98,7 @@ def test_a_weights_gradient_needs_no_full_temporary():
 )
 def test_no_more_sweeps_than_an_expert_takes(name, sweeps):
     (program,) = af.grad(getattr(af.ops, name)).select(["f32"])
-    assert len(make_schedule(program).sweeps) == sweeps
+    assert sum(not sweep.is_rare for sweep in make_schedule(program).sweeps) == sweeps
 
 
 def test_every_float_operation_has_a_rule():

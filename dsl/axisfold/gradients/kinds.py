@@ -15,6 +15,7 @@ from axisfold.gradients.terms import (
     summed,
     times,
 )
+from axisfold.language.context import Trace, active_trace
 from axisfold.language.graph import (
     Fold,
     Node,
@@ -27,6 +28,8 @@ from axisfold.language.graph import (
     substitute,
 )
 from axisfold.language.primitives import primitive
+from axisfold.language.rescaling import float_product
+from axisfold.language.tensor import Tensor
 from axisfold.lowering.nodes import make
 
 _OPPOSITE = {"maximum": "minimum", "minimum": "maximum"}
@@ -99,7 +102,12 @@ def _around(fold: Fold, name: str) -> list[list[Node]]:
 
 def _of_product(n: Node, gradient: Node) -> Node:
     """The product of the others. Part of a line may leave the range where the whole does not."""
-    value, whole = n.args[0], pick(n, 0)
+    value = n.args[0]
+    token = active_trace.set(Trace(value.dtype))
+    try:
+        whole = float_product(Tensor(value), Tensor(pick(n, 0))).node
+    finally:
+        active_trace.reset(token)
     (before,), (after,) = _around(plain_fold("times", 1, value), kind_name(n))
     is_in_range = make("and", is_normal(before), is_normal(after))
     multiplies = make("or", is_in_range, make("not", is_normal(whole)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from axisfold.gradients.reverse import gradients
 from axisfold.gradients.terms import along, summed
+from axisfold.gradients.totals import with_plain_totals
 from axisfold.language.dtypes import I32, I64, register_type
 from axisfold.language.graph import (
     Fold,
@@ -102,7 +103,8 @@ def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
 
 def _for_ordinary_lines(program: Program) -> Program:
     """A mean or a product has the same slopes however it was found, and so need not be found."""
-    plain, count = without_redoing([*program.results, *program.names]), len(program.results)
+    plain = without_redoing(with_plain_totals([*program.results, *program.names]))
+    count = len(program.results)
     names = dict(zip(plain[count:], program.names.values(), strict=True))
     return replace(program, results=tuple(plain[:count]), names=names)
 

@@ -68,6 +68,9 @@ def negated(value: Node) -> Node:
 
 
 def masked(value: Node, mask: Node) -> Node:
+    if max(value.level, mask.level) == Level.LINE and value.op != "const":
+        # Under a `where`, the sums in the value would wait for the mask, and take another pass.
+        return times(value, select_or(mask, constant(1, value.dtype), 0))
     return select_or(mask, value, 0)
 
 

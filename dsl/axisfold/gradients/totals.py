@@ -1,12 +1,13 @@
 """Sums a gradient along an axis, in as early a pass as it can."""
 
 import itertools
-from collections.abc import Iterator
-from functools import reduce
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 from axisfold.gradients.terms import (
     added,
+    is_finite,
     is_reordered,
     length,
     masked,
@@ -14,12 +15,27 @@ from axisfold.gradients.terms import (
     over,
     summed,
     times,
+    tiny,
 )
 from axisfold.language.dtypes import BOOL
-from axisfold.language.graph import Level, Node, Ranks, constant, walk
+from axisfold.language.graph import (
+    REDONE,
+    Level,
+    Node,
+    Ranks,
+    constant,
+    explained,
+    redone,
+    rewrite,
+    walk,
+    with_args,
+)
 from axisfold.language.promotion import convert
+from axisfold.lowering.nodes import make
 
 _MOST_PRODUCTS = 8
+_HEADROOM = 2.0**20  # a sum this far above the least normal number loses nothing to underflow
+_IN_RANGE = "Whether the sum stayed in range with its constant factors taken outside"
 
 
 class _Factor(NamedTuple):
@@ -52,13 +68,23 @@ def _plain_total(term: Node, ranks: Ranks) -> Node:
     return times(term, convert(length(ranks), term.dtype))
 
 
-def _factored_total(product: _Product, one: Node, ranks: Ranks) -> Node:
-    """With the constant factors outside the sum."""
+def _factored_total(product: _Product, term: Node, ranks: Ranks) -> tuple[Node, list[Node]]:
+    """With the constant factors outside the sum, and what must hold for nothing to underflow."""
+    one = constant(1, term.dtype)
     each = reduce(lambda value, factor: factor.applied_to(value), product.varying, one)
-    total = _plain_total(each, ranks)
+    total = inner = _plain_total(each, ranks)
+    # If the term has this product already, the plain sum would underflow as much.
+    is_new = bool(product.varying) and each not in walk([term])
+    zeros = [] if is_new else [make("eq", inner, 0)]  # what makes the total truly 0
+    checks = []
     for factor in (factor for factor in product.factors if factor not in product.varying):
+        if is_new or total is not inner:
+            is_large = make("le", tiny(term.dtype) * _HEADROOM, make("abs", total))
+            checks.append(reduce(partial(make, "or"), zeros, is_large))
         total = factor.applied_to(total)
-    return total if product.sign > 0 else negated(total)
+        if factor.value.dtype is not BOOL and not factor.divides:
+            zeros.append(make("eq", factor.value, 0))
+    return total if product.sign > 0 else negated(total), checks
 
 
 class Totals:
@@ -68,18 +94,26 @@ class Totals:
         self._products: dict[Node, list[_Product]] = {}
 
     def total(self, term: Node, ranks: Ranks) -> Node:
-        """What is constant on the line moves out of the sum, if the sum would wait for it."""
+        """What is constant on the line moves out of the sum, if the sum would wait for it.
+
+        That reorders a product, so a line on which it leaves the range takes the plain sum.
+        """
         plain, products = _plain_total(term, ranks), self._expanded(term)
         passes = [self._passes_before(f.value) for each in products for f in each.varying]
         if term.level < Level.ELEMENT or max(passes, default=0) >= self._passes_before(term):
             return plain
-        return added([_factored_total(each, constant(1, term.dtype), ranks) for each in products])
+        found = [_factored_total(each, term, ranks) for each in products]
+        early = added([total for total, _ in found])
+        checks = dict.fromkeys(check for _, own in found for check in own)
+        fits = reduce(partial(make, "and"), checks, is_finite(early))
+        return redone(explained(fits, _IN_RANGE), early, plain)
 
     def _passes_before(self, value: Node) -> int:
         for n in walk([value], stop=self._passes.__contains__):
             if n not in self._passes:
                 own = n.op in ("fold", "top_k", "spread")
-                self._passes[n] = max((self._passes[arg] for arg in n.args), default=0) + own
+                usual = n.args[:2] if n.attr == REDONE else n.args
+                self._passes[n] = max((self._passes[arg] for arg in usual), default=0) + own
         return self._passes[value]
 
     def _parts(self, n: Node) -> tuple[Node, ...]:
@@ -121,6 +155,16 @@ class Totals:
         given = {*terms, *(each.args[0] for each in terms if each.op == "neg")}
         self.own_sums.update(set(walk([term], stop=given.__contains__)) - given)
         return term
+
+
+def with_plain_totals(roots: Sequence[Node]) -> list[Node]:
+    """The same values with every factor back in its sum, where their slopes stay in range too."""
+
+    def rule(old: Node, args: list[Node]) -> Node:
+        is_early = old.attr == REDONE and old.args[0].attr == _IN_RANGE
+        return args[2] if is_early else with_args(old, args)
+
+    return rewrite(roots, rule)
 
 
 def _corrects_a_centre(n: Node) -> bool:

@@ -1,0 +1,26 @@
+import pytest
+
+import axisfold as af
+
+
+def test_a_broadcast_half_is_summed_before_it_is_rounded(torch, wrap):
+    x = torch.tensor([[2048, 1], [-2048, 0]], dtype=torch.float16)
+    mask = torch.ones(1, dtype=torch.float16, requires_grad=True)
+    wrap(af.ops.spatial_product)(x, mask).sum().backward()
+    assert mask.grad.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (af.ops.logcumsumexp, lambda x: x.logcumsumexp(-1)),
+        (af.op(["f32"])(lambda x: af.top_k(x, 3)[0]), lambda x: x.topk(3).values),
+    ],
+)
+def test_the_hessian_is_pytorchs(ours, theirs, torch, wrap):
+    x = torch.tensor([0.5, -1, 2, 0, 1.5])
+    got, want = (
+        torch.autograd.functional.hessian(lambda x, f=f: f(x).cumsum(-1).square().sum(), x)
+        for f in (wrap(ours), theirs)
+    )
+    torch.testing.assert_close(got, want)
