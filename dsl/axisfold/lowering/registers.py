@@ -23,7 +23,7 @@ def _lower(old: Node, args: list[Node]) -> Node:
         return _cast(args[0], old.args[0].dtype, old.dtype)
     if old.op in ("round_f16", "round_bf16"):
         return make(old.op, convert(_rounded_to_odd(args[0]), F32))
-    if old.op == "times" and any(a.op == "const" and 0 < abs(a.attr) < math.inf for a in args):
+    if old.op == "times" and any(map(_is_finite_and_not_zero, args)):
         return make("mul", *args)
     if old.op == "over":
         is_zero = make("or", make("eq", args[0], 0), make("eq", make("abs", args[1]), math.inf))
@@ -37,6 +37,12 @@ def _lower(old: Node, args: list[Node]) -> Node:
     if isinstance(old.attr, Note):
         new = explained(new, old.attr)
     return _wrap(new, old.dtype) if primitive(old.op).wraps else new
+
+
+def _is_finite_and_not_zero(value: Node) -> bool:
+    if value.op == "where":
+        return all(map(_is_finite_and_not_zero, value.args[1:]))
+    return value.op == "const" and 0 < abs(value.attr) < math.inf
 
 
 def _wrap(value: Node, dtype: DType) -> Node:
