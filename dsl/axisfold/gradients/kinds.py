@@ -95,9 +95,9 @@ def _of_running_extreme(n: Node, at: int, gradient: Node) -> Node:
     return masked(part(gathered, 1), make("eq", value, part(gathered, 0)))
 
 
-def _around(fold: Fold, name: str) -> list[list[Node]]:
+def _around(n: Node) -> list[list[Node]]:
     """The fold of the elements before each one, and of those after it."""
-    return [running(fold, Scan(name, way, True, True)) for way in (False, True)]
+    return [running(Fold.of(n), Scan(kind_name(n), way, True, True)) for way in (False, True)]
 
 
 def _of_product(n: Node, gradient: Node) -> Node:
@@ -108,10 +108,13 @@ def _of_product(n: Node, gradient: Node) -> Node:
         whole = float_product(Tensor(value), Tensor(pick(n, 0))).node
     finally:
         active_trace.reset(token)
-    (before,), (after,) = _around(plain_fold("times", 1, value), kind_name(n))
+    (before,), (after,) = _around(n)
     is_in_range = make("and", is_normal(before), is_normal(after))
     multiplies = make("or", is_in_range, make("not", is_normal(whole)))
-    return times(gradient, reordered(multiplies, times(before, after), over(whole, value)))
+    others = times(before, after)
+    is_lost = make("and", make("eq", whole, 0), make("ne", others, others))  # 0 met an overflow
+    others = masked(others, make("not", is_lost))
+    return times(gradient, reordered(multiplies, others, over(whole, value)))
 
 
 def _of_running_product(n: Node, gradient: Node) -> Node:
@@ -136,7 +139,7 @@ def _of_loop(n: Node, gradients: Vector, varying: set[Node]) -> Vector:
 def _of_wide_fold(n: Node, gradients: Vector, varying: set[Node]) -> Vector:
     """Tied values share an order statistic evenly. For the rest, the loop's end is one combine."""
     fold = Fold.of(n)
-    before, after = _around(fold, kind_name(n))
+    before, after = _around(n)
     found: dict[int, list[Node]] = {}
     rest = {}
     for at, gradient in gradients.items():
