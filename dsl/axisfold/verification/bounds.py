@@ -143,7 +143,7 @@ class Bounder(Interpreter):
         return top_ranges(values, k)
 
     def spread(self, values: Array, indices: Array, shape: tuple[int, int, int]) -> Array:
-        result = super().spread(values, indices["low"], shape)
+        result = super().spread(values, indices["low"].clip(0, shape[1] - 1), shape)
         return np.where(
             ranges.is_certain(indices).all(axis=1, keepdims=True), result, ranges.anything(result)
         )
