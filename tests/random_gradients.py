@@ -62,7 +62,7 @@ def _step(draw, pool):
         scans += [lambda: af.tanh(draw.choice([af.cummax, af.cummin])(v, **order))]
         scans += [lambda: affine.scan(af.tanh(v), w, **order)[1], lambda: af.ops.logcumsumexp(v)]
         return draw.choice([*scans, lambda: moments.scan(1, v, 0, **order)[2]])()
-    ranked = [af.top_k(v, draw.choice([2, 3]))[0]]
+    ranked = [af.top_k(v, min(draw.choice([2, 3]), v.node.ranks or 3))[0]]
     ranked.append(_step(draw, ranked))
     return af.sum(ranked[0] * af.cumsum(ranked[0] * ranked[1]))
 
