@@ -7,6 +7,10 @@ from axisfold import ops
 from axisfold.backends import available_backends
 from axisfold.callable_op import Op, op
 from axisfold.calling.packed import Packed, pack
+from axisfold.elementary.error_function import erf, erfc
+from axisfold.elementary.exponentials import exp, exp2, expm1, tanh
+from axisfold.elementary.logarithms import log, log1p, log2
+from axisfold.elementary.trigonometry import cos, sin
 from axisfold.errors import (
     ArgumentError,
     BuildError,
@@ -33,21 +37,12 @@ from axisfold.language.functions import (
     cast,
     ceil,
     clip,
-    cos,
     count,
-    erf,
-    erfc,
-    exp,
-    exp2,
-    expm1,
     floor,
     highest,
     index,
     isinf,
     isnan,
-    log,
-    log1p,
-    log2,
     lowest,
     maximum,
     minimum,
@@ -56,9 +51,7 @@ from axisfold.language.functions import (
     rsqrt,
     sigmoid,
     sign,
-    sin,
     sqrt,
-    tanh,
     trunc,
     where,
 )

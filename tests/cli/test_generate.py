@@ -143,7 +143,7 @@ def test_the_self_test_notices_a_broken_kernel(out):
     run(*build, "-o", out / "good")
     assert run(out / "good") == "6 passed, 0 failed\n"
     kernel = out / "c/af_op_margin.inc"
-    kernel.write_text(kernel.read_text().replace("sub_f32", "add_f32"))
+    kernel.write_text(kernel.read_text().replace("min_fast_f32", "max_fast_f32"))
     run(*build, "-o", out / "bad")
     assert "FAILED test_margin_f32" in run(out / "bad", status=1)
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import axisfold as af
 from axisfold.gradients.slopes import FLAT, SLOPES
+from axisfold.language import definitions
 from axisfold.language.primitives import PRIMITIVES
 from axisfold.lowering.schedule import make_schedule
 from support import generate, normal, peak_memory, write
@@ -103,7 +104,8 @@ def test_no_more_sweeps_than_an_expert_takes(name, sweeps):
 
 def test_every_float_operation_has_a_rule():
     others = {"floordiv", "mod", "and", "or", "xor", "not", "shl", "shr", "lt", "le", "eq", "ne"}
-    assert {name for name, p in PRIMITIVES.items() if p.meaning} - others <= {*SLOPES, *FLAT}
+    ruled = {*SLOPES, *definitions.SLOPES, *FLAT}
+    assert {name for name, p in PRIMITIVES.items() if p.meaning} - others <= ruled
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,17 @@
 """The derivative of each elementwise operation on floats."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
+from axisfold.elementary.exponentials import sigmoid_slope, tanh
 from axisfold.gradients.terms import is_extreme, masked, negated, over, times, times_over
+from axisfold.language import definitions
+from axisfold.language.definitions import Formula, traced
+from axisfold.language.functions import sigmoid
 from axisfold.language.graph import Node, constant
-from axisfold.lowering.nodes import make, select, select_or
+from axisfold.language.tensor import Tensor
+from axisfold.lowering.nodes import make, select
 
 Slopes = Sequence[Node | None]  # what each operand gets of the result's gradient
 
@@ -24,35 +30,8 @@ def _extreme(g: Node, y: Node, a: Node, b: Node) -> Slopes:
     return [masked(share, is_extreme(own, y)) for own in (a, b)]
 
 
-def _power(g: Node, y: Node, a: Node, b: Node) -> Slopes:
-    logarithm = masked(make("log", a), make("or", make("ne", a, 0), make("lt", b, 0)))
-    return [times(g, times(b, make("pow", a, make("sub", b, 1)))), times(g, times(y, logarithm))]
-
-
-def _erf_slope(x: Node) -> Node:
-    return make("mul", make("exp", make("neg", make("mul", x, x))), 2 / math.sqrt(math.pi))
-
-
-def _decayed(x: Node) -> Node:
-    return make("exp", select(make("lt", x, 0), x, make("neg", x)))
-
-
-def _sigmoid(x: Node) -> Node:
-    """As af.sigmoid writes it."""
-    return make("div", select_or(make("lt", x, 0), _decayed(x), 1), make("add", 1, _decayed(x)))
-
-
-def _sigmoid_slope(x: Node) -> Node:
-    """y * (1 - y) would cancel in the upper tail."""
-    below = make("add", 1, _decayed(x))
-    return make("div", _decayed(x), make("mul", below, below))
-
-
-def _sigmoid_bend(x: Node) -> Node:
-    return make("mul", _sigmoid_slope(x), make("tanh", make("mul", x, -0.5)))
-
-
-# Each takes the result's gradient, the result, and then the operands.
+# Each takes the result's gradient, the result, and then the operands. An elementary function has
+# its slope in its definition.
 SLOPES: dict[str, Callable[..., Slopes]] = {
     "add": lambda g, y, a, b: [g, g],
     "sub": lambda g, y, a, b: [g, negated(g)],
@@ -70,31 +49,46 @@ SLOPES: dict[str, Callable[..., Slopes]] = {
     "cast": lambda g, y, x: [g],
     "round_f16": lambda g, y, x: [g],
     "round_bf16": lambda g, y, x: [g],
-    "exp": lambda g, y, x: [times(g, y)],
-    "exp2": lambda g, y, x: [times(g, make("mul", y, math.log(2)))],
-    "expm1": lambda g, y, x: [times(g, make("exp", x))],
-    "log": lambda g, y, x: [over(g, x)],
-    "log2": lambda g, y, x: [times(over(g, x), 1 / math.log(2))],
-    "log1p": lambda g, y, x: [over(g, make("add", x, 1))],
-    "erf": lambda g, y, x: [times(g, _erf_slope(x))],
-    "erfc": lambda g, y, x: [negated(times(g, _erf_slope(x)))],
-    "sin": lambda g, y, x: [times(g, make("cos", x))],
-    "cos": lambda g, y, x: [negated(times(g, make("sin", x)))],
-    "tanh": lambda g, y, x: [times(g, make("mul", _sigmoid_slope(make("add", x, x)), 4))],
-    "pow": _power,
 }
 FLAT = ("floor", "round", "lookup")
 
 # Formulas with a slope of their own: that of their parts would cancel near 0.
-_FORMULAS = {_sigmoid: _sigmoid_slope, _sigmoid_slope: _sigmoid_bend}
+_FORMULAS: dict[Formula, Formula] = {
+    sigmoid: sigmoid_slope,
+    sigmoid_slope: lambda x: sigmoid_slope(x) * tanh(x * -0.5),
+}
+
+
+@dataclass
+class _Gradient:
+    """The `g` of a definition's slope. In its products and quotients, a zero wins."""
+
+    node: Node
+
+    def __mul__(self, factor: Tensor | float) -> "_Gradient":
+        return _Gradient(times(self.node, factor.node if isinstance(factor, Tensor) else factor))
+
+    def __truediv__(self, divisor: Tensor) -> "_Gradient":
+        return _Gradient(over(self.node, divisor.node))
+
+    def __neg__(self) -> "_Gradient":
+        return _Gradient(negated(self.node))
 
 
 def shares(n: Node, gradient: Node) -> Iterable[tuple[Node, Node | None]]:
     """The values that a node is a function of, and what each gets of its gradient."""
+    if n.op in definitions.SLOPES:
+        found = traced(partial(definitions.SLOPES[n.op], _Gradient(gradient)), n, *n.args)[0]
+        return zip(n.args, [share.node for share in found], strict=True)
     x = n
     for _ in range(4 if n.op == "div" else 0):  # a formula's argument is down its first operands
         x = x.args[0] if x.args else x
         for formula, slope in _FORMULAS.items():
-            if x.dtype is n.dtype and formula(x) is n:
-                return [(x, times(gradient, slope(x)))]
+            if x.dtype is n.dtype and _applied(formula, x) is n:
+                return [(x, times(gradient, _applied(slope, x)))]
     return zip(n.args, SLOPES[n.op](gradient, n, *n.args), strict=True)
+
+
+def _applied(formula: Formula, x: Node) -> Node:
+    value, _ = traced(formula, x)
+    return value.node

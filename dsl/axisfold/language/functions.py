@@ -69,28 +69,9 @@ def minimum(a: Operand, b: Operand) -> Tensor:
     return Tensor(operations.extreme("minimum", as_node(a), as_node(b)))
 
 
-def _real(name: str, value: Operand) -> Tensor:
-    return Tensor(operations.real_function(name, f"af.{name}", as_node(value)))
-
-
-def exp(value: Operand) -> Tensor:
-    """e to the power of the value."""
-    return _real("exp", value)
-
-
-def log(value: Operand) -> Tensor:
-    """The natural logarithm."""
-    return _real("log", value)
-
-
-def log1p(value: Operand) -> Tensor:
-    """log(1 + value), accurate near zero."""
-    return _real("log1p", value)
-
-
 def sqrt(value: Operand) -> Tensor:
     """The square root."""
-    return _real("sqrt", value)
+    return Tensor(operations.real_function("sqrt", "af.sqrt", as_node(value)))
 
 
 def rsqrt(value: Operand) -> Tensor:
@@ -98,50 +79,11 @@ def rsqrt(value: Operand) -> Tensor:
     return 1.0 / Tensor(operations.real_function("sqrt", "af.rsqrt", as_node(value)))
 
 
-def tanh(value: Operand) -> Tensor:
-    """The hyperbolic tangent."""
-    return _real("tanh", value)
-
-
-def exp2(value: Operand) -> Tensor:
-    """2 to the power of the value."""
-    return _real("exp2", value)
-
-
-def expm1(value: Operand) -> Tensor:
-    """exp(value) - 1, accurate near zero."""
-    return _real("expm1", value)
-
-
-def log2(value: Operand) -> Tensor:
-    """The logarithm to base 2."""
-    return _real("log2", value)
-
-
-def erf(value: Operand) -> Tensor:
-    """The error function."""
-    return _real("erf", value)
-
-
-def erfc(value: Operand) -> Tensor:
-    """1 - erf(value), accurate where that is tiny."""
-    return _real("erfc", value)
-
-
-def sin(value: Operand) -> Tensor:
-    """The sine, of radians."""
-    return _real("sin", value)
-
-
-def cos(value: Operand) -> Tensor:
-    """The cosine, of radians."""
-    return _real("cos", value)
-
-
 def sigmoid(value: Operand) -> Tensor:
     """1 / (1 + exp(-value)), accurate in both tails."""
     traced = Tensor(operations.floats("af.sigmoid", as_node(value))[0])
-    small = exp(where(traced < 0, traced, -traced))  # abs would have no slope at 0
+    exponent = where(traced < 0, traced, -traced)  # abs would have no slope at 0
+    small: Tensor = Tensor(operations.real_function("exp", "af.sigmoid", exponent.node))
     return where(traced < 0, small, 1) / (1 + small)
 
 

@@ -1,6 +1,5 @@
 """Every elementwise operation that a graph can hold, and all that is known about each."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -44,6 +43,7 @@ def _round_to_half(value: Array, digits: int, least_exponent: int) -> Array:
     return np.where(np.abs(rounded) >= 2.0 ** (3 - least_exponent), rounded * np.inf, rounded)
 
 
+# Each definition in elementary/ adds its own row.
 # NumPy's integer `//` and `%` already floor, wrap, and give 0 for a zero divisor.
 PRIMITIVES = {
     "add": Primitive(np.add, rounds=True, wraps=True),
@@ -78,25 +78,12 @@ PRIMITIVES = {
     "round": Primitive(np.rint),
     "round_f16": Primitive(partial(_round_to_half, digits=11, least_exponent=-13), cost=2),
     "round_bf16": Primitive(partial(_round_to_half, digits=8, least_exponent=-125), cost=6),
-    "exp": Primitive(np.exp, cost=14, ulps=4),
-    "log": Primitive(np.log, cost=24, ulps=4),
-    "log1p": Primitive(np.log1p, cost=32, ulps=5),
-    "exp2": Primitive(np.exp2, cost=16, ulps=4),
-    "expm1": Primitive(np.expm1, cost=22, ulps=4),
-    "log2": Primitive(np.log2, cost=24, ulps=4),
-    "erf": Primitive(np.vectorize(math.erf, [float]), cost=56, ulps=4),
-    "erfc": Primitive(np.vectorize(math.erfc, [float]), cost=44, ulps=5),
-    "sin": Primitive(np.sin, cost=26, ulps=4, oscillates=True),
-    "cos": Primitive(np.cos, cost=26, ulps=4, oscillates=True),
-    "tanh": Primitive(np.tanh, cost=32, ulps=5),
-    "pow": Primitive(np.float_power, cost=120, ulps=16),
     "lookup": Primitive(np.take, cost=16, monotonic=False),
     # Cheaper or plainer forms, which lowering writes.
     "fma": Primitive(rounds=True),
     "max_fast": Primitive(),  # a > b ? a : b, which passes on a NaN only from b
     "min_fast": Primitive(),
     "without_nan": Primitive(),  # a and b == b, which a CPU tests for two vectors at once
-    "exp_nonpositive": Primitive(cost=11, ulps=4),
     "floordiv_by": Primitive(cost=12),  # given the divisor's reciprocal too
     "round_to_odd": Primitive(cost=4),  # to 13 bits, so that f32 is no second rounding to a half
 }

@@ -50,7 +50,7 @@ def trace(
         requirements=tuple(recording.requirements.values()),
         unroll=unroll,
         packed=packed,
-        names=_variable_names(recording, results),
+        names=variable_names(recording, results),
         result_names=getattr(returned, "_fields", ()),
         result_type=type(returned) if hasattr(returned, "_fields") else None,
     )
@@ -58,7 +58,7 @@ def trace(
     return program, recording.custom_folds
 
 
-def _variable_names(recording: Trace, results: tuple[Node, ...]) -> dict[Node, str]:
+def variable_names(recording: Trace, results: tuple[Node, ...]) -> dict[Node, str]:
     """What the op's function, or else a helper, called each value that it computed."""
     used = set(walk(results))
     names: dict[Node, str] = {}

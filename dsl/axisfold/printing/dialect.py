@@ -28,7 +28,7 @@ C_STORAGE |= {
 
 @dataclass(frozen=True)
 class Dialect:
-    """Forms are looked up as "op.kind", then as "op". Any other operation is a call."""
+    """Forms are looked up as "op.dtype", "op.kind", then "op". Any other operation is a call."""
 
     types: Mapping[str, str]
     operators: Mapping[str, str]  # forms that need parentheses inside one another
@@ -42,7 +42,7 @@ class Dialect:
         dtype = n.args[0].dtype if primitive(n.op).compares else n.dtype
         names = {"op": n.op, "t": dtype, "type": self.types[n.dtype.name], "from": n.args[0].dtype}
         form, is_operator = self.call + f"({', '.join(['{}'] * len(n.args))})", False
-        for key in (n.op, f"{n.op}.{dtype.kind}"):
+        for key in (n.op, f"{n.op}.{dtype.kind}", f"{n.op}.{dtype}"):
             if key in self.operators or key in self.functions:
                 form, is_operator = {**self.operators, **self.functions}[key], key in self.operators
         for name, value in names.items():
@@ -84,7 +84,12 @@ SCALAR_OPERATORS = {
 
 VECTOR_C = Dialect(
     types={name: f"v{name}" for name in ("f32", "f64", "i32", "u32", "i64", "bool")},
-    operators={},
+    operators={
+        "add.f32": "{} + {}",
+        "sub.f32": "{} - {}",
+        "mul.f32": "{} * {}",
+        "div.f32": "{} / {}",
+    },
     functions={
         "where": "select_<t>({}, {}, {})",
         "cast": "<t>_from_<from>({})",

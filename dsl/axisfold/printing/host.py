@@ -11,6 +11,7 @@ from axisfold.language.program import Loops, Program, ScalarSpec, TensorSpec
 from axisfold.lowering.schedule import Schedule
 from axisfold.printing.dialect import C_STORAGE, HOST_C
 from axisfold.printing.fields import Fields
+from axisfold.printing.functions import every_function
 from axisfold.printing.names import Identifiers
 from axisfold.printing.printer import Code, print_code
 from axisfold.printing.render import call, render
@@ -24,6 +25,7 @@ def host_headers(name: str, prefix: str, public_header: str) -> dict[str, str]:
         f"{name}_simd_scalar.h": "scalar.h",
     }
     context = {"name": name, "prefix": prefix, "public_header": public_header}
+    context["functions"] = every_function("scalar")
     return {file: render(f"host/{template}.j2", **context) for file, template in files.items()}
 
 

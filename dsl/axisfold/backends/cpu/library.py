@@ -13,6 +13,7 @@ from axisfold.calling.outputs import WORTH_ALIGNING
 from axisfold.calling.quick import SHARED, WORTH_THREADS
 from axisfold.printing.declaration import Declaration
 from axisfold.printing.fields import Fields
+from axisfold.printing.functions import every_function
 from axisfold.printing.host import Door, Host, host_headers
 from axisfold.printing.render import render
 
@@ -85,13 +86,14 @@ def driver_files(name: str, targets: Sequence[Target], sources: Iterable[str]) -
 
 @cache
 def kernel_headers(name: str, targets: tuple[Target, ...], needs: Needs = _EVERYTHING) -> Files:
-    context = {"name": name, "targets": targets, "needs": needs}
+    context: dict[str, object] = {"name": name, "targets": targets, "needs": needs}
     files = host_headers(name, name, f"{name}.h")
     for file in ("kernel.h", "plan.h"):
         files[f"{name}_{file}"] = render(f"cpu/driver/{file}.j2", **context)
     if needs.ranks:
         files[f"{name}_select.h"] = render("cpu/select.h.j2", **context)
     vector_targets = [target.name for target in targets if target.name != "scalar"]
+    context["functions"] = {target: every_function(target) for target in vector_targets}
     for layer in (*vector_targets, *_VECTOR_LAYER) if vector_targets else ():
         files[f"{name}_simd_{layer}.h"] = render(f"cpu/simd/{layer}.h.j2", **context)
     return files

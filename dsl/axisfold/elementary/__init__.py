@@ -1,0 +1,1 @@
+"""The elementary functions, each defined once for every backend."""
