@@ -1,11 +1,13 @@
 """Users' names and text stay text."""
 
 import random
+import re
 
 import numpy as np
 import pytest
 
 import axisfold as af
+from axisfold.backends.metal.signatures import kernel_signatures
 from axisfold.backends.metal.strict import check_strictly
 from axisfold.printing.names import Identifiers, ascii_name
 from axisfold.sources import load_source
@@ -97,7 +99,8 @@ def test_any_name_works_in_a_single_file_and_its_self_test(tmp_path):
     run("cc", *ENGINES, "-fsyntax-only", f"-I{tmp_path}/c", *tmp_path.glob("*/*.c"))
 
 
-def test_the_embedded_source_is_the_metal_file(source, tmp_path):
+def test_the_embedded_source_has_every_kernel_and_one_prelude(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLANG", clang())
     generate(source, tmp_path, "--languages", "metal")
     main = write(tmp_path / "main.c", """
         #include <stdio.h>
@@ -105,4 +108,9 @@ def test_the_embedded_source_is_the_metal_file(source, tmp_path):
         int main(void) { return fputs(af_gru00f6u00dfe_metal_source, stdout) < 0; }
     """)  # fmt: skip
     run("cc", "-trigraphs", main, tmp_path / "metal/af_metal_source.c", "-o", tmp_path / "a")
-    assert run(tmp_path / "a").split() == load_source(source).ops[0].source("metal").split()
+    embedded = run(tmp_path / "a")
+    check_strictly(embedded)
+    texts = "".join(file.read_text() for file in tmp_path.glob("metal/*.metal"))
+    kernels = re.findall(r"^AF_KERNEL\((\w+)", texts, re.M)
+    assert kernels and sorted(kernel_signatures(embedded)) == sorted(kernels)
+    assert embedded.count("struct Launch {") == 1

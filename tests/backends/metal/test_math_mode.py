@@ -35,7 +35,9 @@ def test_an_older_metal_refuses_fast_math(tmp_path, flag):
 def test_an_older_metal_is_not_allowed_to_fuse(tmp_path):
     """With this option clang marks for fusing any product and sum that the text lets it."""
     stand_ins, _ = af.MetalEmulator.harness(SOURCE)
-    probe = 'extern "C" float probe(float a, float b, float c) { return af::mul(a, b) + c; }'
+    probe = (
+        'extern "C" float probe(float a, float b, float c) { return af_kernels::mul(a, b) + c; }'
+    )
     hooks = {name: render(f"gpu/emulator/{name}") for name in ("hooks.h", "interface.h")}
     write_files(tmp_path, stand_ins | hooks | {"probe.cpp": SOURCE + probe})
     flags = ["-I.", "-w", "-O1", "-ffp-contract=fast", "-D__METAL_VERSION__=230"]

@@ -10,14 +10,15 @@ import numpy as np
 from axisfold.backends import Run
 from axisfold.backends.cuda.program import CudaProgram, cuda_program, driver_ffi
 from axisfold.backends.gpu.emulator import Emulator
-from axisfold.backends.gpu.emulator_build import Parameter
+from axisfold.backends.gpu.emulator_build import Parameter, preprocessed
 from axisfold.backends.gpu.plan import Dispatch, Plan
+from axisfold.building.compiler import cpp_compiler
 from axisfold.calling.call import Call
 from axisfold.language.program import Program
 from axisfold.printing.render import render
 
 _KERNEL = re.compile(
-    r'^extern "C" __global__ void (?:__launch_bounds__\([\d, ]+\) )?(\w+)\((.*?)\) \{', re.M | re.S
+    r'extern "C" __global__ void (?:__launch_bounds__\([\d, ]+\) )?(\w+)\((.*?)\) \{', re.S
 )
 _PARAMETER = re.compile(r"\s*(.*?) (\*|__grid_constant__ )\w+(?:,|$)", re.S)
 
@@ -31,7 +32,7 @@ class CudaEmulator(Emulator):
                 Parameter(type_name, how != "*", "buffer", at)
                 for at, (type_name, how) in enumerate(_PARAMETER.findall(text))
             ]
-            for name, text in _KERNEL.findall(source)
+            for name, text in _KERNEL.findall(preprocessed(source, cpp_compiler()))
         }
         return {"stand_ins.h": render("cuda/stand_ins.h.j2")}, signatures
 

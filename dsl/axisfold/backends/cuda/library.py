@@ -9,19 +9,34 @@ from axisfold.printing.declaration import Declaration
 from axisfold.printing.host import Door
 from axisfold.printing.render import render
 
-_STORED = {"f32": "float", "f64": "double", "i32": "int", "i64": "af::i64", "u32": "af::uint"}
-_STORED |= {
-    "f16": "af::ushort",
-    "bf16": "af::ushort",
-    "u8": "af::uchar",
+_STORED = {
+    "f32": "float",
+    "f64": "double",
+    "f16": "ushort",
+    "bf16": "ushort",
+    "i32": "int",
+    "i64": "long long",
+    "u32": "uint",
+    "u8": "uchar",
     "i8": "signed char",
-    "bool": "af::uchar",
+    "bool": "uchar",
 }
 
 
 class Cuda(GpuLanguage):
     title = "CUDA"
-    spelling = Spelling("cuda", "", "", "const ", "__shared__", _STORED, 132 * 2048)
+    spelling = Spelling(
+        "cuda",
+        device="",
+        thread="",
+        constant="const ",
+        shared="__shared__",
+        stored=_STORED,
+        busy_threads=132 * 2048,
+        peels=True,
+        after_seek="settle",
+        before_held_store="forget_bounds",
+    )
     door = Door("_cuda", "launch", ["void *scratch", "void *stream"])
 
     def files(

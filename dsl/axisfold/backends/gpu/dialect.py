@@ -1,9 +1,10 @@
-"""How GPU kernels spell values. Each language's prelude defines the `af::` functions."""
+"""How GPU kernels spell values. The functions are helpers, from each language's table."""
 
 from typing import NamedTuple
 
-from axisfold.language.dtypes import DType
 from axisfold.printing.dialect import SCALAR_OPERATORS, Dialect
+
+_WRAPPING = {"add": 2, "sub": 2, "mul": 2, "shl": 2, "neg": 1, "abs": 1}  # and their operands
 
 GPU = Dialect(
     types={
@@ -18,37 +19,39 @@ GPU = Dialect(
     operators={k: v for k, v in SCALAR_OPERATORS.items() if k not in ("mul.float", "div")}
     | {"eq": "{} == {}", "ne": "{} != {}", "xor.bool": "{} != {}", "shr": "{} >> {}"}
     | {"and": "{} & {}", "or": "{} | {}", "xor": "{} ^ {}", "not": "~{}"},
-    functions={"cast": "<type>({})", "lookup": "<type>({}[{}])", "exp_nonpositive": "af::exp({})"},
-    call="af::<op>",
+    functions={"cast": "<type>({})", "lookup": "<type>({}[{}])", "exp_nonpositive": "exp({})"}
+    | {f"{op}.int": f"wrapping_{op}({', '.join(['{}'] * n)})" for op, n in _WRAPPING.items()},
+    call="<op>",
     long_literal="i64({value})",
 )
 
-# Memory holds unsigned bits. For each dtype: from those, and back.
-_CODECS = {
-    "f32": ("af::as_f32({})", "af::bits_of({})"),
-    "f64": ("af::as_f64({})", "af::bits_of({})"),
-    "f16": ("af::from_f16({})", "ushort(af::to_f16({}))"),
-    "bf16": ("af::from_bf16({})", "ushort(af::to_bf16({}))"),
-    "i32": ("int({})", "uint({})"),
-    "u32": ("{}", "{}"),
-    "i64": ("i64({})", "u64({})"),
-    "u8": ("int({})", "uchar({})"),
-    "i8": ("(int({}) ^ 128) - 128", "uchar({})"),
-    "bool": ("{} != 0", "uchar({})"),
+
+class Codec(NamedTuple):
+    """Memory holds unsigned bits. These take a dtype from those, and back."""
+
+    decode: str
+    encode: str
+    decoder: str = ""  # the helpers that they call
+    encoder: str = ""
+
+
+CODECS = {
+    "f32": Codec("as_f32({})", "bits_of({})", "as_f32", "bits_of"),
+    "f64": Codec("as_f64({})", "bits_of({})", "as_f64", "bits_of"),
+    "f16": Codec("from_f16({})", "ushort(to_f16({}))", "from_f16", "to_f16"),
+    "bf16": Codec("from_bf16({})", "ushort(to_bf16({}))", "from_bf16", "to_bf16"),
+    "i32": Codec("int({})", "uint({})"),
+    "u32": Codec("{}", "{}"),
+    "i64": Codec("i64({})", "u64({})"),
+    "u8": Codec("int({})", "uchar({})"),
+    "i8": Codec("(int({}) ^ 128) - 128", "uchar({})"),
+    "bool": Codec("{} != 0", "uchar({})"),
 }
 BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "u64"}
 
 
-def decoded(dtype: DType, bits: str) -> str:
-    return _CODECS[dtype.name][0].format(bits)
-
-
-def encoded(dtype: DType, value: str) -> str:
-    return _CODECS[dtype.name][1].format(value)
-
-
 class Spelling(NamedTuple):
-    """What the templates need to know of one GPU language."""
+    """What the generator needs to know of one GPU language."""
 
     name: str
     device: str  # the address spaces, each with a space after it if the language has them
@@ -57,3 +60,6 @@ class Spelling(NamedTuple):
     shared: str
     stored: dict[str, str]  # each dtype, in a kernel's signature
     busy_threads: int  # enough to fill a large device
+    peels: bool = False  # vectors must be aligned, so a row may start with a partial one
+    after_seek: str = ""  # helpers that steer the compiler's use of registers
+    before_held_store: str = ""

@@ -1,5 +1,6 @@
 """Compiles the emulator's runtime, and a kernel's text against its language's stand-ins."""
 
+import tempfile
 from collections.abc import Callable
 from functools import cache, lru_cache
 from pathlib import Path
@@ -40,6 +41,14 @@ class Parameter(NamedTuple):
 
 
 Harness = Callable[[str], tuple[dict[str, str], dict[str, list[Parameter]]]]
+
+
+@lru_cache(maxsize=16)
+def preprocessed(source: str, compiler: Compiler) -> str:
+    """With its macros expanded, as a macro declares the kernels."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Path(folder), {"kernels.cpp": source, "metal_stdlib": ""})
+        return compiler.run(["-E", "-P", "-w", "-nostdinc", "-I.", "kernels.cpp"], Path(folder))
 
 
 def emulator_ffi() -> Any:

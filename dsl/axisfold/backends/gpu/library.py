@@ -6,6 +6,7 @@ from typing import Any
 from axisfold.backends import Files, Language
 from axisfold.backends.gpu.dialect import Spelling
 from axisfold.backends.gpu.kernel import GpuKernel
+from axisfold.backends.gpu.prelude import prelude
 from axisfold.backends.gpu.tuning import KINDS, SHARED_SLOTS, tune
 from axisfold.language.limits import MAX_FOLDED_VALUES, MAX_SCANNED_VALUES, MAX_TOP_KS
 from axisfold.printing.declaration import Declaration
@@ -40,11 +41,14 @@ class GpuLanguage(Language):
             "for_python": for_python,
             **PLAN_SIZES,
         }
-        ops, dispatches = [], [_USUAL_DISPATCHES]
+        ops: list[dict[str, Any]] = []
+        dispatches = [_USUAL_DISPATCHES]
         for declaration in declarations:
             tuned = list(map(tune, declaration.programs))
             dispatches += [each.most_dispatches for each in tuned]
-            kernels = [GpuKernel(each, self.spelling) for each in tuned]
+            kernels = [
+                GpuKernel(name, each, self.spelling, self.door.takes_tensors) for each in tuned
+            ]
             op = {
                 "name": declaration.name,
                 "summary": declaration.summary,
@@ -55,14 +59,20 @@ class GpuLanguage(Language):
             ops.append(op | {"body": render("gpu/kernels.j2", op=op, **context)})
         if not for_python:
             context["max_dispatches"] = max(dispatches)
+        kernels = [kernel for op in ops for kernel in op["kernels"]]
+        context["is_online"] = for_python or any(kernel.is_online for kernel in kernels)
+        context["is_staged"] = for_python or any(kernel.is_staged for kernel in kernels)
         return context | {"ops": ops}
 
-    def prelude(self) -> str:
-        return render(f"{self.spelling.name}/prelude.h.j2", **self.context(""))
+    def prelude(self, context: dict[str, Any]) -> str:
+        return prelude(self.spelling, [k for op in context["ops"] for k in op["kernels"]], context)
+
+    def whole_text(self, context: dict[str, Any]) -> str:
+        return "\n".join([self.prelude(context), *(op["body"] for op in context["ops"])])
 
     def listing(self, declaration: Declaration) -> str:
         """One op's kernels, complete in one string."""
-        return f"{self.prelude()}\n{self.context('af', [declaration])['ops'][0]['body']}"
+        return self.whole_text(self.context("af", [declaration]))
 
     def planner_files(self, context: dict[str, Any], suffix: str) -> Files:
         """The public header, and the host code that does not depend on the ops."""
@@ -75,8 +85,8 @@ class GpuLanguage(Language):
         } | host_headers(name, prefix, f"{prefix}.h")
 
     def kernel_files(self, context: dict[str, Any], suffix: str) -> Files:
-        prelude = f"{context['name']}_prelude.h"
+        header = f"{context['name']}_prelude.h"
         bodies = {f"{context['name']}_op_{op['name']}{suffix}": op["body"] for op in context["ops"]}
-        return {prelude: self.prelude()} | {
-            file: f'#include "{prelude}"\n\n{body}' for file, body in bodies.items()
+        return {header: self.prelude(context)} | {
+            file: f'#include "{header}"\n\n{body}' for file, body in bodies.items()
         }

@@ -6,21 +6,28 @@ from typing import NamedTuple
 from axisfold.language.program import Program
 from axisfold.lowering.online import Online, online_form
 from axisfold.lowering.reuse import Reused, worth_keeping
-from axisfold.lowering.schedule import Schedule, make_schedule, words
+from axisfold.lowering.schedule import Schedule, Sweep, make_schedule, words
 
-# In the planner's order, each with the form of its packs.
+# The kinds of kernel, in the planner's order, each with its strategy and the form of its packs.
 KINDS = {
-    **dict.fromkeys(
-        ("streamed", "held", "held_long", "columns", "held_columns", "strided"), "even"
-    ),
-    **dict.fromkeys(("ragged", "held_ragged"), "ragged"),
-    **dict.fromkeys(("general", "pad"), "general"),
+    "streamed": ("streamed", "even"),
+    "ragged": ("streamed", "ragged"),
+    "columns": ("streamed", "even"),
+    "strided": ("streamed", "even"),
+    "general": ("streamed", "general"),
+    "held": ("held", "even"),
+    "held_long": ("held", "even"),
+    "held_ragged": ("held", "ragged"),
+    "held_columns": ("held", "even"),
+    "online": ("online", "even"),
+    "online_ragged": ("online", "ragged"),
+    "pad": ("padding", "general"),
 }
 SHARED_SLOTS = 256  # states that a threadgroup exchanges at once
 _VECTOR_BYTES = 16
 _HELD_BYTES = 160  # of registers in each thread of the longest held kernel
 _COLUMN_WORDS = 16  # of states in a thread that has several columns
-_TURN_BYTES = 128  # that a streaming thread has in flight
+_CHUNK_BYTES = 128  # that a streaming thread has in flight
 _MOST_THREADS = 1024
 _LONG_RUN_WORDS = 2  # of scanned and ranked values for each element
 
@@ -29,7 +36,7 @@ class Kernel(NamedTuple):
     kind: str
     along: int  # elements of one line in a pack
     across: int  # lines in a pack
-    turn: int  # packs that a thread has at a time
+    chunk: int  # packs that a thread has at a time
     is_staged: bool = False
 
     @property
@@ -37,19 +44,23 @@ class Kernel(NamedTuple):
         return "padding" if self.kind == "pad" else self.kind
 
     @property
-    def form(self) -> str:
-        return KINDS[self.kind]
+    def strategy(self) -> str:
+        return "staged" if self.is_staged else KINDS[self.kind][0]
 
     @property
-    def holds(self) -> bool:
-        return self.kind.startswith("held")
+    def form(self) -> str:
+        return KINDS[self.kind][1]
 
     @property
     def max_threads(self) -> int:
         """Along rows only one thread of each SIMD group needs a slot."""
-        return (
-            _MOST_THREADS if self.holds and self.along > 1 and not self.is_staged else SHARED_SLOTS
-        )
+        holds_rows = self.strategy in ("held", "online") and self.along > 1
+        return _MOST_THREADS if holds_rows else SHARED_SLOTS
+
+    @property
+    def launch_bounds(self) -> list[int]:
+        """For CUDA. Told of no block count, ptxas spills a few registers to fit one more block."""
+        return [self.max_threads] + [1] * (self.kind in ("columns", "general"))
 
 
 class Tuned(NamedTuple):
@@ -60,9 +71,14 @@ class Tuned(NamedTuple):
     online: Online | None
 
     @property
+    def steps(self) -> list[Sweep]:
+        """The sweeps that threadgroups may share, and that then take dispatches of their own."""
+        return [each for each in self.schedule.sweeps if each.folds and each.ranks is None]
+
+    @property
     def most_dispatches(self) -> int:
         """A packed call has two parts, and then its padding."""
-        steps = sum(bool(each.folds) and each.ranks is None for each in self.schedule.sweeps)
+        steps = len(self.steps)
         for_a_part = 2 * steps + 1 if self.schedule.is_staged else steps + 1
         return 2 * for_a_part + 1 if self.schedule.program.packed else for_a_part
 
@@ -83,36 +99,29 @@ def tune(program: Program) -> Tuned:
     # A much wider tensor takes several vectors for each of the first one's.
     along = min(_VECTOR_BYTES // program.dtype.size, 4 * _VECTOR_BYTES // widest)
     across = min(along, _power_below(_COLUMN_WORDS // max(state, 1)))
-    turn = min(_power_below(_TURN_BYTES // (along * max(element, 1))), 8)
-    short = max(turn // 2, 1)
+    chunk = min(_power_below(_CHUNK_BYTES // (along * max(element, 1))), 8)
+    short = max(chunk // 2, 1)
     kernels = [
-        Kernel("streamed", along, 1, short if schedule.store else turn),
+        Kernel("streamed", along, 1, short if schedule.store else chunk),
         Kernel("ragged", along, 1, short),
     ]
-    kernels += [Kernel("strided", 1, 1, 2 * turn), Kernel("general", 1, 1, min(turn, 2))]
-    kernels += [Kernel("columns", 1, across, short if schedule.store else turn)] * (across > 1)
+    kernels += [Kernel("strided", 1, 1, 2 * chunk), Kernel("general", 1, 1, min(chunk, 2))]
+    kernels += [Kernel("columns", 1, across, short if schedule.store else chunk)] * (across > 1)
     kept = worth_keeping(schedule)
     usual = [own for own, each in zip(reads, schedule.sweeps, strict=True) if not each.is_rare]
     is_reread = sum(map(len, usual)) > len({spec for each in usual for spec in each})
+    online = online_form(schedule) if is_reread else None
     if is_reread:
         held = min(
             _power_below(_HELD_BYTES // max(element, kept.value.dtype.size if kept else 1)), 32
         )
-        kernels += [
-            Kernel(kind, along, 1, max(n // along, 1))
-            for kind, n in (("held", held // 2), ("held_long", held), ("held_ragged", held))
-        ]
+        kinds = ["held_long", "held_ragged"] + ["online", "online_ragged"] * bool(online)
+        kernels += [Kernel("held", along, 1, max(held // 2 // along, 1))]
+        kernels += [Kernel(kind, along, 1, max(held // along, 1)) for kind in kinds]
         kernels += [Kernel("held_columns", 1, across, min(max(held // across, 1), 8))] * (
             across > 1
         )
-    kernels += pads
-    return Tuned(
-        schedule,
-        kernels,
-        state,
-        kept if is_reread else None,
-        online_form(schedule) if is_reread else None,
-    )
+    return Tuned(schedule, kernels + pads, state, kept if is_reread else None, online)
 
 
 def _power_below(n: int) -> int:

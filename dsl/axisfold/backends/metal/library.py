@@ -1,5 +1,6 @@
 """The files of a generated Metal library: kernels, launch plans, and the source as strings."""
 
+import re
 from collections.abc import Sequence
 
 from axisfold.backends import Files
@@ -22,6 +23,12 @@ _STORED = {
     "u32": "uint",
 }
 _STORED |= {"u8": "uchar", "i8": "char", "bool": "uchar"}
+_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+
+
+def code_lines(source: str) -> list[str]:
+    """Without comments, indentation or blank lines, which a program need not carry."""
+    return [*filter(None, map(str.strip, _COMMENT.sub("", source).split("\n")))]
 
 
 class Metal(GpuLanguage):
@@ -47,13 +54,12 @@ class Metal(GpuLanguage):
         self, name: str, declarations: Sequence[Declaration], targets: Sequence[str]
     ) -> Files:
         context = self.context(name, declarations)
+        lines = code_lines(self.whole_text(context))
         return (
             self.planner_files(context, ".c")
             | self.kernel_files(context, ".metal")
             | {
                 f"{name}_metal.c": render("metal/plans.c.j2", **context),
-                f"{name}_metal_source.c": render(
-                    "metal/sources.c.j2", prelude=self.prelude(), **context
-                ),
+                f"{name}_metal_source.c": render("metal/sources.c.j2", lines=lines, **context),
             }
         )

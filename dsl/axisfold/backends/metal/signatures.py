@@ -2,7 +2,8 @@
 
 import re
 
-from axisfold.backends.gpu.emulator_build import Parameter
+from axisfold.backends.gpu.emulator_build import Parameter, preprocessed
+from axisfold.building.compiler import Compiler, cpp_compiler
 from axisfold.errors import BuildError
 
 _THREAD_ATTRIBUTES = {
@@ -13,16 +14,15 @@ _THREAD_ATTRIBUTES = {
     *("thread_index_in_simdgroup", "threads_per_simdgroup"),
 }
 _BUFFER_SLOTS = 31
-_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _KERNEL = re.compile(r"\bkernel\s+void\s+(\w+)\s*\((.*?)\)\s*\{", re.DOTALL)
 _PARAMETER = re.compile(
     r"\s*(.*?)\s*([*&]?)\s*\b\w+\s*\[\[\s*(\w+)\s*(?:\((\d+)\))?\s*\]\]\s*", re.DOTALL
 )
 
 
-def kernel_signatures(source: str) -> dict[str, list[Parameter]]:
+def kernel_signatures(source: str, compiler: Compiler | None = None) -> dict[str, list[Parameter]]:
     signatures = {}
-    for name, text in _KERNEL.findall(_COMMENT.sub(" ", source)):
+    for name, text in _KERNEL.findall(preprocessed(source, compiler or cpp_compiler())):
         parameters = [_parameter(name, each) for each in text.split(",") if each.strip()]
         bindings = [(each.attribute, each.buffer) for each in parameters]
         if len(set(bindings)) < len(bindings):

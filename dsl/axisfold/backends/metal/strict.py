@@ -21,7 +21,10 @@ _BUILT_IN_NAMES = (
     r"|(packed_)?(bool|u?char|u?short|u?int|u?long|half|bfloat|float)([2-4](x[2-4])?)?"
 )
 _FORBIDDEN = {
-    r"(Var|Field|Function)Decl .*'[^']*__generic": "a pointer or reference needs an address space",
+    # After a friend function's parameters, clang prints a __generic that qualifies nothing.
+    r"(Var|Field|Function)Decl .*'[^']*(?<!\) )__generic": (
+        "a pointer or reference needs an address space"
+    ),
     r"Decl .*'[^']*long long": "Metal has no long long",
     rf"(Var|Field|Function)Decl .* ({_BUILT_IN_NAMES}) '": "Metal reserves this name",
     r"LambdaExpr": "lambdas need Metal 3.2",
@@ -32,8 +35,8 @@ _FORBIDDEN = {
 
 def check_strictly(source: str) -> None:
     """Raises BuildError for C++ that Metal would reject. Needs clang 16 or later, or $CLANG."""
-    kernel_signatures(source)
     clang = Compiler.find("CLANG", "clang", "clang 16 or later")
+    kernel_signatures(source, clang)
     with tempfile.TemporaryDirectory() as folder:
         stdlib = render("metal/metal_stdlib.j2", strict=True)
         write_files(Path(folder), {"kernels.metal": source, "metal_stdlib": stdlib})

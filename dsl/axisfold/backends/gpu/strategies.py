@@ -1,0 +1,126 @@
+"""The body of each strategy: what a thread does with one item of work. Kernels share these."""
+
+from axisfold.backends.gpu.dialect import Spelling
+from axisfold.backends.gpu.structs import Method, static
+from axisfold.backends.gpu.sweeps import LISTING, name_of
+from axisfold.backends.gpu.tuning import Tuned
+from axisfold.backends.gpu.values import Values
+from axisfold.loops.statements import Do, If, Let, Loop, Scope, Statement
+from axisfold.lowering.schedule import Sweep
+
+
+class Strategies:
+    def __init__(self, tuned: Tuned, values: Values, spelling: Spelling) -> None:
+        self._tuned, self._schedule = tuned, tuned.schedule
+        self._values, self._call, self._spelling = values, values.call, spelling
+
+    def methods(self) -> list[Method]:
+        strategies = {
+            "streamed": (self._streamed, "Reads a line from device memory in each pass."),
+            "held": (self._held, "Reads a line once, into registers."),
+            "online": (
+                self._online,
+                "Folds two passes over one block of a long row, into scratch memory.",
+            ),
+            "staged": (self._staged, "Takes a block of a line through each step, in registers."),
+            "padding": (self._padding, "Zeroes the lanes that pad packed channels."),
+        }
+        parameters, template = ["Context c", "Thread self", "i64 item"], "typename S"
+        if self._tuned.words:
+            parameters, template = [*parameters, "Shared shared"], "typename S, typename Shared"
+        used = {kernel.strategy for kernel in self._tuned.kernels}
+        return [
+            Method(static("void"), name, parameters, body(), template, comment)
+            for name, (body, comment) in strategies.items()
+            if name in used
+        ]
+
+    def _streamed(self) -> list[Statement]:
+        body = self._begin()
+        for each in self._schedule.passes:
+            goes_on = self._sweep("fold_streamed", each, "work", "shared")
+            body.append(If(f"!{goes_on}", [Do("return")]))
+        if self._schedule.store:
+            body.append(Do(self._call("store_streamed", "work", of="Store")))
+        return body + self._emit()
+
+    def _held(self) -> list[Statement]:
+        body = [*self._begin(), self._load()]
+        for each in self._schedule.passes:
+            body.append(Do(self._sweep("fold_held", each, "work", "chunk", "shared")))
+        if self._schedule.store:
+            if hint := self._spelling.before_held_store:
+                body.append(Do(self._call(hint, "work")))
+            body.append(self._store("HeldStore" if self._tuned.kept else "Store"))
+        return body + self._emit()
+
+    def _online(self) -> list[Statement]:
+        def fold(state: str) -> Statement:
+            return Do(self._call("fold_chunk", "work", "chunk", f"&{state}", "shared", "true"))
+
+        def save(number: int, state: str) -> Statement:
+            slot = self._call("slot", "work", str(number), "0", "work.at.block")
+            return Do(self._call("save", slot, state))
+
+        return [
+            *self._begin(),
+            self._load("Pass1::inputs | Pass2::inputs"),
+            Let("Pass1", "first"),
+            fold("first"),
+            Do("Pass1::finish_block(work.c, work.lines[0], first, work.at.length)"),
+            Let("Pass2", "second"),
+            fold("second"),
+            If("!work.at.is_active || work.at.member != 0", [Do("return")]),
+            save(1, "first"),
+            save(2, "second"),
+        ]
+
+    def _staged(self) -> list[Statement]:
+        body = [*self._begin("begin_block", "walk"), self._load()]
+        for each in self._schedule.sweeps:
+            if each is self._schedule.store:
+                body.append(self._store("Store"))
+            elif each.kind == "store":
+                body.append(Do(self._sweep("store_ranks", each, "work", "chunk")))
+            else:
+                goes_on = self._sweep(f"{each.kind}_block", each, "work", "chunk", "shared", "walk")
+                body.append(If(f"!{goes_on}", [Do("continue")]))
+            if each.kind in LISTING and each.after.saves:
+                line = Let(f"{self._spelling.thread}Line", "&line", "work.lines[0]")
+                saves = [line, *self._values.stage(each.number)]
+                body.append(Scope(f"What {name_of(each)} makes known", saves))
+        goes_on, next_round = "!walk.has_begun || walk.is_walking", "walk.has_begun = true"
+        return [Loop("Walk walk = {}", goes_on, next_round, body + self._emit())]
+
+    def _padding(self) -> list[Statement]:
+        put = Do("put<S>(work.c, zeros, work.at, lane)")
+        return [
+            self._work("begin"),
+            Let("Packs<1>", "zeros", "{}"),
+            Loop("int lane = 0", "lane < work.at.length", "lane++", [put]),
+        ]
+
+    def _work(self, helper: str, *extra: str) -> Statement:
+        return Let(
+            "Work<Op, S>", "work", self._call(helper, "c", "self", "item", *extra, of="Op, S")
+        )
+
+    def _begin(self, helper: str = "begin", *extra: str) -> list[Statement]:
+        body = [self._work(helper, *extra)]
+        if self._schedule.start.saves:
+            body.append(Do(self._call("start_lines", "work")))
+        return body
+
+    def _load(self, inputs: str = "full_inputs") -> Statement:
+        return Let("Chunk<Op, S>", "chunk", self._call("load_chunk", "work", "0", of=inputs))
+
+    def _sweep(self, helper: str, of: Sweep, *arguments: str) -> str:
+        if of.guard:
+            arguments += (self._call("any_line_needs", "work", of=name_of(of)),)
+        return self._call(helper, *arguments, of=name_of(of))
+
+    def _store(self, name: str) -> Statement:
+        return Do(self._call("store_chunk", "work", "chunk", "0", of=name))
+
+    def _emit(self) -> list[Statement]:
+        return [Do(self._call("emit_lines", "work"))] if self._schedule.stages[-1].outputs else []

@@ -1,0 +1,175 @@
+"""Each sweep as a struct, which the GPU loops take as a template argument.
+
+The struct's fields are the sweep's state. It has only what the loops of its kind ask for.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from axisfold.backends.gpu.dialect import GPU, Spelling
+from axisfold.backends.gpu.structs import Method, Struct, braced, static
+from axisfold.backends.gpu.tuning import Tuned
+from axisfold.backends.gpu.values import Values
+from axisfold.language.dtypes import BOOL
+from axisfold.language.graph import Fold, Node, state
+from axisfold.loops.statements import Assign, Do, Let, Statement, const
+from axisfold.lowering.online import BLOCK_LENGTH, Online
+from axisfold.lowering.schedule import Sweep, words
+from axisfold.printing.fields import title
+
+LISTING = ("top_k", "spread")  # their state is a value and its index
+
+
+def name_of(sweep: Sweep) -> str:
+    if sweep.kind == "store":
+        return "Store" if sweep.ranks is None else f"RankedStore{sweep.number}"
+    return f"{'Scan' if sweep.kind == 'scan' else 'Pass'}{sweep.number}"
+
+
+def _returning(value: str) -> Do:
+    return Do(f"return {value}")
+
+
+class Sweeps:
+    def __init__(self, tuned: Tuned, values: Values, spelling: Spelling) -> None:
+        self._tuned, self._values, self._spelling = tuned, values, spelling
+        self._line = f"{spelling.thread}Line &line"
+        self._packs = f"{spelling.thread}Packs<N> &packs"
+
+    def structs(self) -> list[Struct]:
+        schedule, kept = self._tuned.schedule, self._tuned.kept
+        found = [
+            self._pass(each) if each.folds else self._store(each, name_of(each))
+            for each in schedule.sweeps
+        ]
+        if schedule.store and kept:
+            held = self._store(schedule.store, "HeldStore", kept.value)
+            found.append(held._replace(comment="The store, from what a pass kept in registers"))
+        return found
+
+    def _store(self, of: Sweep, name: str, given: Node | None = None) -> Struct:
+        constants = {"inputs": self._values.input_bits(of.roots, given)}
+        if of.ranks is not None:
+            constants["ranks"] = self._tuned.schedule.program.axis_number(of.ranks)
+        return Struct(name, [], constants, [self._step(of, name, given)])
+
+    def _pass(self, of: Sweep) -> Struct:
+        fields = self._values.fields
+        names = ["value", "index"] if of.kind in LISTING else [fields[pick] for pick in of.picks]
+        methods = [self._init(of), self._step(of, name_of(of)), self._merge(of)]
+        methods += self._results(of, names) + self._as_words(of, names)
+        if of.guard:
+            needed = [_returning(self._values.known[of.guard])]
+            methods.append(Method(static("bool"), "is_needed", ["Line line"], needed))
+        if of.trusted:
+            lets, (trusted,) = self._values.print([of.trusted], fields.states(of))
+            body = [*lets, _returning(trusted)]
+            methods.append(
+                Method("friend AF_FUNCTION bool", "is_trusted", [f"{name_of(of)} a"], body)
+            )
+        if self._tuned.online and of.number <= 2:
+            methods.append(self._online(of, self._tuned.online))
+        own = [Let(GPU.types[p.dtype.name], name) for p, name in zip(of.picks, names, strict=True)]
+        return Struct(name_of(of), own, self._constants(of), methods, comment=title(of))
+
+    def _constants(self, of: Sweep) -> dict[str, int]:
+        program, steps = self._tuned.schedule.program, self._tuned.steps
+        constants = {
+            "number": steps.index(of) + 1 if of in steps else 0,
+            "inputs": self._values.input_bits(of.roots),
+            "words": words(of.picks),
+        }
+        if of.kind in LISTING:
+            constants |= {"is_symmetric": True, "selects": program.axis_number(of.folds[0].ranks)}
+        elif of.kind == "scan":
+            order = of.order
+            constants |= {"rounds": of.rounds, "reverse": order.reverse}
+            constants |= {"exclusive": order.exclusive}
+        else:
+            is_symmetric = all(Fold.of(fold).is_plain for fold in of.folds)
+            constants |= {"rounds": of.rounds, "is_symmetric": is_symmetric}
+        if self._tuned.schedule.is_staged:
+            constants["ranks"] = program.axis_number(of.ranks)
+        return constants
+
+    def _state(self, roots: Sequence[Node], known: Mapping[Node, str]) -> list[Statement]:
+        lets, results = self._values.print(roots, known)
+        return [*lets, _returning(braced(results))]
+
+    def _init(self, of: Sweep) -> Method:
+        body = [_returning("{0, -1}")] if of.kind in LISTING else self._state(of.identity, {})
+        return Method(static(name_of(of)), "init", ["Context c"], body)
+
+    def _merge(self, of: Sweep) -> Method:
+        name = name_of(of)
+        body: Sequence[Statement]
+        if of.kind == "top_k":
+            body = [_returning(f"{self._values.call('outranks', 'b', 'a')} ? b : a")]
+        elif of.kind == "spread":
+            body = [_returning("b.index >= 0 ? b : a")]
+        else:
+            body = self._state(of.merge, self._values.fields.states(of))
+        return Method(static(name), "merge", ["Context c", f"{name} a", f"{name} b"], body)
+
+    def _step(self, of: Sweep, name: str, given: Node | None = None) -> Method:
+        """`given` is a value that an earlier pass has kept."""
+        values, kept = self._values, self._tuned.kept
+        keeps = [kept.value] if kept and of is kept.keeper else []
+        known = values.fields.states(of) | ({given: "packs.kept[v]"} if given else {})
+        body, results = values.print([*of.roots, *keeps], known)
+        if keeps:
+            body.append(Assign("packs.kept[v]", results.pop()))
+        if of.folds:
+            body.append(Assign("a", name + braced(results + ["index"] * (of.kind == "top_k"))))
+        else:
+            body += map(values.write, (spec for spec, _ in of.stores), results)
+        own = f"{self._spelling.thread}{name} &{'a' if of.folds else ''}"
+        parameters = ["Context c", "Line line", own, self._packs, "uint v", "int index"]
+        return Method(static("void"), "step", parameters, body, template="uint N")
+
+    def _results(self, of: Sweep, names: Sequence[str]) -> list[Method]:
+        """How a sweep leaves its results for later ones: in the line, or beside each element."""
+        values, own = self._values, f"{name_of(of)} s"
+        if of.kind == "fold":
+            body = values.stage(of.number, values.fields.spelled(of.picks, "s.{name}"))
+            return [Method(static("void"), "finish", ["Context c", self._line, own], body)]
+        kept = [Assign(values.known[p], f"s.{n}") for p, n in zip(of.picks, names, strict=True)]
+        return [Method(static("void"), "keep", [self._packs, "uint v", own], kept, "uint N")]
+
+    def _as_words(self, of: Sweep, names: Sequence[str]) -> list[Method]:
+        values = self._values
+        packed: list[str] = []
+        unpacked: list[str] = []
+        for pick, name in zip(of.picks, names, strict=True):
+            at, own = len(packed), f"s.{name}"
+            bits = f"uint({own})" if pick.dtype is BOOL else values.encoded(pick.dtype, own)
+            if words([pick]) == 2:
+                packed += [f"uint({bits})", f"uint({bits} >> 32)"]
+                word = values.call("joined", f"w.words[{at}]", f"w.words[{at + 1}]")
+            else:
+                packed.append(bits)
+                word = f"w.words[{at}]"
+            unpacked.append(values.decoded(pick.dtype, word))
+        name, as_words = name_of(of), "Pack<uint, words>"
+        return [
+            Method(static(as_words), "pack", [f"{name} s"], [_returning(f"{{{braced(packed)}}}")]),
+            Method(static(name), "unpack", [f"{as_words} w"], [_returning(braced(unpacked))]),
+        ]
+
+    def _online(self, of: Sweep, online: Online) -> Method:
+        """What passes 1 and 2 need to be folded block by block. `b` is a block's pass 1."""
+        values, first = self._values, self._tuned.schedule.passes[0]
+        block = zip(state("b", [p.dtype for p in first.picks]), first.picks, strict=True)
+        known = values.fields.states(of) | {n: f"b.{values.fields[p]}" for n, p in block}
+        known[BLOCK_LENGTH] = "n"
+        if of is first:
+            parameters = ["Context c", self._line, "Pass1 b", "int n"]
+            body = values.saving(online.local, known)
+            return Method(static("void"), "finish_block", parameters, body)
+        slot = f"{self._spelling.device}const uint *first"
+        read = const("Pass1", "b", values.call("saved", "first", of="Pass1"))
+        return Method(
+            "friend AF_FUNCTION Pass2",
+            "rescaled",
+            ["Context c", "Line line", "Pass2 a", slot, "int n"],
+            [read, *self._state(online.shifted, known)],
+        )
