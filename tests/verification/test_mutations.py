@@ -138,7 +138,11 @@ def test_a_rewrite_that_changes_a_result(rule, body, monkeypatch):
 def test_a_product_that_metal_may_fuse(monkeypatch):
     source = Metal.listing
     bare = r"\bmul\((in_\w+), ([\w.>-]+)\)", r"\1 * \2"
-    monkeypatch.setattr(Metal, "listing", lambda *given: re.sub(*bare, source(*given)))
+
+    def fusable(*given):
+        return re.sub(*bare, source(*given)).replace("#pragma clang fp contract(off)", "")
+
+    monkeypatch.setattr(Metal, "listing", fusable)
     shifted = named("fusable", lambda x, s=0.3: x * s - af.max(x * s))
     with pytest.raises(af.VerificationError, match="as declared gives"):
         af.verify(shifted, backends=["metal-emulator"])
