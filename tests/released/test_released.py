@@ -25,4 +25,6 @@ def test_c_prototypes_and_symbols(tmp_path):
     sources = [*tmp_path.glob("*/*.c"), HERE / "prototypes.c"]
     run("cc", "-shared", "-fPIC", "-Ic", "-Imetal", *sources, "-o", "all.so", cwd=tmp_path)
     promised = re.findall(r"(af_\w+)[(\[]", (HERE / "prototypes.c").read_text())
-    assert {*promised} <= {*run("nm", "--defined-only", tmp_path / "all.so").split()}
+    # The header defines each op's name for its Metal source as that of the library's one string.
+    symbols = {re.sub(r"af_\w+_metal_source", "af_metal_source", name) for name in promised}
+    assert symbols <= {*run("nm", "--defined-only", tmp_path / "all.so").split()}
