@@ -78,17 +78,12 @@ class _Gradient:
 def shares(n: Node, gradient: Node) -> Iterable[tuple[Node, Node | None]]:
     """The values that a node is a function of, and what each gets of its gradient."""
     if n.op in definitions.SLOPES:
-        found = traced(partial(definitions.SLOPES[n.op], _Gradient(gradient)), n, *n.args)[0]
+        found = traced(partial(definitions.SLOPES[n.op], _Gradient(gradient)), n, *n.args).returned
         return zip(n.args, [share.node for share in found], strict=True)
     x = n
     for _ in range(4 if n.op == "div" else 0):  # a formula's argument is down its first operands
         x = x.args[0] if x.args else x
         for formula, slope in _FORMULAS.items():
-            if x.dtype is n.dtype and _applied(formula, x) is n:
-                return [(x, times(gradient, _applied(slope, x)))]
+            if x.dtype is n.dtype and traced(formula, x).returned.node is n:
+                return [(x, times(gradient, traced(slope, x).returned.node))]
     return zip(n.args, SLOPES[n.op](gradient, n, *n.args), strict=True)
-
-
-def _applied(formula: Formula, x: Node) -> Node:
-    value, _ = traced(formula, x)
-    return value.node

@@ -23,7 +23,7 @@ class Algorithm(NamedTuple):
     formula: Formula
     dtypes: Sequence[DType] = (F32, F64)
     without_fma: Formula | None = None
-    libm: str | None = None
+    libm: str | None = None  # None for a part
     metal: str | None = None
 
     @property
@@ -48,8 +48,8 @@ class function:
     cost: int
     ulps: int
     oscillates: bool = False
-    libm: str | None = None  # the C library's function, which scalar C and CUDA call instead
-    metal: str | None = None  # and the one in metal::precise
+    libm: str  # the C library's function, which scalar C and CUDA call instead
+    metal: str | None = None  # and the one in metal::precise, if there is one
 
     @overload
     def __call__(self, formula: Callable[[Tensor], Tensor]) -> Callable[[Operand], Tensor]: ...
@@ -100,11 +100,16 @@ def _one_node(formula: Formula) -> Formula:
     return call
 
 
-def traced(formula: Callable[..., Any], *arguments: Node) -> tuple[Any, Trace]:
+class Run(NamedTuple):
+    returned: Any
+    trace: Trace
+
+
+def traced(formula: Callable[..., Any], *arguments: Node) -> Run:
     """Runs a formula on nodes, outside any op."""
     recording = Trace(arguments[0].dtype)
     token = active_trace.set(recording)
     try:
-        return formula(*map(Tensor, arguments)), recording
+        return Run(formula(*map(Tensor, arguments)), recording)
     finally:
         active_trace.reset(token)

@@ -55,19 +55,20 @@ _C = replace(
 @cache
 def function_table(target: str) -> Table:
     """`exp_f32` and the like for a CPU target, with their parts."""
-    style = Style(_C, "INLINE", "all_lanes", has_fma=target not in ("vector128", "scalar"))
+    part = Style(_C, "INLINE", "all_lanes", has_fma=target != "vector128")
+    whole = part._replace(linkage="HELPER")  # which the compiler may choose not to inline
     makers: dict[str, Callable[[], Helper]] = {}
     for stem, algorithm in ALGORITHMS.items():
         for dtype in algorithm.dtypes:
             name = f"{stem}_{dtype}"
-            if algorithm.libm and target == "scalar":
-                makers[name] = partial(_libm_call, name, algorithm, dtype)
-            elif algorithm.libm:  # the compiler may choose not to inline a whole function
-                whole = style._replace(linkage="HELPER")
+            if target == "scalar":
+                if algorithm.libm:
+                    makers[name] = partial(_libm_call, name, algorithm, dtype)
+            elif algorithm.libm:
                 makers[name] = partial(printed, name, algorithm, dtype, whole)
                 makers[f"libm_{name}"] = partial(_lane_by_lane, f"libm_{name}", algorithm, dtype)
             else:
-                makers[name] = partial(printed, name, algorithm, dtype, style)
+                makers[name] = partial(printed, name, algorithm, dtype, part)
     if target == "avx512":
         own = read_table("functions/avx512.j2")
         makers |= {name: partial(own.__getitem__, name) for name in own}
@@ -87,20 +88,27 @@ def printed(name: str, algorithm: Algorithm, dtype: DType, style: Style) -> Help
         node("parameter", dtype, attr=each, level=Level.ELEMENT): each
         for each in algorithm.parameters
     }
-    result, recording = traced(formula, *parameters)
-    nodes = walk([result.node])
-    names = variable_names(recording, (result.node,))
+    result, names = _trace(formula, [*parameters])
+    nodes = walk([result])
     names |= {n: n.attr for n in nodes if isinstance(n.attr, Name)}
-    body, calls = _body(result.node, parameters, names, style)
+    body, calls = _body(result, parameters, names, style)
     types = style.dialect.types
     function = Function(
         f"{style.linkage} {types[dtype.name]}",
         name,
         [f"{types[dtype.name]} {each}" for each in algorithm.parameters],
         body,
-        "" if result.node.op.startswith("libm_") else _comment(formula),
+        "" if result.op.startswith("libm_") else _comment(formula),
     )
-    return as_helper(function, style.linkage, *(types[n.dtype.name] for n in nodes), *sorted(calls))
+    return _as_helper(
+        function, style.linkage, *(types[n.dtype.name] for n in nodes), *sorted(calls)
+    )
+
+
+def _trace(formula: Formula, parameters: list[Node]) -> tuple[Node, dict[Node, str]]:
+    """The result, and the names of the formula's variables."""
+    run = traced(formula, *parameters)
+    return run.returned.node, variable_names(run.trace, (run.returned.node,))
 
 
 def _body(
@@ -158,11 +166,11 @@ def _lane_by_lane(name: str, algorithm: Algorithm, dtype: DType) -> Helper:
         Do("return result"),
     ]
     parameters = [f"{vector} {each}" for each in algorithm.parameters]
-    return as_helper(
+    return _as_helper(
         Function(f"HELPER {vector}", name, parameters, body), "HELPER", "LANES", vector
     )
 
 
-def as_helper(function: Function, *needs: str) -> Helper:
+def _as_helper(function: Function, *needs: str) -> Helper:
     text = render("functions/function.j2", printed=function).strip()
     return Helper(function.name, text, tuple(dict.fromkeys(needs)))

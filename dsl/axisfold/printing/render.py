@@ -10,7 +10,6 @@ from axisfold.language import limits
 from axisfold.language.dtypes import DTYPES, register_type
 from axisfold.loops.statements import Assign, Comment, Do, If, Let, Loop, Scope
 from axisfold.printing.dialect import C_STORAGE
-from axisfold.printing.float_formats import float_formats
 from axisfold.printing.names import comment_lines, string_literal
 
 _WIDTH = 100
@@ -82,7 +81,6 @@ def _environment() -> jinja2.Environment:
         "merge_order": _merge_order,
         "storage": [(dtype.name, register_type(dtype).name) for dtype in DTYPES.values()],
         "c_storage": C_STORAGE,
-        "float_formats": float_formats(),
         "limits": limits,
         "dtypes": list(DTYPES.values()),
         "param_types": C_STORAGE | {"bool": "int32_t"},

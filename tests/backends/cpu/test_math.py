@@ -76,7 +76,7 @@ def test_within_4_ulp_with_ieee_special_values(target, monkeypatch):
     check([np.float32, np.float64], every=1 if target == runnable_targets()[0] else 4)
 
 
-# Where the formulas that Metal lacks, and log1p, change their form.
+# Where the functions that Metal lacks change their form.
 SEAMS = [2.0**-24, 0.5 * math.log(2), 1, 2, 4, 9.25, 20]
 
 
