@@ -36,7 +36,7 @@ def _in_params(dtype: DType) -> str:
 
 class GpuKernel:
     def __init__(self, library: str, tuned: Tuned, spelling: Spelling, defaults: bool) -> None:
-        """With `defaults`, a null pointer for an optional input stands for its default."""
+        """With `defaults`, as in CUDA, a null pointer for an input stands for its default."""
         schedule, program = tuned.schedule, tuned.schedule.program
         values = self._values = Values(schedule)
         self._tuned, self._schedule, self._spelling = tuned, schedule, spelling
@@ -155,7 +155,9 @@ class GpuKernel:
             pointer = f"({self._spelling.device}{each.const}{each.bits} *){each.name}"
             if defaults and at in self.host.optional:
                 bits = self.host.optional[at].default_bits
-                lets.append(Let(f"static const {each.bits}", f"{each.name}default", str(bits)))
+                lets.append(
+                    Let(f"static __device__ const {each.bits}", f"{each.name}default", str(bits))
+                )
                 pointer = f"{each.name} ? {pointer} : &{each.name}default"
             pointers.append(pointer)
         if self.words:

@@ -15,9 +15,10 @@ def prelude(spelling: Spelling, kernels: Sequence[GpuKernel], context: Mapping[s
     functions = metal_functions() if spelling.name == "metal" else cuda_functions(has_f64)
     table = functions | read_table(
         f"{spelling.name}/helpers.j2",
-        sizes={size for each in kernels for size in each.element_sizes},
+        sizes=sorted({size for each in kernels for size in each.element_sizes}),
         has_f64=has_f64,
         **context,
     )
-    helpers = reached(table, {name for each in kernels for name in each.needs})
+    found = reached(table, {name for each in kernels for name in each.needs})
+    helpers = reached(table, [each.name for each in found])  # in the table's order
     return render(f"{spelling.name}/prelude.h.j2", helpers=joined(helpers), **context)
