@@ -109,3 +109,42 @@ def test_a_cast_wraps_and_an_unused_value_is_not_checked():
         return x + af.cast(n, "u8"), x < n, af.minimum(x, n)
 
     assert wrapped(np.uint8([1]), 300, backend="numpy") == (45, True, 1)
+
+
+def test_a_bound_goes_by_value_or_is_refused(backend):
+    @af.op(["u8"])
+    def clipped(x, low: int, high: int):
+        return af.clip(x, low, high)
+
+    x = np.uint8([0, 7, 255])
+    for low, high in [(-5, 300), (3, 2**40), (-(2**40), 9), (255, 255)]:
+        assert_array_equal(clipped(x, low, high, backend=backend), x.astype(int).clip(low, high))
+    for low, high, named in [(300, 400, "low"), (-9, -1, "high")]:
+        with pytest.raises(af.ArgumentError, match=f"`{named}` must fit in u8"):
+            clipped(x, low, high, backend=backend)
+
+
+@pytest.mark.parametrize(
+    ("body", "most"),
+    [
+        (lambda where, x, n: (where(x > 1, n, 0) + where(x > 3, n, 0)) // 2, 127),
+        (lambda where, x, n: where(x > 1, n, 1) * where(x > 3, n, 2), 15),
+        (lambda where, x, n: where(x > 1, 9, 20) - where(x > 3, n, 0), 9),
+        (lambda where, x, n: where(x > 1, n, 0) << where(x > 3, 2, 0), 63),
+    ],
+)
+def test_arithmetic_between_weak_integers_that_vary_never_wraps(body, most):
+    op = af.op(["u8"])(lambda x, n=1: af.maximum(x // 8, body(af.where, x, n)))
+    x = np.uint8([0, 2, 4])
+    assert_array_equal(op(x, most, backend="numpy"), body(np.where, x, most))
+    with pytest.raises(af.ArgumentError, match="made from `n` must fit in u8"):
+        op(x, most + 1, backend="numpy")
+
+
+def test_literals_that_vary_never_wrap():
+    def halved(n):
+        return af.op(["u8"])(lambda x: x + af.where(x > 1, n, 0) * 2 // 4)
+
+    assert halved(100)(np.uint8([0, 2]), backend="numpy").tolist() == [0, 52]
+    with pytest.raises(af.ArgumentError, match="made from literals must fit in u8"):
+        halved(200)(np.uint8([0, 2]), backend="numpy")

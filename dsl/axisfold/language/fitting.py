@@ -1,11 +1,15 @@
 """What a call must meet so that no run-time integer wraps to fit a tensor's dtype."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from itertools import product
+
+import numpy as np
 
 from axisfold.language.dtypes import BOOL, I32, WEAK_INT, DType
 from axisfold.language.graph import Level, Node, constant, node, walk
-from axisfold.language.primitives import primitive
-from axisfold.language.promotion import is_narrowed
+from axisfold.language.primitives import apply, primitive
+from axisfold.language.promotion import is_narrow, is_narrowed, narrowed_while_varying
 
 Span = tuple[Node, Node]  # the least and the greatest value, on the host
 
@@ -20,10 +24,15 @@ def fit_requirements(results: Sequence[Node]) -> Iterator[tuple[Node, str]]:
         if integer.args:
             subject = f"a value made from {subject}"
         yield _within((integer, integer), n.dtype), f"{subject} must fit in {n.dtype}{_ADVICE}"
-    spans = _spans(nodes)
+    weak = narrowed_while_varying()
+    spans = _spans(nodes, weak)
+    for n in (n for n in spans if n in weak and n.op != "where"):
+        if not all(_surely_fits(end, n.dtype) for end in spans[n]):
+            subject = f"a value made from {' and '.join(names[n]) or 'literals'}"
+            yield _within(spans[n], n.dtype), f"{subject} must fit in {n.dtype}{_ADVICE}"
     comparisons = (n for n in nodes if primitive(n.op).compares or n.op in ("minimum", "maximum"))
     for n in dict.fromkeys(arg for each in comparisons for arg in each.args):
-        if n in spans and n.op in ("add", "sub") and names[n]:
+        if n in spans and n not in weak and n.op in ("add", "sub") and names[n]:
             subject = f"a position moved by {' and '.join(names[n])}"
             yield _within(spans[n], I32), f"{subject} must fit in i32{_ADVICE}"
 
@@ -46,10 +55,10 @@ def _names(nodes: list[Node]) -> dict[Node, list[str]]:
     return names
 
 
-def _spans(nodes: list[Node]) -> dict[Node, Span]:
-    """Of the sums and differences of positions and host integers, as in `af.index() + window`."""
+def _spans(nodes: list[Node], weak: set[Node]) -> dict[Node, Span]:
+    """Of weak integers, and of their sums with positions, as in `af.index() + window`."""
     spans: dict[Node, Span] = {}
-    for n in (n for n in nodes if n.dtype is I32):
+    for n in (n for n in nodes if is_narrow(n.dtype)):
         if n.op in ("index", "position"):
             op = "count" if n.op == "index" else "extent"
             length = node(op, WEAK_INT, attr=n.attr, level=Level.UNIFORM)
@@ -58,11 +67,35 @@ def _spans(nodes: list[Node]) -> dict[Node, Span]:
         elif n.op == "const" or is_narrowed(n):
             value = n.args[0] if n.args else constant(n.attr, WEAK_INT)
             spans[n] = value, value
-        elif n.op in ("add", "sub") and all(arg in spans for arg in n.args):
-            (a_low, a_high), b = (spans[arg] for arg in n.args)
-            b_low, b_high = b if n.op == "add" else b[::-1]
-            spans[n] = node(n.op, WEAK_INT, a_low, b_low), node(n.op, WEAK_INT, a_high, b_high)
+        elif n in weak or (n.dtype is I32 and n.op in ("add", "sub")):
+            operands = n.args[1:] if n.op == "where" else n.args
+            if all(operand in spans for operand in operands):
+                spans[n] = _span_of(n.op, [spans[operand] for operand in operands])
     return spans
+
+
+def _span_of(op: str, operands: list[Span]) -> Span:
+    """From the operands' ends. For `%` and bitwise operators, values may lie outside it."""
+    if op in ("add", "sub"):
+        (a_low, a_high), b = operands
+        b_low, b_high = b if op == "add" else b[::-1]
+        return _on_host(op, a_low, b_low), _on_host(op, a_high, b_high)
+    if op == "where":
+        lows, highs = zip(*operands, strict=True)
+    else:
+        lows = highs = tuple({_on_host(op, *ends): None for ends in product(*operands)})
+    return reduce(partial(_on_host, "minimum"), lows), reduce(partial(_on_host, "maximum"), highs)
+
+
+def _on_host(op: str, *args: Node) -> Node:
+    if any(arg.op != "const" for arg in args):
+        return node(op, WEAK_INT, *args)
+    with np.errstate(all="ignore"):
+        return constant(int(apply(op, *(np.array(arg.attr, np.int64) for arg in args))), WEAK_INT)
+
+
+def _surely_fits(value: Node, dtype: DType) -> bool:
+    return value.op == "const" and dtype.lowest <= value.attr <= dtype.highest
 
 
 def _within(span: Span, dtype: DType) -> Node:

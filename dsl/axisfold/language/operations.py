@@ -3,7 +3,7 @@
 import math
 
 from axisfold.language.comparisons import compare, truth
-from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT
+from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT, DType
 from axisfold.language.graph import Level, Node, constant, node
 from axisfold.language.location import mistake
 from axisfold.language.promotion import adopt, convert, is_narrow, saturated, unify, unify_numbers
@@ -71,17 +71,23 @@ def rounding(op: str, value: Node) -> Node:
 
 
 def extreme(op: str, a: Node, b: Node) -> Node:
-    """A run-time integer is compared here too, so it must not wrap."""
-    a, b = (
-        saturated(own, other.dtype)
-        if own.dtype is WEAK_INT and Level.LITERAL < own.level <= Level.ENTRY
-        else own
-        for own, other in ((a, b), (b, a))
-    )
+    a, b = _as_bound(op, a, b.dtype), _as_bound(op, b, a.dtype)
     operands = unify_numbers(a, b)
     if operands[0].dtype is BOOL:
         op = "or" if op == "maximum" else "and"
     return _same_type(op, operands)
+
+
+def _as_bound(op: str, value: Node, dtype: DType) -> Node:
+    """A run-time integer need not fit on the side where it is never the result."""
+    if value.dtype is not WEAK_INT or not is_narrow(dtype):
+        return value
+    if value.level == Level.ENTRY:  # no call checks a table's entries
+        return saturated(value, dtype)
+    if value.level != Level.UNIFORM:
+        return value
+    end = dtype.lowest if op == "maximum" else dtype.highest
+    return node(op, WEAK_INT, value, constant(end, WEAK_INT))
 
 
 def where(condition: Node, a: Node, b: Node) -> Node:

@@ -149,6 +149,17 @@ def is_narrowed(value: Node) -> bool:
     return value.op == "cast" and value.attr == _MUST_FIT
 
 
+def narrowed_while_varying() -> set[Node]:
+    """The trace's weak integers that vary, each at the narrow dtype that it met."""
+    return {
+        new
+        for purpose, made in current_trace().rewritten.items()
+        if isinstance(purpose, DType) and is_narrow(purpose)
+        for old, new in made.items()
+        if _varies(old)
+    }
+
+
 def settle(value: Node) -> Node:
     """A weak value that met no dtype: floats take the op's (or f32), integers take i64."""
     if not value.dtype.is_float:
