@@ -140,7 +140,7 @@ def test_an_unaligned_weight_as_in_a_mapped_file(torch, wrap):
 
 def test_autocast_widens_what_the_op_cannot_take(torch, wrap):
     entropy, x = wrap(OPS["entropy"]), torch.zeros(2, 8, dtype=torch.bfloat16)
-    with pytest.raises(af.ArgumentError, match=r"declared for f32, not for torch\.bfloat16"):
+    with pytest.raises(af.ArgumentError, match="declared for f32, but `x` is bf16"):
         entropy(x)
     with torch.autocast("cpu"):
         assert entropy(x).tolist() == pytest.approx([np.log(8)] * 2)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from axisfold.calling.arrays import addressable, as_array, converted
+from axisfold.calling.arrays import addressable, as_array, converted, our_dtype
 from axisfold.calling.call import Call
 from axisfold.calling.geometry import Geometry
 from axisfold.calling.packed import Packed, Packing, pack
 from axisfold.errors import ArgumentError
-from axisfold.language.dtypes import BOOL, DType, find_dtype
+from axisfold.language.dtypes import BOOL, DType
 from axisfold.language.forms import form_for
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
@@ -29,26 +29,16 @@ def bind(
     """A call with its inputs and scalars, but no outputs yet."""
     declared = next(iter(programs.values()))
     values = by_name(declared, args, named)
-    name = declared.inputs[0].name
-    first = values[name]
-    packed = first if isinstance(first, Packed) else None
-    array = addressable(packed.data if packed else as_array(first, name))
-    program = programs.get(find_dtype(array.dtype))  # type: ignore[arg-type]
-    if program is None:
-        given, listed = find_dtype(array.dtype) or array.dtype, ", ".join(map(str, programs))
-        raise ArgumentError(f"{declared.name} is declared for {listed}, but `{name}` is {given}")
     dtypes = {}
-    for spec in program.inputs[1:]:
-        value = values[spec.name]
-        if value is None and spec.default is not None:
-            values[spec.name] = np.array(spec.default, spec.dtype.numpy)
-        elif isinstance(value, Packed):
-            dtypes[spec.name] = find_dtype(value.data.dtype)
-        else:
-            values[spec.name] = as_array(value, spec.name)
-            dtypes[spec.name] = find_dtype(values[spec.name].dtype)
-    program = form_for(program, dtypes)
-    geometry = Geometry.of(packed.shape if packed else array.shape, axis)
+    for name in tensors_given(declared, values):
+        if not isinstance(values[name], Packed):
+            values[name] = as_array(values[name], name)
+        dtypes[name] = _memory(values[name]).dtype
+    program = program_for(programs, dtypes)
+    first = values[program.inputs[0].name]
+    packed = first if isinstance(first, Packed) else None
+    array = addressable(_memory(first))
+    geometry = Geometry.of(first.shape, axis)
     if packed and not program.packed:
         raise ArgumentError(f"{program.name} has no packed form; declare packed=True, or unpack")
     if packed and len(geometry.axes) != 1:
@@ -63,31 +53,62 @@ def bind(
 
 
 def by_name(program: Program, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
-    names = [spec.name for spec in program.arguments]
-    most = program.most_by_position
-    listed = names if most == len(names) else [*names[:most], "*", *names[most:]]
-    usage = f"{program.name}({', '.join(listed)})"
-    if len(args) > most:
+    """Every argument, in the declared order. A tensor that is left out is None."""
+    if len(args) > program.most_by_position:
+        keywords = [spec.name for spec in program.arguments[program.most_by_position :]]
         raise ArgumentError(
-            f"{usage} got {len(args)} arguments by position; "
-            f"pass {', '.join([*names[most:], 'axis'])} and other options by name"
+            f"{_usage(program)} got {len(args)} arguments by position; "
+            f"pass {', '.join([*keywords, 'axis'])} and other options by name"
         )
-    values = dict(zip(names, args, strict=False))
+    names = [spec.name for spec in program.arguments]
     for name in named:
+        if name in names[: len(args)]:
+            raise ArgumentError(f"{_usage(program)} got a second `{name}`")
         if name not in names and name in _NUMPY_OPTIONS:
-            raise ArgumentError(f"{usage} takes no `{name}`; {_NUMPY_OPTIONS[name]}")
-        if name not in names or name in values:
-            raise ArgumentError(
-                f"{usage} got {'a second' if name in values else 'an unknown'} `{name}`"
-            )
-    defaults: dict[str, Any] = {
-        spec.name: spec.default for spec in program.scalars if spec.default is not None
-    }
-    defaults |= dict.fromkeys(spec.name for spec in program.inputs if spec.default is not None)
-    values = {**defaults, **values, **named}
-    if missing := [name for name in names if name not in values]:
-        raise ArgumentError(f"{usage} is missing `{missing[0]}`")
+            raise ArgumentError(f"{_usage(program)} takes no `{name}`; {_NUMPY_OPTIONS[name]}")
+        if name not in names:
+            raise ArgumentError(f"{_usage(program)} got an unknown `{name}`")
+    values = dict(zip(names, args, strict=False))
+    for spec in program.arguments[len(args) :]:
+        if spec.name not in named and spec.default is None:
+            raise ArgumentError(f"{_usage(program)} is missing `{spec.name}`")
+        default = spec.default if isinstance(spec, ScalarSpec) else None
+        values[spec.name] = named.get(spec.name, default)
     return values
+
+
+def _usage(program: Program) -> str:
+    names = [spec.name for spec in program.arguments]
+    if program.most_by_position < len(names):
+        names.insert(program.most_by_position, "*")
+    return f"{program.name}({', '.join(names)})"
+
+
+def tensors_given(program: Program, values: Mapping[str, Any]) -> list[str]:
+    return [s.name for s in program.inputs if values[s.name] is not None or s.default is None]
+
+
+def program_for(programs: Mapping[DType, Program], dtypes: Mapping[str, Any]) -> Program:
+    """The form that takes tensors of these dtypes, which may be any library's."""
+    ours = {name: our_dtype(dtype) for name, dtype in dtypes.items()}
+    name = next(iter(dtypes))
+    if (first := ours[name]) is None or first not in programs:
+        op, listed = next(iter(programs.values())).name, ", ".join(map(str, programs))
+        raise ArgumentError(
+            f"{op} is declared for {listed}, but `{name}` is {first or dtypes[name]}"
+        )
+    return form_for(programs[first], ours)
+
+
+def check_device(name: str, device: object, first: object) -> None:
+    if device != first:
+        raise ArgumentError(
+            f"`{name}` is on {device} and the first argument on {first}; move them to one device"
+        )
+
+
+def _memory(tensor: Array | Packed) -> Array:
+    return tensor.data if isinstance(tensor, Packed) else tensor
 
 
 def _secondary(
@@ -97,6 +118,8 @@ def _secondary(
     scalars: Mapping[str, float],
     packing: Packing | None,
 ) -> Array:
+    if value is None:
+        value = np.array(spec.default, spec.dtype.numpy)
     if isinstance(value, Packed):
         if packing is None:
             raise ArgumentError(f"`{spec.name}` is packed but the first argument is not")

@@ -1,5 +1,6 @@
 """Turns what users pass into NumPy arrays."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,17 @@ import numpy as np
 from axisfold.calling.dlpack import read_bf16
 from axisfold.calling.tensors import check_memory, has_pending_sign
 from axisfold.errors import ArgumentError
-from axisfold.language.dtypes import BF16, DType, find_dtype
+from axisfold.language.dtypes import BF16, DTYPES, DType, find_dtype
 from axisfold.language.primitives import Array
 
 _KIND_ORDER = {"b": 0, "u": 1, "i": 2, "f": 3}
+
+
+@cache
+def our_dtype(dtype: Any) -> DType | None:
+    """Of NumPy's, CuPy's or PyTorch's."""
+    name = dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
+    return next((ours for ours in DTYPES.values() if ours.numpy_name == name), None)
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -63,11 +71,13 @@ def converted(array: Array, dtype: DType, name: str) -> Array:
     assert target is not None
     if source is None or (source > target and array.size):
         raise ArgumentError(f"`{name}` must be {dtype}, and {array.dtype} does not convert to it")
-    if (
-        dtype.is_integer
-        and array.size
-        and not (dtype.lowest <= int(array.min()) and int(array.max()) <= dtype.highest)
-    ):
-        raise ArgumentError(f"`{name}` must be {dtype}, and has values that do not fit in it")
+    if dtype.is_integer and array.size:
+        check_range(array, dtype, name)
     with np.errstate(over="ignore"):
         return array.astype(dtype.numpy)
+
+
+def check_range(integers: Any, dtype: DType, name: str) -> None:
+    """Of any library's array that is not empty."""
+    if int(integers.min()) < dtype.lowest or int(integers.max()) > dtype.highest:
+        raise ArgumentError(f"`{name}` must be {dtype}, and has values that do not fit in it")

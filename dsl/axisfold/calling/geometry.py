@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -60,7 +60,9 @@ class Geometry:
         outside, axis, inside = (math.prod(self.own_shape(loop & loops)) for loop in Loops.ALL)
         return outside, axis, inside
 
-    def of_output(self, spec: TensorSpec, scalars: Mapping[str, float]) -> "Geometry":
+    def of_output(
+        self, spec: TensorSpec, scalars: Mapping[str, float], length: Callable[..., Any] = length
+    ) -> "Geometry":
         """With 1 for each dimension that it lacks. A top_k's axis is the last of the axes."""
         shape = list(self.kept_shape(spec.loops))
         if spec.ranks is not None:
@@ -69,12 +71,14 @@ class Geometry:
             shape[self.axes[-1]] = length(spec.ranks, scalars, self.three_loops()[1])
         return Geometry(tuple(shape), self.axes)
 
+    def as_returned(self, spec: TensorSpec, keepdims: bool) -> tuple[int, ...]:
+        """An output's shape, as the caller sees it."""
+        dropped = () if keepdims else self.dropped(spec)
+        return tuple(n for d, n in enumerate(self.shape) if d not in dropped)
+
     def dropped(self, spec: TensorSpec) -> tuple[int, ...]:
         """The dimensions that an output has only with keepdims."""
         return () if spec.is_full else self.axes if spec.ranks is None else self.axes[:-1]
-
-    def without(self, dimensions: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(n for d, n in enumerate(self.shape) if d not in dimensions)
 
     def full_rank_shape(
         self, shape: tuple[int, ...], spec: TensorSpec, scalars: Mapping[str, float] = {}

@@ -1,17 +1,15 @@
 """Checks a call on arrays that are in a GPU's memory, and hands it to the native caller."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from axisfold.calling.arguments import bind, by_name
-from axisfold.calling.arrays import as_array, converted
-from axisfold.calling.call import Call
+from axisfold.calling.arguments import bind, by_name, check_device, tensors_given
+from axisfold.calling.arrays import as_array, check_range
 from axisfold.calling.dlpack import Exported
-from axisfold.calling.libraries import ArrayLibrary, library_of
-from axisfold.calling.outputs import check_form, given_outputs, overlaps_itself
+from axisfold.calling.libraries import library_of
+from axisfold.calling.outputs import check_form, check_overlap, given_outputs
 from axisfold.calling.quick import CUDA, Compiled, Quick
 from axisfold.errors import ArgumentError
 from axisfold.language.dtypes import BF16, DType
@@ -25,37 +23,21 @@ def gpu_of(value: Any) -> int | None:
     return number if kind == CUDA else None
 
 
-def _stand_in(value: Any, name: str, device: int | None, may_copy: bool) -> Array:
+def _place(value: Any) -> str:
+    return "the CPU" if (gpu := gpu_of(value)) is None else f"GPU {gpu}"
+
+
+def _stand_in(value: Any, name: str, first: Any, may_copy: bool) -> Array:
     """One zero, broadcast to the same shape."""
     is_plain = isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__")
     if is_plain and may_copy:
         return as_array(value, name)
-    if device is None or gpu_of(value) != device:
-        places = ["the CPU" if gpu is None else f"GPU {gpu}" for gpu in (gpu_of(value), device)]
-        raise ArgumentError(
-            f"`{name}` is on {places[0]} and the first argument on {places[1]}; "
-            "move them to one device"
-        )
+    check_device(name, _place(value), _place(first))
     if getattr(value, "requires_grad", False):
         raise ArgumentError(f"`{name}` requires a gradient; detach it, or use axisfold.torch.wrap")
     spelled = str(value.dtype).removeprefix("torch.")
     zero = np.zeros((), BF16.numpy if spelled == BF16.numpy_name else spelled)
     return np.broadcast_to(zero, tuple(value.shape))
-
-
-def _check_targets(call: Call, targets: Sequence[Any], keepdims: bool, device: int | None) -> None:
-    for spec, target in zip(call.program.outputs, targets, strict=True):
-        dropped = () if keepdims else call.geometry.dropped(spec)
-        shape = call.geometry.of_output(spec, call.scalars).without(dropped)
-        if target is not None:
-            check_form(spec, _stand_in(target, "out", device, False), shape)
-
-
-def _overlap(library: ArrayLibrary, targets: Sequence[Any]) -> bool:
-    """These views have the GPU's addresses, so their elements must never be read."""
-    views = [np.asarray(Exported(library.export(each))) for each in targets if each is not None]
-    pairs = itertools.combinations(views, 2)
-    return any(map(overlaps_itself, views)) or any(np.shares_memory(a, b) for a, b in pairs)
 
 
 def call_on_device(
@@ -67,14 +49,18 @@ def call_on_device(
     declared = next(iter(programs.values()))
     values = by_name(declared, args, named)
     first = values[declared.inputs[0].name]
-    device = gpu_of(first)
-    present = [s.name for s in declared.inputs if values[s.name] is not None or s.default is None]
-    stand_ins = {name: _stand_in(values[name], name, device, True) for name in present}
+    present = tensors_given(declared, values)
+    stand_ins = {name: _stand_in(values[name], name, first, True) for name in present}
     call = bind(programs, (), values | stand_ins, axis)
     call.check_requirements()
     targets = given_outputs(call, out)
-    _check_targets(call, targets, keepdims, device)
-    assert device is not None
+    for spec, target in zip(call.program.outputs, targets, strict=True):
+        shape = call.geometry.of_output(spec, call.scalars).as_returned(spec, keepdims)
+        if target is not None:
+            check_form(spec, _stand_in(target, "out", first, False), shape)
+    device = gpu_of(first)
+    if device is None:
+        raise ArgumentError("an argument is on a GPU and the first is not; move them to one device")
     if len(call.geometry.shape) > MAX_DIMENSIONS:
         raise ArgumentError(f"an array on a GPU may have at most {MAX_DIMENSIONS} dimensions")
     compiled, quick = prepare(call.program)
@@ -85,16 +71,14 @@ def call_on_device(
         return result
 
     library = library_of(first.__class__)
-    if _overlap(library, targets):
-        raise ArgumentError("an array in out overlaps itself, or another array in out")
-    for spec in call.program.inputs:
-        if spec.name not in present:
-            continue
+    exported = [Exported(library.export(each)) for each in targets if each is not None]
+    check_overlap([np.asarray(each) for each in exported])
+    for spec in (spec for spec in call.program.inputs if spec.name in present):
         value, stand_in = values[spec.name], stand_ins[spec.name]
         if gpu_of(value) is None:
             value = stand_in if stand_in.dtype != BF16.numpy else stand_in.astype(np.float32)
         elif spec.dtype.is_integer and stand_in.dtype != spec.dtype.numpy and stand_in.size:
-            converted(np.array([int(value.min()), int(value.max())]), spec.dtype, spec.name)
+            check_range(value, spec.dtype, spec.name)
         shape = call.geometry.full_rank_shape(stand_in.shape, spec, call.scalars)
         values[spec.name] = library.dense(first, value, spec.dtype).reshape(shape)
     if (result := quick.call((), values, *options, None, None)) is None:

@@ -65,6 +65,14 @@ def given_outputs(call: Call, out: Any) -> Sequence[Any]:
     return given
 
 
+def check_overlap(targets: Sequence[Array]) -> None:
+    """Reads no element, so the addresses may be a GPU's."""
+    if any(map(_overlaps_itself, targets)):
+        raise ArgumentError("out overlaps itself, as a broadcast view or a sliding window does")
+    if any(np.shares_memory(a, b) for a, b in itertools.combinations(targets, 2)):
+        raise ArgumentError("the arrays in out overlap each other")
+
+
 def check_form(spec: TensorSpec, target: Array, shape: tuple[int, ...]) -> None:
     if target.dtype != spec.dtype.numpy or target.shape != shape:
         raise ArgumentError(
@@ -77,9 +85,7 @@ def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
     """Also sets `call.outputs`."""
     specs, given = call.program.outputs, given_outputs(call, out)
     outputs = [_output(call, spec, keepdims, each) for spec, each in zip(specs, given, strict=True)]
-    for a, b in itertools.combinations(outputs, 2):
-        if np.shares_memory(a.target, b.target):
-            raise ArgumentError("the arrays in out overlap each other")
+    check_overlap([output.target for output in outputs if output.is_given])
     call.outputs = [
         output.written if call.packing or output.written.ndim == len(call.geometry.shape)
         else np.expand_dims(output.written, call.geometry.dropped(spec))
@@ -91,7 +97,7 @@ def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
 def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
     geometry, packing = call.geometry, call.packing
     dropped = () if keepdims else geometry.dropped(spec)
-    shape = geometry.of_output(spec, call.scalars).without(dropped)
+    shape = geometry.of_output(spec, call.scalars).as_returned(spec, keepdims)
     is_packed = packing is not None and spec.is_full
 
     def fresh() -> Array:
@@ -119,17 +125,13 @@ def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:
     check_form(spec, target, target.shape if is_packed else shape)
     if not target.flags.writeable or has_pending_sign(given):
         raise ArgumentError(f"{spec.name} is read-only, or a broadcast or negated view")
-    if overlaps_itself(target):
-        raise ArgumentError(
-            f"{spec.name} overlaps itself, as a broadcast view or a sliding window does"
-        )
     if not target.flags.aligned or (packing and not target.flags.c_contiguous):
         return Output(given, target, fresh())
     written = target.ravel() if is_packed else target
     return Output(given, target, fresh() if _would_clobber(call, spec, written) else written)
 
 
-def overlaps_itself(array: Array) -> bool:
+def _overlaps_itself(array: Array) -> bool:
     """Two elements that share memory first differ in some dimension, so each one is tried."""
     while array.size > 1 and not array.flags.forc:
         if np.shares_memory(array[:1], array[1:]):

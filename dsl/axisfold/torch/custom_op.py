@@ -11,18 +11,18 @@ from torch._C._functorch import TransformType, get_interpreter_stack
 from torch.compiler import is_dynamo_compiling
 
 from axisfold.callable_op import Op
-from axisfold.calling.arguments import scalar
+from axisfold.calling.arguments import check_device, program_for, scalar
+from axisfold.calling.arrays import our_dtype
 from axisfold.calling.geometry import Geometry
 from axisfold.errors import ArgumentError, DefinitionError
 from axisfold.gradients.op import Gradient, derivations
 from axisfold.gradients.route import Along, Route
-from axisfold.language.dtypes import DType
-from axisfold.language.forms import form_for, weights_of
+from axisfold.language.forms import weights_of
 from axisfold.language.graph import Node, walk
 from axisfold.language.program import Program, TensorSpec
 from axisfold.locks import ProcessLock
 from axisfold.printing.names import ascii_name
-from axisfold.torch.running import OUR_DTYPES, TORCH_DTYPES, Runner, program_for
+from axisfold.torch.running import TORCH_DTYPES, Runner
 from axisfold.version import __version__
 
 _SCALARS = {"float": "float", "int": "SymInt", "bool": "bool"}
@@ -117,12 +117,14 @@ class CustomOp:
 
     def _form(self, dtypes: Mapping[str, Any]) -> Program:
         """The program whose tensors have these dtypes, but for the width of integers."""
-        declared = program_for(self.op, dtypes[self._names[0]])
-        given = {name: OUR_DTYPES.get(dtype) for name, dtype in dtypes.items() if dtype is not None}
-        form = form_for(declared, given)
-        for spec, own in zip(form.inputs, declared.inputs, strict=True):
-            if not _suits(given.get(spec.name, spec.dtype), spec):
-                other = " or the dtype of the first" * (own in weights_of(declared))
+        form = program_for(self.op.programs, dtypes)
+        for at, spec in enumerate(form.inputs):
+            given = our_dtype(dtypes[spec.name]) if spec.name in dtypes else spec.dtype
+            if given is not spec.dtype and not (
+                given and given.is_integer and spec.dtype.is_integer
+            ):
+                declared = self.op.programs[form.dtype]
+                other = " or the dtype of the first" * (declared.inputs[at] in weights_of(declared))
                 raise ArgumentError(
                     f"`{spec.name}` of {self.op.name} must be {TORCH_DTYPES[spec.dtype]}{other}, "
                     f"not {dtypes[spec.name]}"
@@ -131,14 +133,12 @@ class CustomOp:
 
     def _call(self, work: Any, *arguments: Any) -> Any:
         values = dict(zip(self._names, arguments, strict=False))
-        tensors = {self._names[at]: arguments[at] for at in self._tensors}
+        tensors = {
+            self._names[at]: arguments[at] for at in self._tensors if arguments[at] is not None
+        }
         for name, tensor in tensors.items():
-            if tensor is not None and tensor.device != arguments[0].device:
-                raise ArgumentError(
-                    f"`{name}` is on {tensor.device} and the first argument on "
-                    f"{arguments[0].device}; move them to one device"
-                )
-        form = self._form({name: t.dtype for name, t in tensors.items() if t is not None})
+            check_device(name, tensor.device, arguments[0].device)
+        form = self._form({name: tensor.dtype for name, tensor in tensors.items()})
         results = work(form, values, *arguments[-2:])
         return tuple(results) if len(results) > 1 else results[0]
 
@@ -190,7 +190,8 @@ class CustomOp:
     def _derive(self, needs: Sequence[bool], dtypes: Sequence[Any]) -> Backward | DefinitionError:
         """An op with no gradient still runs, and only its backward says what is missing."""
         inputs = [spec.name for spec in self._declared.inputs]
-        own = Op([self._form(dict(zip(inputs, dtypes, strict=True)))])
+        given = {name: dtype for name, dtype in zip(inputs, dtypes, strict=True) if dtype}
+        own = Op([self._form(given)])
         wanted = list(compress(self._names, needs))
         try:
             gradient = Gradient(own, wanted, derivations(own, wanted), returns_tuple=True)
@@ -275,7 +276,3 @@ def _stand_in(beside: Any, shape: Sequence[int], dtype: Any) -> Any:
 
 def _indices(beside: Any, length: int) -> Any:
     return torch.arange(length, dtype=torch.int32, device=beside.device)
-
-
-def _suits(given: DType | None, spec: TensorSpec) -> bool:
-    return given is spec.dtype or bool(given and given.is_integer and spec.dtype.is_integer)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from axisfold.callable_op import Op
+from axisfold.calling.arrays import check_range, our_dtype
 from axisfold.calling.geometry import Geometry
 from axisfold.calling.libraries import Torch
 from axisfold.calling.quick import Quick
@@ -20,15 +21,8 @@ from axisfold.language.limits import MAX_K
 from axisfold.language.program import Program, TensorSpec
 
 TORCH_DTYPES: dict[DType, Any] = {d: getattr(torch, d.numpy_name) for d in DTYPES.values()}
-OUR_DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
 _BACKENDS = {"cpu": "c", "cuda": "cuda"}
 _threads, _records = torch.get_num_threads, torch.is_grad_enabled
-
-
-def program_for(op: Op, dtype: Any) -> Program:
-    if OUR_DTYPES.get(dtype) not in op.programs:
-        raise ArgumentError(f"{op.name} is declared for {', '.join(op.dtypes)}, not for {dtype}")
-    return op.programs[OUR_DTYPES[dtype]]
 
 
 def is_elementwise(op: Op) -> bool:
@@ -65,13 +59,8 @@ class Runner:
             if values[spec.name] is not None:
                 geometry.full_rank_shape(tuple(values[spec.name].shape), spec, values)
         for spec in program.outputs:
-            dtype, shape = TORCH_DTYPES[spec.dtype], list(geometry.kept_shape(spec.loops))
-            if spec.ranks is not None and geometry.axes:
-                shape[geometry.axes[-1]] = torch.sym_min(
-                    torch.sym_max(values.get(str(spec.ranks), spec.ranks), 0), MAX_K
-                )
-            dropped = () if keepdims else geometry.dropped(spec)
-            shape = [n for d, n in enumerate(shape) if d not in dropped]
+            dtype = TORCH_DTYPES[spec.dtype]
+            shape = geometry.of_output(spec, values, _symbolic_length).as_returned(spec, keepdims)
             results.append(
                 torch.empty_like(first, dtype=dtype, memory_format=self._format)
                 if spec.is_full
@@ -102,21 +91,22 @@ class Runner:
         return list(out)
 
 
+def _symbolic_length(ranks: int | str, scalars: Mapping[str, Any], _count: int) -> Any:
+    """A comparison with the count would make torch.compile guard on both."""
+    return torch.sym_min(torch.sym_max(scalars.get(str(ranks), ranks), 0), MAX_K)
+
+
 def as_declared(tensor: Any, spec: TensorSpec) -> Any:
     """An integer tensor at the spec's width, unless that would change a value."""
     if tensor is None or not spec.dtype.is_integer:
         return tensor
-    given, wanted = OUR_DTYPES.get(tensor.dtype, spec.dtype), spec.dtype
+    given, wanted = our_dtype(tensor.dtype) or spec.dtype, spec.dtype
     if given is wanted or not given.is_integer:
         return tensor
     check_memory(tensor, spec.name)
     may_not_fit = given.lowest < wanted.lowest or given.highest > wanted.highest
     if may_not_fit and tensor.numel() and not tensor.is_meta:
-        low, high = tensor.long().aminmax()
-        if int(low) < wanted.lowest or int(high) > wanted.highest:
-            raise ArgumentError(
-                f"`{spec.name}` must be {wanted}, and has values that do not fit in it"
-            )
+        check_range(tensor.long(), wanted, spec.name)
     return tensor.to(TORCH_DTYPES[wanted])
 
 

@@ -62,15 +62,7 @@ class Wrapped:
         self._op, self._declared = op, op.select()[0]
         self._custom, self._precision = custom_op_for(op), Precision(op)
         self.operator, self._natively = self._custom.operator, self._custom.natively
-        arguments = self._declared.arguments
-        self._names = [spec.name for spec in arguments]
-        self._most_by_position = self._declared.most_by_position
-        self._is_tensor = [isinstance(spec, TensorSpec) for spec in arguments]
-        self._defaults = {
-            spec.name: None if isinstance(spec, TensorSpec) else spec.default
-            for spec in arguments
-            if spec.default is not None
-        }
+        self._names = [spec.name for spec in self._declared.arguments]
         self._integers = [
             (self._names.index(spec.name), spec)
             for spec in self._declared.inputs[1:]
@@ -133,25 +125,20 @@ class Wrapped:
         return self._custom.with_tensor_floats(*values)
 
     def _bound(self, args: Sequence[Any], named: dict[str, Any]) -> list[Any]:
-        names = self._names
-        given = self._defaults | dict(zip(names, args, strict=False)) | named
-        is_repeated = any(name in named for name in names[: len(args)])
-        if len(args) > self._most_by_position or set(given) != set(names) or is_repeated:
-            by_name(self._declared, args, named)  # which explains
-        for name, is_tensor in zip(names, self._is_tensor, strict=True):
-            value = given[name]
-            if is_tensor and isinstance(value, torch.Tensor):
+        given = by_name(self._declared, args, named)
+        for spec in self._declared.arguments:
+            name, value = spec.name, given[spec.name]
+            if not isinstance(spec, TensorSpec):
+                if isinstance(value, torch.Tensor):
+                    raise ArgumentError(
+                        f"`{name}` is a scalar, and has no gradient; pass {name}.item(), or "
+                        "declare it as a tensor"
+                    )
+            elif isinstance(value, torch.Tensor):
                 check_layout(value, name)
-            if isinstance(value, torch.Tensor) == is_tensor:
-                continue
-            if not is_tensor:
-                raise ArgumentError(
-                    f"`{name}` is a scalar, and has no gradient; pass {name}.item(), or declare "
-                    "it as a tensor"
-                )
-            if value is not None or name not in self._defaults:
+            elif value is not None or spec.default is None:
                 raise ArgumentError(f"`{name}` must be a torch.Tensor, not {type(value).__name__}")
-        return [given[name] for name in names]
+        return list(given.values())
 
     def __repr__(self) -> str:
         return f"wrap({self._op!r})"

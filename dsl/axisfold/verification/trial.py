@@ -142,7 +142,7 @@ class Trial:
                 f"it returns {len(results)} value(s), and the op {len(self.program.outputs)}"
             )
         for spec, own, result in zip(self.program.outputs, self._results, results, strict=True):
-            wanted = own.without(own.dropped(spec))
+            wanted = own.as_returned(spec, False)
             if result.shape not in (wanted, own.shape):
                 return Verdict(f"its {spec.name} has the shape {result.shape}, not {wanted}")
         # A plain formula may overflow, or meet inf - inf, on values that the op handles.
@@ -167,7 +167,7 @@ class Trial:
             unjudged += int((excused | self.expectation.unjudged(at, liberties)).sum())
             if wrong.any():
                 first = int(np.flatnonzero(wrong)[0])
-                index = list(map(int, np.unravel_index(first, own.without(own.dropped(spec)))))
+                index = list(map(int, np.unravel_index(first, own.as_returned(spec, False))))
                 want = self.expectation.exact[at].flat[first]
                 found = f"{spec.name}{index} = {got.flat[first]!s}"
                 return Verdict(f"it gives {found}, but the op as declared gives {want!s}")
