@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from axisfold.callable_op import Op
-from axisfold.calling.arguments import by_name
-from axisfold.calling.arrays import as_array, as_result
+from axisfold.calling.arguments import by_name, tensors_given
+from axisfold.calling.arrays import as_array, as_result, our_dtype
 from axisfold.calling.tensors import check_memory, has_pending_sign, mark_written
 from axisfold.errors import ArgumentError
 from axisfold.gradients.broadcasts import sum_to, unrounded
 from axisfold.gradients.programs import Derived, derive
 from axisfold.gradients.route import Along, Route, route
+from axisfold.language.dtypes import DType
 from axisfold.language.location import mistake
 from axisfold.language.program import Program
 
@@ -65,7 +66,7 @@ class Gradient(Op):
         ]
         super().__init__(self.kernels[0].programs.values())
         self._plan = Plan([*map(_Step.of, self.kernels)], {})
-        self._broadcast_plans: dict[tuple[str, tuple[str, ...]], Plan] = {}
+        self._broadcast_plans: dict[tuple[DType, tuple[str, ...]], Plan] = {}
         self.__name__ = derived[0].signature.name
         for kernel in self.kernels:
             kernel.part_of = self.name
@@ -91,12 +92,10 @@ class Gradient(Op):
             return kernel(**dict(zip(names, values, strict=True)), axis=along.axes, **options)
 
         values = by_name(self.signature, args, named)
-        for spec in self.signature.inputs:
-            check_memory(values[spec.name], spec.name)
-            if not hasattr(values[spec.name], "reshape") and (
-                values[spec.name] is not None or spec.default is None
-            ):
-                values[spec.name] = as_array(values[spec.name], spec.name)
+        for name in tensors_given(self.signature, values):
+            check_memory(values[name], name)
+            if not hasattr(values[name], "reshape"):
+                values[name] = as_array(values[name], name)
         results = self.computed(
             values, self.route(values, axis), run, partial(np.arange, dtype=np.int32)
         )
@@ -113,16 +112,14 @@ class Gradient(Op):
         summed = tuple(each.name for each in way.results if each.summed)
         if not summed:
             return self._plan
-        dtype = values[self.signature.inputs[0].name].dtype
-        spelled = getattr(dtype, "name", str(dtype).removeprefix("torch."))
-        if (spelled, summed) not in self._broadcast_plans:
-            self._broadcast_plans[spelled, summed] = self._broadcast_plan(spelled, summed)
-        return self._broadcast_plans[spelled, summed]
-
-    def _broadcast_plan(self, spelled: str, summed: Sequence[str]) -> Plan:
-        dtype = next((dtype for dtype in self.programs if dtype.numpy_name == spelled), None)
-        if dtype is None:
+        dtype = our_dtype(values[self.signature.inputs[0].name].dtype)
+        if dtype is None or dtype not in self.programs:
             return self._plan  # whose first kernel refuses the call
+        if (dtype, summed) not in self._broadcast_plans:
+            self._broadcast_plans[dtype, summed] = self._broadcast_plan(dtype, summed)
+        return self._broadcast_plans[dtype, summed]
+
+    def _broadcast_plan(self, dtype: DType, summed: Sequence[str]) -> Plan:
         plan = Plan([], {})
         for kernel in self.kernels:
             program = kernel.programs[dtype]
