@@ -56,7 +56,7 @@ def unify_numbers(*values: Node) -> list[Node]:
     return unify(values)
 
 
-def adopt(value: Node, dtype: DType) -> Node:
+def adopt(value: Node, dtype: DType, may_wrap: bool = False) -> Node:
     """A weak value at the dtype that it meets. Any other value is returned as it is."""
     if not value.dtype.weak or (value.dtype is dtype and value.op != "limit"):
         return value
@@ -74,7 +74,7 @@ def adopt(value: Node, dtype: DType) -> Node:
     if is_narrow(dtype) and is_run_time_integer(value):
         value = _rewritten("arms", value, _into_arms, stop=lambda n: not _varies(n))
     # af.where(mask, 1, 0) is weak but varies, so all of it moves to the new dtype.
-    return _rewritten(dtype, value, retype, stop=is_leaf)
+    return _rewritten(("cast", dtype) if may_wrap else dtype, value, retype, stop=is_leaf)
 
 
 def _rewritten(purpose: object, value: Node, rule: Rule, stop: Callable[[Node], bool]) -> Node:
@@ -191,7 +191,8 @@ def cast(value: Node, dtype: DType) -> Node:
             return node("where", dtype, condition, *(cast(arm, dtype) for arm in arms))
         parts = walk([value], stop=lambda n: not n.dtype.weak)
         needs_dtype = value.dtype.kind == dtype.kind and any(n.op == "limit" for n in parts)
-        value = adopt(value, dtype) if needs_dtype or dtype.is_float else settle(value)
+        takes_dtype = needs_dtype or dtype.is_float
+        value = adopt(value, dtype, may_wrap=True) if takes_dtype else settle(value)
     if dtype.is_half and value.dtype is not BOOL:
         if value.op != "const":
             return node(f"round_{dtype}", dtype, value)
