@@ -116,3 +116,9 @@ extern "C" __global__ void copy(const float *x, float *y) {
     QUICK.dispatch(source, Dispatch("copy", 1, 1, b""), [x, y], [1])
     with pytest.raises(af.DeviceError, match="misaligned vector access"):
         QUICK.dispatch(source, Dispatch("copy", 1, 1, b""), [x[1:], y], [1])
+
+
+def test_two_ops_of_one_name_have_their_own_threadgroup_memory():
+    x = np.arange(3000, dtype="f4")
+    largest, smallest = af.op()(lambda x: af.max(x)), af.op()(lambda x: af.min(x))
+    assert (largest(x, backend=QUICK), smallest(x, backend=QUICK)) == (2999, 0)
