@@ -118,7 +118,10 @@ class Expectation:
         """A result that fits, on a line where all do, but that the op's own precision misses."""
         outputs = self._program.outputs
         true = self._evaluate(_Wide(self._shape, self._arguments))
-        stored = [v.astype(float).astype(s.dtype.numpy) for v, s in zip(true, outputs, strict=True)]
+        stored = [
+            (value.astype(float) if spec.dtype.is_float else value).astype(spec.dtype.numpy)
+            for value, spec in zip(true, outputs, strict=True)
+        ]
         fits = np.all([np.isfinite(each).all(axis=1, keepdims=True) for each in stored], axis=0)
         for at, (spec, value) in enumerate(zip(outputs, stored, strict=True)):
             low, high, _ = self.bounds(at, Liberties(reformulates=True), _EFFORTS[0])
