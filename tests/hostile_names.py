@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 import axisfold as af
-from axisfold.backends import LANGUAGES, find_language
+from axisfold.backends import LANGUAGES, Options, find_language
 from axisfold.language.signature import CALL_OPTIONS
 
 RESERVED = """
@@ -27,7 +27,9 @@ def generated_words():
         shares = af.table(256, lambda at: at * 0.5, "f32")[x]
         return af.cumsum(shares * scale) / af.sum(af.exp(shares)), af.top_k(x, 2)[0]
 
-    libraries = [find_language(each).files("af", [sample.declaration()], []) for each in LANGUAGES]
+    libraries = [
+        find_language(each).files("af", [sample.declaration()], Options()) for each in LANGUAGES
+    ]
     text = "\n".join(text for library in libraries for text in library.values())
     # A macro's pasted pieces are not whole identifiers.
     code = re.sub(r"/\*.*?\*/|//[^\n]*|\b\w+(##\w+)+", "", text, flags=re.S)

@@ -21,7 +21,7 @@ from axisfold.language.composition import inlined
 from axisfold.language.dtypes import find_dtype
 from axisfold.language.limits import MAX_UNROLL
 from axisfold.language.location import mistake, user_location
-from axisfold.language.program import Program
+from axisfold.language.program import Program, inside_sizes
 from axisfold.language.promotion import named_dtype
 from axisfold.language.tensor import Tensor
 from axisfold.language.trace import trace
@@ -105,9 +105,7 @@ class Op:
                 )
             return self._traced(args, named)
         found = find_backend(backend)
-        is_count = isinstance(threads, numbers.Integral) and not isinstance(threads, bool)
-        if threads is not None and not (is_count and threads > 0):
-            raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
+        _check_threads(threads)
         if found.takes_device_arrays:
             for name, value in by_name(self.select()[0], args, named).items():
                 check_memory(value, name)
@@ -128,6 +126,30 @@ class Op:
         )
         run(call)
         return call.program.returned([output.deliver() for output in outputs])
+
+    def explain(
+        self,
+        /,
+        *args: Any,
+        axis: int | Sequence[int] | None = -1,
+        threads: int | None = None,
+        **named: Any,
+    ) -> str:
+        """The plan that this call would get on the CPU, and what it would copy. No kernel runs."""
+        return self._planned(args, named, axis, False, threads)[0]
+
+    def _planned(
+        self, args: Sequence[Any], named: Mapping[str, Any], axis: Any, keepdims: bool, threads: Any
+    ) -> tuple[str, Any]:
+        """The explanation, and results that nothing has been written to."""
+        from axisfold.backends.cpu.explain import explain_call  # the printers are slow to import
+
+        _check_threads(threads)
+        call = bind(self.programs, args, named, axis)
+        call.threads = threads and int(threads)
+        outputs = prepare_outputs(call, keepdims, None)
+        text = explain_call(call, by_name(call.program, args, named))
+        return text, call.program.returned([output.result for output in outputs])
 
     def use(self, backend: str, program: Program, run: Run) -> None:
         """From now on, `run` serves this backend's calls of this program."""
@@ -207,6 +229,12 @@ class Op:
         return Op, (list(self.programs.values()),)
 
 
+def _check_threads(threads: Any) -> None:
+    is_count = isinstance(threads, numbers.Integral) and not isinstance(threads, bool)
+    if threads is not None and not (is_count and threads > 0):
+        raise ArgumentError(f"threads must be a positive integer or None, not {threads!r}")
+
+
 def listing(declaration: Declaration, language: str) -> str:
     if language != "passes":
         return find_language(language, "passes").listing(declaration)
@@ -222,18 +250,24 @@ def op(
     *,
     reference: Callable[..., Any] | None = None,
     full_range: bool = False,
+    inside: int | Sequence[int] | None = None,
 ) -> Callable[[Callable[..., Any]], Op]:
     """Declares an op: what happens to one line of a tensor.
 
     `unroll` is how many vectors a loop step handles, `packed` adds the NC4HW4 form, and
     `reference` is a NumPy version for `af.verify` and `axisfold check` to compare with.
     With `full_range` they also check that no result which fits is lost to overflow or underflow.
+    With `inside`, the op takes only that size of inside, or those; 1 makes an op for rows.
     """
     at = user_location()
     if isinstance(dtypes, str) or not isinstance(dtypes, Iterable) or not dtypes:
         raise at.error('an op needs a list of dtypes: write @af.op(dtypes=["f32"])')
     if unroll is not None and (type(unroll) is not int or not 1 <= unroll <= MAX_UNROLL):
         raise at.error(f"unroll must be None or an int from 1 to {MAX_UNROLL}, not {unroll!r}")
+    try:
+        sizes = () if inside is None else inside_sizes(inside)
+    except ArgumentError as error:
+        raise at.error(str(error)) from None
     declared = list(dict.fromkeys(map(named_dtype, dtypes)))
 
     def decorate(function: Callable[..., Any]) -> Op:
@@ -242,7 +276,7 @@ def op(
             program, custom_folds = trace(function, dtype, unroll, bool(packed), at)
             for fold, used_at in custom_folds.items():
                 check_laws(program, fold, used_at)
-            programs.append(replace(program, full_range=bool(full_range)))
+            programs.append(replace(program, full_range=bool(full_range), inside=sizes))
         return Op(programs, function, reference)
 
     return decorate

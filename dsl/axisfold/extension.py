@@ -9,14 +9,14 @@ from types import ModuleType
 import cffi
 
 from axisfold.backends.cpu.backend import Kernel
-from axisfold.backends.cpu.library import op_files, python_files, support_files
+from axisfold.backends.cpu.library import CLibrary, python_files
 from axisfold.backends.cpu.targets import DEFAULT_TARGETS, find_targets
 from axisfold.building.compiler import write_files
 from axisfold.callable_op import Op
 from axisfold.errors import BuildError
 from axisfold.language.forms import forms_of
 from axisfold.language.program import Program
-from axisfold.printing.declaration import Declaration, check_distinct, stem
+from axisfold.printing.declaration import PYTHON_ENTRIES, Declaration, check_distinct, stem
 from axisfold.printing.names import ascii_name
 from axisfold.printing.render import render
 from axisfold.sources import load_source, ops_of
@@ -34,10 +34,10 @@ def ffi_builder(
     declarations = [op.declaration() for op in ops]
     declarations += [Declaration([*same]) for same in _extra_forms(ops)]
     check_distinct(declarations)
+    declarations = [each._replace(entries=PYTHON_ENTRIES) for each in declarations]
     name = "af_" + ascii_name(module)
-    targets = tuple(find_targets(DEFAULT_TARGETS))
-    files = op_files(name, declarations, targets, for_python=True)
-    files |= support_files(name, targets) | python_files(name)
+    library = CLibrary(name, declarations, find_targets(DEFAULT_TARGETS), for_python=True)
+    files = library.folder() | python_files(name)
     folder = Path(build_folder, name)
     write_files(folder, files)
 

@@ -3,7 +3,6 @@
 #include <assert.h>
 
 #include "af_metal_planner.h"
-#include "af_simd_scalar.h"
 
 static af_status af_metal_fill(const af_gpu_op *op, const af_shape *shape, const void *params,
         af_metal_limits limits, af_metal_plan *plan) {
@@ -30,24 +29,31 @@ static af_status af_metal_fill(const af_gpu_op *op, const af_shape *shape, const
     return AF_OK;
 }
 
+typedef int vbool;
+typedef int64_t vi64;
+HELPER vbool lt_i64(vi64 a, vi64 b) { return a < b; }
+HELPER vbool eq_i64(vi64 a, vi64 b) { return a == b; }
+
 /* all, f32 */
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op all_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_all_f32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_all_f32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_all_f32_strided", 1, 1, 16, 256},
         {"af_all_f32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_all_f32_columns", 1, 4, 8, 256},
+        {"af_all_f32_strided", 1, 1, 16, 256},
         {"af_all_f32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -67,19 +73,19 @@ af_status af_all_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_all_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &all_f32_op.signature, outside, axis, inside, strides);
     return all_f32_run(&described, limits, plan);
 }
 
 af_status af_all_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &all_f32_op.signature, shape, rank, axes, strides);
     return all_f32_run(&described, limits, plan);
 }
@@ -105,18 +111,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op all_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_all_f16_streamed", 8, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_all_f16_columns", 1, 8, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_all_f16_strided", 1, 1, 16, 256},
         {"af_all_f16_ragged", 8, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_all_f16_columns", 1, 8, 8, 256},
+        {"af_all_f16_strided", 1, 1, 16, 256},
         {"af_all_f16_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -136,19 +144,19 @@ af_status af_all_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_all_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &all_f16_op.signature, outside, axis, inside, strides);
     return all_f16_run(&described, limits, plan);
 }
 
 af_status af_all_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &all_f16_op.signature, shape, rank, axes, strides);
     return all_f16_run(&described, limits, plan);
 }
@@ -174,18 +182,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op all_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_all_i32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_all_i32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_all_i32_strided", 1, 1, 16, 256},
         {"af_all_i32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_all_i32_columns", 1, 4, 8, 256},
+        {"af_all_i32_strided", 1, 1, 16, 256},
         {"af_all_i32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -205,19 +215,19 @@ af_status af_all_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_all_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &all_i32_op.signature, outside, axis, inside, strides);
     return all_i32_run(&described, limits, plan);
 }
 
 af_status af_all_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &all_i32_op.signature, shape, rank, axes, strides);
     return all_i32_run(&described, limits, plan);
 }
@@ -243,18 +253,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op any_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_any_f32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_any_f32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_any_f32_strided", 1, 1, 16, 256},
         {"af_any_f32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_any_f32_columns", 1, 4, 8, 256},
+        {"af_any_f32_strided", 1, 1, 16, 256},
         {"af_any_f32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -274,19 +286,19 @@ af_status af_any_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_any_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &any_f32_op.signature, outside, axis, inside, strides);
     return any_f32_run(&described, limits, plan);
 }
 
 af_status af_any_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &any_f32_op.signature, shape, rank, axes, strides);
     return any_f32_run(&described, limits, plan);
 }
@@ -312,18 +324,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op any_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_any_f16_streamed", 8, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_any_f16_columns", 1, 8, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_any_f16_strided", 1, 1, 16, 256},
         {"af_any_f16_ragged", 8, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_any_f16_columns", 1, 8, 8, 256},
+        {"af_any_f16_strided", 1, 1, 16, 256},
         {"af_any_f16_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -343,19 +357,19 @@ af_status af_any_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_any_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &any_f16_op.signature, outside, axis, inside, strides);
     return any_f16_run(&described, limits, plan);
 }
 
 af_status af_any_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &any_f16_op.signature, shape, rank, axes, strides);
     return any_f16_run(&described, limits, plan);
 }
@@ -381,18 +395,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op any_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_any_i32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_any_i32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_any_i32_strided", 1, 1, 16, 256},
         {"af_any_i32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_any_i32_columns", 1, 4, 8, 256},
+        {"af_any_i32_strided", 1, 1, 16, 256},
         {"af_any_i32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -412,19 +428,19 @@ af_status af_any_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_any_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &any_i32_op.signature, outside, axis, inside, strides);
     return any_i32_run(&described, limits, plan);
 }
 
 af_status af_any_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &any_i32_op.signature, shape, rank, axes, strides);
     return any_i32_run(&described, limits, plan);
 }
@@ -450,18 +466,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op max_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_max_f32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_max_f32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_max_f32_strided", 1, 1, 16, 256},
         {"af_max_f32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_max_f32_columns", 1, 4, 8, 256},
+        {"af_max_f32_strided", 1, 1, 16, 256},
         {"af_max_f32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -485,19 +503,19 @@ af_status af_max_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_max_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &max_f32_op.signature, outside, axis, inside, strides);
     return max_f32_run(&described, limits, plan);
 }
 
 af_status af_max_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &max_f32_op.signature, shape, rank, axes, strides);
     return max_f32_run(&described, limits, plan);
 }
@@ -523,18 +541,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op max_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_max_f16_streamed", 8, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_max_f16_columns", 1, 8, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_max_f16_strided", 1, 1, 16, 256},
         {"af_max_f16_ragged", 8, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_max_f16_columns", 1, 8, 8, 256},
+        {"af_max_f16_strided", 1, 1, 16, 256},
         {"af_max_f16_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -558,19 +578,19 @@ af_status af_max_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_max_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &max_f16_op.signature, outside, axis, inside, strides);
     return max_f16_run(&described, limits, plan);
 }
 
 af_status af_max_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &max_f16_op.signature, shape, rank, axes, strides);
     return max_f16_run(&described, limits, plan);
 }
@@ -596,18 +616,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op max_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_max_i32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_max_i32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_max_i32_strided", 1, 1, 16, 256},
         {"af_max_i32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_max_i32_columns", 1, 4, 8, 256},
+        {"af_max_i32_strided", 1, 1, 16, 256},
         {"af_max_i32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -631,19 +653,19 @@ af_status af_max_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_max_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &max_i32_op.signature, outside, axis, inside, strides);
     return max_i32_run(&described, limits, plan);
 }
 
 af_status af_max_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &max_i32_op.signature, shape, rank, axes, strides);
     return max_i32_run(&described, limits, plan);
 }
@@ -666,25 +688,27 @@ af_status af_max_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 /* mean, f32 */
 
 typedef struct {
-    float count;
+    float count_;
 } mean_f32_params;
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(mean_f32_params) <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op mean_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
+    1, 2, false, false,
     {
         {"af_mean_f32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_mean_f32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_mean_f32_strided", 1, 1, 16, 256},
         {"af_mean_f32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_mean_f32_columns", 1, 4, 8, 256},
+        {"af_mean_f32_strided", 1, 1, 16, 256},
         {"af_mean_f32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     sizeof(mean_f32_params), 0,
@@ -695,7 +719,7 @@ static af_status mean_f32_run(const af_shape *described, af_metal_limits limits,
                               af_metal_plan *plan) {
     const int64_t count = (int64_t)described->count;
     mean_f32_params params;
-    params.count = (float)count;
+    params.count_ = (float)count;
     return af_metal_fill(&mean_f32_op, described, &params, limits, plan);
 }
 
@@ -707,19 +731,19 @@ af_status af_mean_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_mean_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &mean_f32_op.signature, outside, axis, inside, strides);
     return mean_f32_run(&described, limits, plan);
 }
 
 af_status af_mean_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &mean_f32_op.signature, shape, rank, axes, strides);
     return mean_f32_run(&described, limits, plan);
 }
@@ -743,25 +767,27 @@ af_status af_mean_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t
 /* mean, f16 */
 
 typedef struct {
-    float count;
+    float count_;
 } mean_f16_params;
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(mean_f16_params) <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op mean_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
+    1, 2, false, false,
     {
         {"af_mean_f16_streamed", 8, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_mean_f16_columns", 1, 8, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_mean_f16_strided", 1, 1, 16, 256},
         {"af_mean_f16_ragged", 8, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_mean_f16_columns", 1, 8, 8, 256},
+        {"af_mean_f16_strided", 1, 1, 16, 256},
         {"af_mean_f16_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     sizeof(mean_f16_params), 0,
@@ -772,7 +798,7 @@ static af_status mean_f16_run(const af_shape *described, af_metal_limits limits,
                               af_metal_plan *plan) {
     const int64_t count = (int64_t)described->count;
     mean_f16_params params;
-    params.count = (float)count;
+    params.count_ = (float)count;
     return af_metal_fill(&mean_f16_op, described, &params, limits, plan);
 }
 
@@ -784,19 +810,19 @@ af_status af_mean_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_mean_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &mean_f16_op.signature, outside, axis, inside, strides);
     return mean_f16_run(&described, limits, plan);
 }
 
 af_status af_mean_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &mean_f16_op.signature, shape, rank, axes, strides);
     return mean_f16_run(&described, limits, plan);
 }
@@ -820,28 +846,30 @@ af_status af_mean_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t
 /* mean, i32 */
 
 typedef struct {
-    int32_t eq_count;
-    int32_t eq_count_2;
-    int64_t count_value;
-    int64_t count;
+    int32_t eq_count_;
+    int32_t eq_count_2_;
+    int64_t count_value_;
+    int64_t count_;
 } mean_i32_params;
 
 static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(mean_i32_params) <= AF_MAX_PARAMETER_BYTES,
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op mean_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
-    1, 2, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
+    1, 2, false, false,
     {
         {"af_mean_i32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_mean_i32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_mean_i32_strided", 1, 1, 16, 256},
         {"af_mean_i32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_mean_i32_columns", 1, 4, 8, 256},
+        {"af_mean_i32_strided", 1, 1, 16, 256},
         {"af_mean_i32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     sizeof(mean_i32_params), 0,
@@ -861,10 +889,10 @@ static af_status mean_i32_run(const af_shape *described, af_metal_limits limits,
     /* an empty axis has no integer mean */
     if (!(lt_i64(INT64_C(0), count))) return AF_INVALID;
     mean_i32_params params;
-    params.eq_count = t0;
-    params.eq_count_2 = t1;
-    params.count_value = t3;
-    params.count = count;
+    params.eq_count_ = t0;
+    params.eq_count_2_ = t1;
+    params.count_value_ = t3;
+    params.count_ = count;
     return af_metal_fill(&mean_i32_op, described, &params, limits, plan);
 }
 
@@ -876,19 +904,19 @@ af_status af_mean_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_mean_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &mean_i32_op.signature, outside, axis, inside, strides);
     return mean_i32_run(&described, limits, plan);
 }
 
 af_status af_mean_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &mean_i32_op.signature, shape, rank, axes, strides);
     return mean_i32_run(&described, limits, plan);
 }
@@ -915,18 +943,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op min_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_min_f32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_min_f32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_min_f32_strided", 1, 1, 16, 256},
         {"af_min_f32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_min_f32_columns", 1, 4, 8, 256},
+        {"af_min_f32_strided", 1, 1, 16, 256},
         {"af_min_f32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -950,19 +980,19 @@ af_status af_min_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_min_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &min_f32_op.signature, outside, axis, inside, strides);
     return min_f32_run(&described, limits, plan);
 }
 
 af_status af_min_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &min_f32_op.signature, shape, rank, axes, strides);
     return min_f32_run(&described, limits, plan);
 }
@@ -988,18 +1018,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op min_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_min_f16_streamed", 8, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_min_f16_columns", 1, 8, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_min_f16_strided", 1, 1, 16, 256},
         {"af_min_f16_ragged", 8, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_min_f16_columns", 1, 8, 8, 256},
+        {"af_min_f16_strided", 1, 1, 16, 256},
         {"af_min_f16_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1023,19 +1055,19 @@ af_status af_min_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_min_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &min_f16_op.signature, outside, axis, inside, strides);
     return min_f16_run(&described, limits, plan);
 }
 
 af_status af_min_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &min_f16_op.signature, shape, rank, axes, strides);
     return min_f16_run(&described, limits, plan);
 }
@@ -1061,18 +1093,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op min_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_min_i32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_min_i32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_min_i32_strided", 1, 1, 16, 256},
         {"af_min_i32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_min_i32_columns", 1, 4, 8, 256},
+        {"af_min_i32_strided", 1, 1, 16, 256},
         {"af_min_i32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1096,19 +1130,19 @@ af_status af_min_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_min_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &min_i32_op.signature, outside, axis, inside, strides);
     return min_i32_run(&described, limits, plan);
 }
 
 af_status af_min_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &min_i32_op.signature, shape, rank, axes, strides);
     return min_i32_run(&described, limits, plan);
 }
@@ -1134,18 +1168,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op prod_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
+    2, 2, false, false,
     {
         {"af_prod_f32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_prod_f32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_prod_f32_strided", 1, 1, 16, 256},
         {"af_prod_f32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_prod_f32_columns", 1, 4, 8, 256},
+        {"af_prod_f32_strided", 1, 1, 16, 256},
         {"af_prod_f32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1165,19 +1201,19 @@ af_status af_prod_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_prod_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &prod_f32_op.signature, outside, axis, inside, strides);
     return prod_f32_run(&described, limits, plan);
 }
 
 af_status af_prod_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &prod_f32_op.signature, shape, rank, axes, strides);
     return prod_f32_run(&described, limits, plan);
 }
@@ -1204,18 +1240,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op prod_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
+    2, 2, false, false,
     {
         {"af_prod_f16_streamed", 8, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_prod_f16_columns", 1, 8, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_prod_f16_strided", 1, 1, 16, 256},
         {"af_prod_f16_ragged", 8, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_prod_f16_columns", 1, 8, 8, 256},
+        {"af_prod_f16_strided", 1, 1, 16, 256},
         {"af_prod_f16_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1235,19 +1273,19 @@ af_status af_prod_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_prod_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &prod_f16_op.signature, outside, axis, inside, strides);
     return prod_f16_run(&described, limits, plan);
 }
 
 af_status af_prod_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &prod_f16_op.signature, shape, rank, axes, strides);
     return prod_f16_run(&described, limits, plan);
 }
@@ -1274,18 +1312,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op prod_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_prod_i32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_prod_i32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_prod_i32_strided", 1, 1, 16, 256},
         {"af_prod_i32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_prod_i32_columns", 1, 4, 8, 256},
+        {"af_prod_i32_strided", 1, 1, 16, 256},
         {"af_prod_i32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1305,19 +1345,19 @@ af_status af_prod_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_prod_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &prod_i32_op.signature, outside, axis, inside, strides);
     return prod_i32_run(&described, limits, plan);
 }
 
 af_status af_prod_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &prod_i32_op.signature, shape, rank, axes, strides);
     return prod_i32_run(&described, limits, plan);
 }
@@ -1344,18 +1384,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op softmax_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_FULL, 0}}},
-    2, 1, true, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_FULL, 0}}, 0, 0, false},
+    2, 1, true, false,
     {
         {"af_softmax_f32_streamed", 4, 1, 4, 256},
+        {"af_softmax_f32_ragged", 4, 1, 4, 256},
+        {"af_softmax_f32_columns", 1, 4, 4, 256},
+        {"af_softmax_f32_strided", 1, 1, 16, 256},
+        {"af_softmax_f32_general", 1, 1, 2, 256},
         {"af_softmax_f32_held", 4, 1, 4, 1024},
         {"af_softmax_f32_held_long", 4, 1, 8, 1024},
-        {"af_softmax_f32_columns", 1, 4, 4, 256},
-        {"af_softmax_f32_held_columns", 1, 4, 8, 256},
-        {"af_softmax_f32_strided", 1, 1, 16, 256},
-        {"af_softmax_f32_ragged", 4, 1, 4, 256},
         {"af_softmax_f32_held_ragged", 4, 1, 8, 1024},
-        {"af_softmax_f32_general", 1, 1, 2, 256},
+        {"af_softmax_f32_held_columns", 1, 4, 8, 256},
+        {"af_softmax_f32_online", 4, 1, 8, 1024},
+        {"af_softmax_f32_online_ragged", 4, 1, 8, 1024},
         {"af_softmax_f32_padding", 1, 1, 1, 256},
     },
     0, 0,
@@ -1375,19 +1417,19 @@ af_status af_softmax_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_softmax_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                            size_t x_stride, size_t out_stride,
+                                            size_t x_stride_, size_t out_stride_,
                                             af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, out_stride};
+    const size_t strides[] = {x_stride_, out_stride_};
     af_metal_three_loops(&described, &softmax_f32_op.signature, outside, axis, inside, strides);
     return softmax_f32_run(&described, limits, plan);
 }
 
 af_status af_softmax_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                       const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                       const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                        af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &softmax_f32_op.signature, shape, rank, axes, strides);
     return softmax_f32_run(&described, limits, plan);
 }
@@ -1414,18 +1456,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op softmax_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_FULL, 0}}},
-    2, 1, true, false, 0,
+    {1, 2, {{2, AF_FULL, 0}, {2, AF_FULL, 0}}, 0, 0, false},
+    2, 1, true, false,
     {
         {"af_softmax_f16_streamed", 8, 1, 4, 256},
+        {"af_softmax_f16_ragged", 8, 1, 4, 256},
+        {"af_softmax_f16_columns", 1, 8, 4, 256},
+        {"af_softmax_f16_strided", 1, 1, 16, 256},
+        {"af_softmax_f16_general", 1, 1, 2, 256},
         {"af_softmax_f16_held", 8, 1, 2, 1024},
         {"af_softmax_f16_held_long", 8, 1, 4, 1024},
-        {"af_softmax_f16_columns", 1, 8, 4, 256},
-        {"af_softmax_f16_held_columns", 1, 8, 4, 256},
-        {"af_softmax_f16_strided", 1, 1, 16, 256},
-        {"af_softmax_f16_ragged", 8, 1, 4, 256},
         {"af_softmax_f16_held_ragged", 8, 1, 4, 1024},
-        {"af_softmax_f16_general", 1, 1, 2, 256},
+        {"af_softmax_f16_held_columns", 1, 8, 4, 256},
+        {"af_softmax_f16_online", 8, 1, 4, 1024},
+        {"af_softmax_f16_online_ragged", 8, 1, 4, 1024},
         {"af_softmax_f16_padding", 1, 1, 1, 256},
     },
     0, 0,
@@ -1445,19 +1489,19 @@ af_status af_softmax_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_softmax_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                            size_t x_stride, size_t out_stride,
+                                            size_t x_stride_, size_t out_stride_,
                                             af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, out_stride};
+    const size_t strides[] = {x_stride_, out_stride_};
     af_metal_three_loops(&described, &softmax_f16_op.signature, outside, axis, inside, strides);
     return softmax_f16_run(&described, limits, plan);
 }
 
 af_status af_softmax_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                       const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                       const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                        af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &softmax_f16_op.signature, shape, rank, axes, strides);
     return softmax_f16_run(&described, limits, plan);
 }
@@ -1484,18 +1528,20 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op spatial_product_f32_op = {
-    {2, 3, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}},
-    0, 0, false, false, 0,
+    {2, 3, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}, 0, 0, false},
+    0, 0, false, false,
     {
         {"af_spatial_product_f32_streamed", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_spatial_product_f32_columns", 1, 4, 4, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_spatial_product_f32_strided", 1, 1, 16, 256},
         {"af_spatial_product_f32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_spatial_product_f32_columns", 1, 4, 4, 256},
+        {"af_spatial_product_f32_strided", 1, 1, 16, 256},
         {"af_spatial_product_f32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1515,21 +1561,22 @@ af_status af_spatial_product_f32_metal_plan(size_t outside, size_t axis, size_t 
 }
 
 af_status af_spatial_product_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                                    size_t x_stride, size_t out_stride,
+                                                    size_t x_stride_, size_t out_stride_,
                                                     af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0, out_stride};
-    af_metal_three_loops(&described, &spatial_product_f32_op.signature, outside, axis, inside, strides);
+    const size_t strides[] = {x_stride_, 0, out_stride_};
+    af_metal_three_loops(&described, &spatial_product_f32_op.signature, outside, axis, inside,
+                         strides);
     return spatial_product_f32_run(&described, limits, plan);
 }
 
 af_status af_spatial_product_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                               const ptrdiff_t *x_strides,
-                                               const ptrdiff_t *mask_strides,
-                                               const ptrdiff_t *out_strides,
+                                               const ptrdiff_t *x_strides_,
+                                               const ptrdiff_t *mask_strides_,
+                                               const ptrdiff_t *out_strides_,
                                                af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, mask_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, mask_strides_, out_strides_};
     af_metal_any_loops(&described, &spatial_product_f32_op.signature, shape, rank, axes, strides);
     return spatial_product_f32_run(&described, limits, plan);
 }
@@ -1540,18 +1587,20 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op spatial_product_f16_op = {
-    {2, 3, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}, {2, AF_FULL, 0}}},
-    0, 0, false, false, 0,
+    {2, 3, {{2, AF_FULL, 0}, {2, AF_LINE, 0}, {2, AF_FULL, 0}}, 0, 0, false},
+    0, 0, false, false,
     {
         {"af_spatial_product_f16_streamed", 8, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_spatial_product_f16_columns", 1, 8, 4, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_spatial_product_f16_strided", 1, 1, 16, 256},
         {"af_spatial_product_f16_ragged", 8, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_spatial_product_f16_columns", 1, 8, 4, 256},
+        {"af_spatial_product_f16_strided", 1, 1, 16, 256},
         {"af_spatial_product_f16_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1571,21 +1620,22 @@ af_status af_spatial_product_f16_metal_plan(size_t outside, size_t axis, size_t 
 }
 
 af_status af_spatial_product_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                                    size_t x_stride, size_t out_stride,
+                                                    size_t x_stride_, size_t out_stride_,
                                                     af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0, out_stride};
-    af_metal_three_loops(&described, &spatial_product_f16_op.signature, outside, axis, inside, strides);
+    const size_t strides[] = {x_stride_, 0, out_stride_};
+    af_metal_three_loops(&described, &spatial_product_f16_op.signature, outside, axis, inside,
+                         strides);
     return spatial_product_f16_run(&described, limits, plan);
 }
 
 af_status af_spatial_product_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                               const ptrdiff_t *x_strides,
-                                               const ptrdiff_t *mask_strides,
-                                               const ptrdiff_t *out_strides,
+                                               const ptrdiff_t *x_strides_,
+                                               const ptrdiff_t *mask_strides_,
+                                               const ptrdiff_t *out_strides_,
                                                af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, mask_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, mask_strides_, out_strides_};
     af_metal_any_loops(&described, &spatial_product_f16_op.signature, shape, rank, axes, strides);
     return spatial_product_f16_run(&described, limits, plan);
 }
@@ -1596,18 +1646,20 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op spatial_product_i32_op = {
-    {2, 3, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}},
-    0, 0, false, false, 0,
+    {2, 3, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}, 0, 0, false},
+    0, 0, false, false,
     {
         {"af_spatial_product_i32_streamed", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_spatial_product_i32_columns", 1, 4, 4, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_spatial_product_i32_strided", 1, 1, 16, 256},
         {"af_spatial_product_i32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_spatial_product_i32_columns", 1, 4, 4, 256},
+        {"af_spatial_product_i32_strided", 1, 1, 16, 256},
         {"af_spatial_product_i32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1627,21 +1679,22 @@ af_status af_spatial_product_i32_metal_plan(size_t outside, size_t axis, size_t 
 }
 
 af_status af_spatial_product_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                                    size_t x_stride, size_t out_stride,
+                                                    size_t x_stride_, size_t out_stride_,
                                                     af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0, out_stride};
-    af_metal_three_loops(&described, &spatial_product_i32_op.signature, outside, axis, inside, strides);
+    const size_t strides[] = {x_stride_, 0, out_stride_};
+    af_metal_three_loops(&described, &spatial_product_i32_op.signature, outside, axis, inside,
+                         strides);
     return spatial_product_i32_run(&described, limits, plan);
 }
 
 af_status af_spatial_product_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                               const ptrdiff_t *x_strides,
-                                               const ptrdiff_t *mask_strides,
-                                               const ptrdiff_t *out_strides,
+                                               const ptrdiff_t *x_strides_,
+                                               const ptrdiff_t *mask_strides_,
+                                               const ptrdiff_t *out_strides_,
                                                af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, mask_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, mask_strides_, out_strides_};
     af_metal_any_loops(&described, &spatial_product_i32_op.signature, shape, rank, axes, strides);
     return spatial_product_i32_run(&described, limits, plan);
 }
@@ -1652,18 +1705,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op sum_f32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_sum_f32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_sum_f32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_sum_f32_strided", 1, 1, 16, 256},
         {"af_sum_f32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_sum_f32_columns", 1, 4, 8, 256},
+        {"af_sum_f32_strided", 1, 1, 16, 256},
         {"af_sum_f32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1683,19 +1738,19 @@ af_status af_sum_f32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_sum_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &sum_f32_op.signature, outside, axis, inside, strides);
     return sum_f32_run(&described, limits, plan);
 }
 
 af_status af_sum_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &sum_f32_op.signature, shape, rank, axes, strides);
     return sum_f32_run(&described, limits, plan);
 }
@@ -1721,18 +1776,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op sum_f16_op = {
-    {1, 2, 0, false, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_sum_f16_streamed", 8, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_sum_f16_columns", 1, 8, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_sum_f16_strided", 1, 1, 16, 256},
         {"af_sum_f16_ragged", 8, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_sum_f16_columns", 1, 8, 8, 256},
+        {"af_sum_f16_strided", 1, 1, 16, 256},
         {"af_sum_f16_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1752,19 +1809,19 @@ af_status af_sum_f16_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_sum_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &sum_f16_op.signature, outside, axis, inside, strides);
     return sum_f16_run(&described, limits, plan);
 }
 
 af_status af_sum_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &sum_f16_op.signature, shape, rank, axes, strides);
     return sum_f16_run(&described, limits, plan);
 }
@@ -1790,18 +1847,20 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
               "this op derives too many values from its scalars for a GPU");
 
 static const af_gpu_op sum_i32_op = {
-    {1, 2, 0, false, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}},
-    1, 1, false, false, 0,
+    {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
+    1, 1, false, false,
     {
         {"af_sum_i32_streamed", 4, 1, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {NULL, 1, 1, 1, 1},
-        {"af_sum_i32_columns", 1, 4, 8, 256},
-        {NULL, 1, 1, 1, 1},
-        {"af_sum_i32_strided", 1, 1, 16, 256},
         {"af_sum_i32_ragged", 4, 1, 4, 256},
-        {NULL, 1, 1, 1, 1},
+        {"af_sum_i32_columns", 1, 4, 8, 256},
+        {"af_sum_i32_strided", 1, 1, 16, 256},
         {"af_sum_i32_general", 1, 1, 2, 256},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {NULL, 1, 1, 1, 1},
     },
     0, 0,
@@ -1821,19 +1880,19 @@ af_status af_sum_i32_metal_plan(size_t outside, size_t axis, size_t inside,
 }
 
 af_status af_sum_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan) {
     af_shape described;
-    const size_t strides[] = {x_stride, 0};
+    const size_t strides[] = {x_stride_, 0};
     af_metal_three_loops(&described, &sum_i32_op.signature, outside, axis, inside, strides);
     return sum_i32_run(&described, limits, plan);
 }
 
 af_status af_sum_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan) {
     af_shape described;
-    const ptrdiff_t *const strides[] = {x_strides, out_strides};
+    const ptrdiff_t *const strides[] = {x_strides_, out_strides_};
     af_metal_any_loops(&described, &sum_i32_op.signature, shape, rank, axes, strides);
     return sum_i32_run(&described, limits, plan);
 }

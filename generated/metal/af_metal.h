@@ -43,6 +43,11 @@ typedef struct af_threads {
     size_t thread_count; /* how many tasks can run at once */
 } af_threads;
 
+#endif
+
+#ifndef AF_C4_TYPES
+#define AF_C4_TYPES
+
 /* With B = ceil(C / 4) and P the product of the dimensions after C, NC4HW4 puts (n, c, p) at: */
 typedef enum af_c4_order {
     AF_C4_BATCH = 0, /* ((n * B + c / 4) * P + p) * 4 + c % 4 */
@@ -53,8 +58,9 @@ typedef enum af_c4_order {
 
 #ifndef AF_METAL_TYPES
 #define AF_METAL_TYPES
+#define AF_METAL_MAX_DISPATCHES 32
 
-/* The least of each over the op's pipelines. */
+/* Start with 1024 and 32. Plan again with fewer threads if a planned kernel's pipeline asks for it. */
 typedef struct af_metal_limits {
     uint32_t max_threads; /* maxTotalThreadsPerThreadgroup */
     uint32_t simd_width;  /* threadExecutionWidth */
@@ -75,26 +81,31 @@ typedef struct af_metal_table {
 typedef struct af_metal_plan {
     size_t scratch_size;
     uint32_t parameter_index;
-    uint32_t dispatch_count; /* 0 if there is nothing to do */
-    af_metal_dispatch dispatches[11];
     uint32_t table_count;
     af_metal_table tables[4];
     unsigned char table_bytes[16384];
+    uint32_t dispatch_count; /* 0 if there is nothing to do */
+    af_metal_dispatch dispatches[32];
 } af_metal_plan;
 
+#elif AF_METAL_MAX_DISPATCHES < 32
+#error "these ops need a longer af_metal_plan than another library's: include this header first"
 #endif
+
+/* Every op's kernels. Each op's own name for its source stands for this one string. */
+extern const char af_metal_source[];
 
 /* Whether no value of each line is zero. Negative numbers and NaN are true.
  * x[outside][axis][inside], out[outside][inside]
  */
-extern const char af_all_metal_source[];
+#define af_all_metal_source af_metal_source
 af_status af_all_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_all_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -104,10 +115,10 @@ af_status af_all_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 af_status af_all_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_all_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -117,10 +128,10 @@ af_status af_all_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 af_status af_all_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_all_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_all_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -131,14 +142,14 @@ af_status af_all_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 /* Whether some value of each line is not zero. Negative numbers and NaN are true.
  * x[outside][axis][inside], out[outside][inside]
  */
-extern const char af_any_metal_source[];
+#define af_any_metal_source af_metal_source
 af_status af_any_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_any_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -148,10 +159,10 @@ af_status af_any_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 af_status af_any_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_any_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -161,10 +172,10 @@ af_status af_any_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 af_status af_any_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_any_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_any_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -175,14 +186,14 @@ af_status af_any_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 /* The greatest value of each line, or NaN if it has one.
  * x[outside][axis][inside], out[outside][inside]
  */
-extern const char af_max_metal_source[];
+#define af_max_metal_source af_metal_source
 af_status af_max_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_max_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -192,10 +203,10 @@ af_status af_max_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 af_status af_max_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_max_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -205,10 +216,10 @@ af_status af_max_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 af_status af_max_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_max_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_max_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -219,14 +230,14 @@ af_status af_max_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 /* The mean of each line. That of integers is exact, and truncated toward zero.
  * x[outside][axis][inside], out[outside][inside]
  */
-extern const char af_mean_metal_source[];
+#define af_mean_metal_source af_metal_source
 af_status af_mean_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan);
 af_status af_mean_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
@@ -237,10 +248,10 @@ af_status af_mean_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t
 af_status af_mean_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan);
 af_status af_mean_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
@@ -251,10 +262,10 @@ af_status af_mean_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t
 af_status af_mean_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan);
 af_status af_mean_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_mean_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
@@ -266,14 +277,14 @@ af_status af_mean_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t
 /* The least value of each line, or NaN if it has one.
  * x[outside][axis][inside], out[outside][inside]
  */
-extern const char af_min_metal_source[];
+#define af_min_metal_source af_metal_source
 af_status af_min_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_min_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -283,10 +294,10 @@ af_status af_min_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 af_status af_min_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_min_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -296,10 +307,10 @@ af_status af_min_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 af_status af_min_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_min_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_min_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -310,14 +321,14 @@ af_status af_min_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 /* The product of each line. Integers keep their dtype and wrap.
  * x[outside][axis][inside], out[outside][inside]
  */
-extern const char af_prod_metal_source[];
+#define af_prod_metal_source af_metal_source
 af_status af_prod_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan);
 af_status af_prod_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
@@ -328,10 +339,10 @@ af_status af_prod_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t
 af_status af_prod_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan);
 af_status af_prod_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
@@ -342,10 +353,10 @@ af_status af_prod_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t
 af_status af_prod_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                  af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                         size_t x_stride, af_metal_limits limits,
+                                         size_t x_stride_, af_metal_limits limits,
                                          af_metal_plan *plan);
 af_status af_prod_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                    const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                    const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_prod_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                     af_c4_order order, af_metal_limits limits,
@@ -357,14 +368,14 @@ af_status af_prod_i32_packed_metal_plan(const size_t *shape, size_t rank, size_t
 /* exp(x) over the sum of exp(x) along each line.
  * x[outside][axis][inside], out[outside][axis][inside]
  */
-extern const char af_softmax_metal_source[];
+#define af_softmax_metal_source af_metal_source
 af_status af_softmax_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_softmax_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                            size_t x_stride, size_t out_stride,
+                                            size_t x_stride_, size_t out_stride_,
                                             af_metal_limits limits, af_metal_plan *plan);
 af_status af_softmax_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                       const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                       const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                        af_metal_limits limits, af_metal_plan *plan);
 af_status af_softmax_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                        af_c4_order order, af_metal_limits limits,
@@ -375,10 +386,10 @@ af_status af_softmax_f32_packed_metal_plan(const size_t *shape, size_t rank, siz
 af_status af_softmax_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_softmax_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                            size_t x_stride, size_t out_stride,
+                                            size_t x_stride_, size_t out_stride_,
                                             af_metal_limits limits, af_metal_plan *plan);
 af_status af_softmax_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                       const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                       const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                        af_metal_limits limits, af_metal_plan *plan);
 af_status af_softmax_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                        af_c4_order order, af_metal_limits limits,
@@ -390,49 +401,49 @@ af_status af_softmax_f16_packed_metal_plan(const size_t *shape, size_t rank, siz
 /* Each line times its one mask value: y[n, c, h, w] = x[n, c, h, w] * mask[n, 0, h, w].
  * x[outside][axis][inside], mask[outside][inside], out[outside][axis][inside]
  */
-extern const char af_spatial_product_metal_source[];
+#define af_spatial_product_metal_source af_metal_source
 af_status af_spatial_product_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                             af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                                    size_t x_stride, size_t out_stride,
+                                                    size_t x_stride_, size_t out_stride_,
                                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                               const ptrdiff_t *x_strides,
-                                               const ptrdiff_t *mask_strides,
-                                               const ptrdiff_t *out_strides,
+                                               const ptrdiff_t *x_strides_,
+                                               const ptrdiff_t *mask_strides_,
+                                               const ptrdiff_t *out_strides_,
                                                af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                             af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                                    size_t x_stride, size_t out_stride,
+                                                    size_t x_stride_, size_t out_stride_,
                                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                               const ptrdiff_t *x_strides,
-                                               const ptrdiff_t *mask_strides,
-                                               const ptrdiff_t *out_strides,
+                                               const ptrdiff_t *x_strides_,
+                                               const ptrdiff_t *mask_strides_,
+                                               const ptrdiff_t *out_strides_,
                                                af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                             af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                                    size_t x_stride, size_t out_stride,
+                                                    size_t x_stride_, size_t out_stride_,
                                                     af_metal_limits limits, af_metal_plan *plan);
 af_status af_spatial_product_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                               const ptrdiff_t *x_strides,
-                                               const ptrdiff_t *mask_strides,
-                                               const ptrdiff_t *out_strides,
+                                               const ptrdiff_t *x_strides_,
+                                               const ptrdiff_t *mask_strides_,
+                                               const ptrdiff_t *out_strides_,
                                                af_metal_limits limits, af_metal_plan *plan);
 
 /* The sum of each line. Integers keep their dtype and wrap.
  * x[outside][axis][inside], out[outside][inside]
  */
-extern const char af_sum_metal_source[];
+#define af_sum_metal_source af_metal_source
 af_status af_sum_f32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_f32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_sum_f32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_f32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -442,10 +453,10 @@ af_status af_sum_f32_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 af_status af_sum_f16_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_f16_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_sum_f16_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_f16_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);
@@ -455,10 +466,10 @@ af_status af_sum_f16_packed_metal_plan(const size_t *shape, size_t rank, size_t 
 af_status af_sum_i32_metal_plan(size_t outside, size_t axis, size_t inside,
                                 af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_i32_strided_metal_plan(size_t outside, size_t axis, size_t inside,
-                                        size_t x_stride, af_metal_limits limits,
+                                        size_t x_stride_, af_metal_limits limits,
                                         af_metal_plan *plan);
 af_status af_sum_i32_nd_metal_plan(const size_t *shape, size_t rank, uint32_t axes,
-                                   const ptrdiff_t *x_strides, const ptrdiff_t *out_strides,
+                                   const ptrdiff_t *x_strides_, const ptrdiff_t *out_strides_,
                                    af_metal_limits limits, af_metal_plan *plan);
 af_status af_sum_i32_c4_metal_plan(const size_t *shape, size_t rank, size_t axis,
                                    af_c4_order order, af_metal_limits limits, af_metal_plan *plan);

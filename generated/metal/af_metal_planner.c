@@ -7,11 +7,248 @@
  */
 #include "af_metal_planner.h"
 
+/* Reads each form of entry point's arguments into an af_shape, and lays that out in loops. */
+static size_t af_magnitude(ptrdiff_t stride) { return stride < 0 ? 0 - (size_t)stride : (size_t)stride; }
+
+static void af_begin(af_shape *shape, size_t count) {
+    shape->status = AF_OK, shape->count = count, shape->empty = 0;
+    shape->rank = shape->channels = shape->lanes = 0;
+    shape->outside = shape->inside = 1, shape->is_block_order = false;
+}
+
+static void af_add_dimension(af_shape *shape, size_t extent, unsigned loop) {
+    shape->dimensions[shape->rank].extent = extent;
+    shape->dimensions[shape->rank++].loop = loop;
+    if (loop == AF_OUTSIDE) shape->outside = af_times(shape->outside, extent);
+    if (loop == AF_INSIDE) shape->inside = af_times(shape->inside, extent);
+}
+
+/* Finds the empty tensors. Refuses one that spans more than memory, and a broadcast output. */
+static void af_check_spans(af_shape *shape, const af_signature *signature) {
+    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+        size_t elements = 1, span = 0;
+        bool repeats = false;
+        if (signature->tensors[t].ranks) {
+            elements = shape->ranks.length[signature->tensors[t].ranks];
+            span = af_times(elements - 1, af_magnitude(shape->ranks.step[t]));
+            repeats = span == 0 && elements > 1 && t >= signature->inputs;
+        }
+        for (af_dimension *d = shape->dimensions; d < shape->dimensions + shape->rank; d++) {
+            if (!(signature->tensors[t].loops & d->loop)) {
+                d->stride[t] = 0;
+                continue;
+            }
+            const size_t reach = af_times(d->extent - 1, af_magnitude(d->stride[t]));
+            span = af_min(span, PTRDIFF_MAX) + af_min(reach, PTRDIFF_MAX);
+            elements = af_times(elements, d->extent);
+            repeats |= reach == 0 && d->extent > 1 && t >= signature->inputs;
+        }
+        const size_t bytes = af_times(af_max(span + 1, elements), signature->tensors[t].size);
+        if (elements == 0) shape->empty |= 1u << t;
+        else if (repeats || bytes > PTRDIFF_MAX) shape->status = AF_INVALID;
+    }
+}
+
+/* Makes a tensor dense over its loops in the dimensions before `end`, from this step up. */
+static void af_make_dense(af_shape *shape, const af_signature *signature, size_t t, size_t end, size_t step) {
+    const unsigned loops = signature->tensors[t].loops, ranks = signature->tensors[t].ranks;
+    for (af_dimension *d = shape->dimensions + end; d-- > shape->dimensions;) {
+        d->stride[t] = (ptrdiff_t)af_min(step, PTRDIFF_MAX);
+        if (loops & d->loop) step = af_times(step, d->extent);
+        if (ranks && d->loop == AF_AXIS) {
+            shape->ranks.step[t] = d->stride[t];
+            step = af_times(step, shape->ranks.length[ranks]);
+        }
+    }
+}
+
+static void af_check_three_loops(af_shape *shape, const af_signature *signature, size_t outside,
+        size_t axis, size_t inside, const size_t *steps) {
+    af_add_dimension(shape, outside, AF_OUTSIDE);
+    af_add_dimension(shape, axis, AF_AXIS);
+    af_add_dimension(shape, inside, AF_INSIDE);
+    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+        af_make_dense(shape, signature, t, 3, 1);
+        if (!steps || signature->tensors[t].loops != AF_FULL) continue;
+        if (steps[t] < af_times(axis, inside) || steps[t] > PTRDIFF_MAX) shape->status = AF_INVALID;
+        shape->dimensions[0].stride[t] = (ptrdiff_t)af_min(steps[t], PTRDIFF_MAX);
+    }
+    af_check_spans(shape, signature);
+}
+
+AF_FIRST_STEP void af_metal_three_loops(af_shape *shape, const af_signature *signature, size_t outside,
+        size_t axis, size_t inside, const size_t *steps) {
+    af_begin(shape, axis);
+    if (inside != 1 || steps || ((outside - 1) | (axis - 1)) >= 4096 || signature->ranked_axes) {
+        af_check_three_loops(shape, signature, outside, axis, inside, steps);
+        return;
+    }
+    af_dimension *rows = &shape->dimensions[0], *along = &shape->dimensions[1]; /* too few to overflow */
+    shape->rank = 2, shape->outside = rows->extent = outside, along->extent = axis;
+    rows->loop = AF_OUTSIDE, along->loop = AF_AXIS;
+    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+        const unsigned loops = signature->tensors[t].loops;
+        along->stride[t] = loops & AF_AXIS ? 1 : 0;
+        rows->stride[t] = loops & AF_OUTSIDE ? (loops & AF_AXIS ? (ptrdiff_t)axis : 1) : 0;
+    }
+}
+
+AF_DRIVER void af_metal_any_loops(af_shape *shape, const af_signature *signature, const size_t *extents,
+        size_t rank, uint32_t axes, const ptrdiff_t *const *strides) {
+    af_begin(shape, 1);
+    bool is_valid = (rank == 32 || (rank < 32 && axes >> rank == 0)) && (extents || rank == 0);
+    for (size_t t = 0; rank && strides && t < signature->count; t++) is_valid &= strides[t] != NULL;
+    if (!is_valid) shape->status = AF_INVALID;
+    for (size_t t = 0; t < signature->count; t++) shape->ranks.step[t] = 1;
+    for (size_t d = 0; is_valid && d < rank; d++) {
+        const unsigned loop = axes >> d & 1 ? AF_AXIS : axes >> d || !axes ? AF_OUTSIDE : AF_INSIDE;
+        if (loop == AF_AXIS) shape->count = af_times(shape->count, extents[d]);
+        for (size_t t = 0; strides && t < signature->count; t++) {
+            if (loop == AF_AXIS) shape->ranks.step[t] = strides[t][d];
+        }
+        if (extents[d] == 1) continue;
+        if (shape->rank == AF_MAX_DIMENSIONS) {
+            shape->status = AF_UNSUPPORTED;
+            continue;
+        }
+        for (size_t t = 0; strides && t < signature->count; t++) {
+            shape->dimensions[shape->rank].stride[t] = strides[t][d];
+        }
+        af_add_dimension(shape, extents[d], loop);
+    }
+    for (size_t t = strides ? signature->count : 0; t < signature->count + signature->positions; t++) {
+        af_make_dense(shape, signature, t, shape->rank, 1);
+    }
+    af_check_spans(shape, signature);
+}
+
+AF_DRIVER void af_metal_packed_loops(af_shape *shape, const af_signature *signature,
+        const size_t *extents, size_t rank, size_t axis, af_c4_order order, size_t width) {
+    enum { BATCH, BLOCKS, BEFORE, ALONG, AFTER, LANE, RANK };
+    af_begin(shape, extents && axis < rank ? extents[axis] : 0);
+    const bool has_width = width == 4 || width == 8 || width == 16;
+    if (!extents || rank < 2 || axis >= rank || !has_width || (unsigned)order > AF_C4_BLOCK) {
+        shape->status = AF_INVALID;
+        return;
+    }
+    size_t logical[LANE] = {extents[0], extents[1], 1, 1, 1};
+    for (size_t d = 2; d < rank; d++) {
+        size_t *extent = &logical[d < axis ? BEFORE : d == axis ? ALONG : AFTER];
+        *extent = af_times(*extent, extents[d]);
+    }
+    for (size_t d = 0, along = axis < 2 ? axis : ALONG; d < LANE; d++) {
+        af_add_dimension(shape, logical[d], d < along ? AF_OUTSIDE : d == along ? AF_AXIS : AF_INSIDE);
+    }
+    af_dimension *const at = shape->dimensions;
+    const size_t blocks = extents[1] / width + (extents[1] % width != 0);
+    const size_t block = af_times(af_times(logical[BEFORE], logical[ALONG]), af_times(logical[AFTER], width));
+    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+        const bool is_packed = signature->tensors[t].loops == AF_FULL;
+        af_make_dense(shape, signature, t, LANE, is_packed ? width : 1);
+        const size_t lane = is_packed ? 1 : (size_t)at[BLOCKS].stride[t];
+        size_t block_step = is_packed ? block : af_times(lane, width);
+        if (is_packed && order == AF_C4_BLOCK) block_step = af_times(block, extents[0]);
+        if (is_packed) {
+            const size_t batch_step = order == AF_C4_BLOCK ? block : af_times(block, blocks);
+            at[BATCH].stride[t] = (ptrdiff_t)af_min(batch_step, PTRDIFF_MAX);
+        }
+        at[BLOCKS].stride[t] = (ptrdiff_t)af_min(block_step, PTRDIFF_MAX);
+        at[LANE].stride[t] = (ptrdiff_t)lane;
+    }
+    at[BLOCKS].extent = blocks;
+    at[LANE].extent = width, at[LANE].loop = at[BLOCKS].loop, shape->rank++;
+    shape->channels = extents[1], shape->lanes = width, shape->is_block_order = order == AF_C4_BLOCK;
+    af_check_spans(shape, signature);
+}
+
+typedef struct {
+    size_t extent, distance; /* between the first tensor's elements; a broadcast goes outermost */
+    const ptrdiff_t *stride;
+} af_loop;
+
+static void af_insert(af_loop *loops, size_t *count, af_loop new_loop, bool by_distance) {
+    size_t at = (*count)++;
+    for (; by_distance && at && loops[at - 1].distance < new_loop.distance; at--) {
+        loops[at] = loops[at - 1];
+    }
+    loops[at] = new_loop;
+}
+
+/* Appends loops, joining those that continue each other; none at all make one of a single step. */
+static bool af_append(af_nest *nest, const af_loop *loops, size_t count, size_t tensors) {
+    static const ptrdiff_t none[AF_MAX_TENSORS] = {0};
+    const af_loop single = {1, 0, none};
+    for (size_t k = 0; k < af_max(count, 1); k++) {
+        const af_loop next = count ? loops[k] : single;
+        bool continues = k > 0;
+        for (size_t t = 0; continues && t < tensors; t++) {
+            continues = (size_t)nest->stride[nest->rank - 1][t] == (size_t)next.stride[t] * next.extent;
+        }
+        if (!continues && nest->rank == AF_MAX_RANK) return false;
+        if (!continues) nest->extent[nest->rank++] = 1;
+        nest->extent[nest->rank - 1] *= next.extent;
+        for (size_t t = 0; t < AF_MAX_TENSORS; t++) nest->stride[nest->rank - 1][t] = t < tensors ? next.stride[t] : 0;
+    }
+    return true;
+}
+
+AF_DRIVER bool af_metal_lay_out(af_layout *layout, const af_shape *shape, const af_signature *signature,
+        af_part part) {
+    const size_t tensors = signature->count + signature->positions;
+    const af_dimension *blocks = &shape->dimensions[1], *lanes = blocks + 4;
+    const size_t whole = shape->lanes ? shape->channels / shape->lanes : 0;
+    const size_t used = shape->channels - whole * shape->lanes;
+    const bool is_split = shape->lanes && (blocks->loop != AF_AXIS || part == AF_PADDING);
+    layout->ranks = &shape->ranks;
+    layout->count = part == AF_PADDING ? shape->lanes - used : shape->count;
+    for (size_t t = 0; t < tensors; t++) {
+        layout->origin[t] = part == AF_WHOLE ? 0 : (ptrdiff_t)whole * blocks->stride[t];
+        if (part == AF_PADDING) layout->origin[t] += (ptrdiff_t)used * lanes->stride[t];
+    }
+    af_loop lines[AF_MAX_DIMENSIONS], axis[AF_MAX_DIMENSIONS];
+    size_t line_loops = 0, axis_loops = 0;
+    bool has_lines = part == AF_WHOLE || (is_split && used);
+    for (const af_dimension *d = shape->dimensions; d < shape->dimensions + shape->rank; d++) {
+        af_loop next = {d->extent, d->stride[0] ? af_magnitude(d->stride[0]) : SIZE_MAX, d->stride};
+        if (is_split && d == blocks) next.extent = part == AF_WHOLE ? whole : 1;
+        if (is_split && d == lanes && part != AF_WHOLE) next.extent = part == AF_REST ? used : layout->count;
+        const bool is_axis = part == AF_PADDING ? d == lanes : d->loop == AF_AXIS;
+        has_lines &= is_axis || next.extent > 0;
+        if (next.extent == 1) continue;
+        if (is_axis) af_insert(axis, &axis_loops, next, !signature->is_ordered);
+        else af_insert(lines, &line_loops, next, true);
+    }
+    if (!has_lines) line_loops = 0;
+    if (!has_lines || layout->count == 0) axis_loops = 0;
+
+    /* Vectors run across the last loop of the lines, so it has those nearer than the axis is. */
+    size_t outside = 0;
+    const size_t along = axis_loops ? axis[axis_loops - 1].distance : part == AF_PADDING ? 0 : SIZE_MAX;
+    while (outside < line_loops && lines[outside].distance >= along) {
+        outside++;
+    }
+    /* Blocks of channels continue each other in a batch of one, but must be summed as in any other. */
+    const size_t apart = shape->is_block_order && axis_loops == 2;
+    layout->lines.rank = layout->axis.rank = 0;
+    if (!af_append(&layout->lines, lines, outside, tensors) ||
+        !af_append(&layout->lines, lines + outside, line_loops - outside, tensors) ||
+        (apart && !af_append(&layout->axis, axis, 1, tensors)) ||
+        !af_append(&layout->axis, axis + apart, axis_loops - apart, tensors)) {
+        return false;
+    }
+    if (!has_lines) layout->lines.extent[0] = 0;
+    if (layout->axis.rank == 1) {
+        layout->axis.rank = 0;
+        af_append(&layout->axis, NULL, 0, tensors), af_append(&layout->axis, axis, axis_loops, tensors);
+        layout->axis.extent[1] = layout->count;
+    }
+    return true;
+}
+
 enum {
     ROW_THREADS = 128,    /* in a threadgroup, unless a team needs more to hold its line */
     COLUMN_THREADS = 256,
     MAX_GROUPS = 1 << 20, /* keeps the grid below 2^32 threads; kernels loop over the rest */
-    MAX_SPLIT_PASSES = (AF_MAX_DISPATCHES - 3) / 2,
     SHORTEST_BLOCK = 16,  /* elements of a line for each thread; fewer do not repay a dispatch */
     LONGEST_SHARE = 4096, /* the same; beyond it, a thread's running total loses accuracy */
     SMALLEST_ONLINE_BLOCK = 1024,
@@ -26,7 +263,6 @@ typedef struct {
     af_device device;
     af_dispatch next;
     size_t width, team;
-    bool is_packed;
 } planner;
 
 static size_t power_above(size_t n) { return n > 1 ? 2 * af_power_below(n - 1) : 1; }
@@ -40,15 +276,12 @@ static uint32_t bits_of(size_t power) {
 static const af_gpu_kernel *kernel_of(const planner *p) { return &p->op->kernels[p->next.kind]; }
 
 static size_t max_threads(const planner *p) {
-    return af_least(p->device.max_threads, kernel_of(p)->max_threads);
+    return af_min(p->device.max_threads, kernel_of(p)->max_threads);
 }
 
-static size_t usual_threads(const planner *p) { return af_least(max_threads(p), kernel_of(p)->along > 1 ? ROW_THREADS : COLUMN_THREADS); }
+static size_t usual_threads(const planner *p) { return af_min(max_threads(p), kernel_of(p)->along > 1 ? ROW_THREADS : COLUMN_THREADS); }
 
-/* The elements of a line, and the most by which its first pack may be short. */
-static size_t reach(const planner *p) {
-    return (size_t)p->next.launch.count + (p->next.launch.skew ? kernel_of(p)->along - 1 : 0);
-}
+static size_t reach(const planner *p) { return (size_t)p->next.launch.count; }
 
 /* Loops of one step are left out, but there is always one. */
 static uint32_t list_loops(const af_nest *nest, size_t t, int64_t *extents, int64_t *strides) {
@@ -101,9 +334,6 @@ static af_kind choose_kind(planner *p, const af_layout *layout, const void *cons
     if (!counts_in_32_bits(signature, layout)) return AF_GENERAL;
     if (inside == 1 && all_dense(signature, layout->axis.stride[1], false)) {
         if (layout->count % along == 0 && all_aligned(signature, layout, tensors, along, true)) return AF_STREAMED;
-        if (tensors && layout->count >= 4 * along) {
-            p->next.launch.skew = (uint32_t)((uintptr_t)tensors[0] / signature->tensors[0].size % along) + 1;
-        }
         return AF_RAGGED;
     }
     const bool has_columns = across > 1 && inside % across == 0 && all_dense(signature, lines->stride[lines->rank - 1], true);
@@ -111,7 +341,7 @@ static af_kind choose_kind(planner *p, const af_layout *layout, const void *cons
 }
 
 static struct af_divisor divisor(size_t by) {
-    struct af_divisor found = {0, bits_of(power_above(af_least(by, INT32_MAX)))};
+    struct af_divisor found = {0, bits_of(power_above(af_min(by, INT32_MAX)))};
     found.multiplier = (uint32_t)((((UINT64_C(1) << found.shift) - by) << 32) / by + 1);
     return found;
 }
@@ -126,21 +356,21 @@ static void describe_units(planner *p, const af_layout *layout) {
     for (size_t d = 0; d + 1 < 3; d++) launch->by_extent[d] = divisor((size_t)launch->extent[d]);
     launch->units = 1;
     for (size_t d = 0; d < launch->rank; d++) launch->units *= launch->extent[d];
-    const size_t inside = af_parts(layout->lines.extent[layout->lines.rank - 1], kernel_of(p)->across);
-    p->width = af_least(power_above(inside), af_least(p->device.simd_width, usual_threads(p)));
+    const size_t inside = af_ceil_div(layout->lines.extent[layout->lines.rank - 1], kernel_of(p)->across);
+    p->width = af_min(power_above(inside), af_min(p->device.simd_width, usual_threads(p)));
 }
 
 static void dispatch(planner *p, size_t block_length) {
     struct af_launch *launch = &p->next.launch;
     const size_t units = (size_t)launch->units, box = p->width * p->team;
-    const size_t wanted = af_least(power_above(af_least(units, COLUMN_THREADS)) * p->team, usual_threads(p));
-    const size_t threads = af_most(af_most(wanted, box), af_least(p->device.simd_width, max_threads(p)));
+    const size_t wanted = af_min(power_above(af_min(units, COLUMN_THREADS)) * p->team, usual_threads(p));
+    const size_t threads = af_max(af_max(wanted, box), af_min(p->device.simd_width, max_threads(p)));
     launch->width_bits = bits_of(p->width), launch->team_bits = bits_of(p->team);
     launch->block_length = (uint32_t)block_length;
-    launch->blocks = (uint32_t)(block_length ? af_parts(reach(p), block_length) : 1);
+    launch->blocks = (uint32_t)(block_length ? af_ceil_div(reach(p), block_length) : 1);
     launch->by_blocks = divisor(launch->blocks);
-    launch->items = (int64_t)(af_parts(units, threads / p->team) * launch->blocks);
-    p->next.groups = (uint32_t)af_least((size_t)launch->items, MAX_GROUPS);
+    launch->items = (int64_t)(af_ceil_div(units, threads / p->team) * launch->blocks);
+    p->next.groups = (uint32_t)af_min((size_t)launch->items, MAX_GROUPS);
     p->next.threads = (uint32_t)threads;
     p->plan->dispatches[p->plan->dispatch_count++] = p->next;
 }
@@ -151,12 +381,12 @@ static bool hold(planner *p, af_kind kind, size_t most_threads, size_t narrowest
     held.next.kind = kind;
     const af_gpu_kernel *kernel = kernel_of(&held);
     if (!kernel->function) return false;
-    const size_t limit = af_least(most_threads, max_threads(&held));
-    held.team = power_above(af_parts(reach(&held), kernel->along * kernel->turn));
-    while (held.width > narrowest && held.width * held.team > af_least(limit, held.device.simd_width)) held.width /= 2;
+    const size_t limit = af_min(most_threads, max_threads(&held));
+    held.team = power_above(af_ceil_div(reach(&held), kernel->along * kernel->chunk));
+    while (held.width > narrowest && held.width * held.team > af_min(limit, held.device.simd_width)) held.width /= 2;
     if (held.width * held.team > limit) return false;
-    const size_t packs = power_above(af_parts(reach(&held), kernel->along));
-    held.team = af_most(held.team, af_least(af_least(packs, limit), CACHE_LINE_PACKS) / held.width);
+    const size_t packs = power_above(af_ceil_div(reach(&held), kernel->along));
+    held.team = af_max(held.team, af_min(af_min(packs, limit), CACHE_LINE_PACKS) / held.width);
     dispatch(&held, reach(&held));
     return true;
 }
@@ -168,60 +398,56 @@ static bool try_holding(planner *p) {
         return hold(p, AF_HELD, CACHE_LINE_PACKS, 1) || hold(p, AF_HELD_LONG, SIZE_MAX, 1);
     }
     if (p->next.kind != AF_RAGGED) return false;
-    planner unpeeled = *p; /* in case only the peeling does not fit */
-    unpeeled.next.launch.skew = 0;
-    return hold(p, AF_HELD_RAGGED, SIZE_MAX, 1) || hold(&unpeeled, AF_HELD_RAGGED, SIZE_MAX, 1);
+    return hold(p, AF_HELD_RAGGED, SIZE_MAX, 1);
 }
 
 /* A team grows to read whole cache lines, and then while the device has room and it has work. */
 static void choose_team(planner *p) {
-    const size_t turn = kernel_of(p)->along * kernel_of(p)->turn, count = reach(p);
+    const size_t chunk = kernel_of(p)->along * kernel_of(p)->chunk, count = reach(p);
     const size_t most = usual_threads(p) / p->width, units = (size_t)p->next.launch.units;
-    const size_t useful = af_least(power_above(af_parts(count, turn)), most);
-    p->team = af_least(useful, af_most(p->device.simd_width / p->width, 1));
-    p->team = af_most(p->team, af_least(power_above(count / kernel_of(p)->along / 4), CACHE_LINE_PACKS) / p->width);
-    p->team = af_least(p->team, most);
+    const size_t useful = af_min(power_above(af_ceil_div(count, chunk)), most);
+    p->team = af_min(useful, af_max(p->device.simd_width / p->width, 1));
+    p->team = af_max(p->team, af_min(power_above(count / kernel_of(p)->along / 4), CACHE_LINE_PACKS) / p->width);
+    p->team = af_min(p->team, most);
     while (p->team < useful && (2 * units * p->team < p->device.busy_threads || count / p->team > LONGEST_SHARE)) {
         p->team *= 2;
     }
 }
 
 static size_t most_blocks(const af_gpu_op *op, size_t lines, size_t count, af_device device) {
-    if (op->passes > MAX_SPLIT_PASSES) return 1;
-    const size_t to_fill = af_parts(device.busy_threads, lines);
+    const size_t to_fill = af_ceil_div(device.busy_threads, lines);
     const size_t by_length = count > LONGEST_SHARE ? count / (op->is_online ? SMALLEST_ONLINE_BLOCK : LONGEST_SHARE) + 2 : 1;
-    return af_most(af_least(to_fill, count / (4 * SHORTEST_BLOCK)), by_length);
+    return af_max(af_min(to_fill, count / (4 * SHORTEST_BLOCK)), by_length);
 }
 
-static size_t scratch_size(const af_gpu_op *op, size_t lines, size_t blocks) {
-    const size_t passes = op->passes + 2 * (size_t)op->is_online;
-    return blocks > 1 ? af_times(af_times(lines, blocks), passes * op->words * 4) : 0;
+/* For each pass and line: `depth` states from each block, and as many for the line's result. */
+static size_t scratch_size(const af_gpu_op *op, size_t lines, size_t blocks, size_t depth) {
+    return blocks > 1 ? af_times(af_times(lines, blocks + 1), depth * op->passes * op->words * 4) : 0;
 }
 
 static size_t choose_block_length(const planner *p, size_t lines) {
-    const size_t turn = p->team * kernel_of(p)->along * kernel_of(p)->turn, count = reach(p);
-    const size_t threads = (size_t)p->next.launch.units * p->team, share = af_parts(count, p->team);
+    const size_t chunk = p->team * kernel_of(p)->along * kernel_of(p)->chunk, count = reach(p);
+    const size_t threads = (size_t)p->next.launch.units * p->team, share = af_ceil_div(count, p->team);
     /* An op that does not fold needs no second dispatch, so its blocks cost nothing. */
-    size_t blocks = af_parts(count, turn);
+    size_t blocks = af_ceil_div(count, chunk);
     if (p->op->passes) {
         blocks = threads < p->device.busy_threads / 4 ? p->device.busy_threads / threads : 1;
-        blocks = af_most(af_least(blocks, share / SHORTEST_BLOCK), af_parts(share, LONGEST_SHARE));
-        blocks = af_least(blocks, most_blocks(p->op, lines, (size_t)p->next.launch.count, p->device));
+        blocks = af_max(af_min(blocks, share / SHORTEST_BLOCK), af_ceil_div(share, LONGEST_SHARE));
+        blocks = af_min(blocks, most_blocks(p->op, lines, (size_t)p->next.launch.count, p->device));
     }
-    return blocks > 1 ? af_parts(af_parts(count, blocks), turn) * turn : count;
+    return blocks > 1 ? af_ceil_div(af_ceil_div(count, blocks), chunk) * chunk : count;
 }
 
 /* Folds passes 1 and 2 in one reading, with each block held in registers. */
 static bool fold_online(planner *p) {
     planner held = *p;
-    held.next.kind = p->next.kind == AF_RAGGED ? AF_HELD_RAGGED : AF_HELD_LONG;
-    if (!p->op->is_online || kernel_of(p)->along == 1 || p->op->passes > MAX_SPLIT_PASSES) return false;
+    held.next.kind = p->next.kind == AF_RAGGED ? AF_ONLINE_RAGGED : AF_ONLINE;
+    if (!p->op->is_online || kernel_of(p)->along == 1) return false;
     held.team = usual_threads(&held);
-    const size_t length = held.team * kernel_of(&held)->along * kernel_of(&held)->turn;
+    const size_t length = held.team * kernel_of(&held)->along * kernel_of(&held)->chunk;
     if (length < SMALLEST_ONLINE_BLOCK || p->next.launch.count <= LONGEST_SHARE) return false;
     struct af_launch *launch = &p->next.launch;
-    launch->partials = (uint32_t)af_parts(reach(p), length), launch->partial_length = (uint32_t)length;
-    launch->online = AF_BY_BLOCKS;
+    launch->partials = (uint32_t)af_ceil_div(reach(p), length), launch->online_length = (uint32_t)length;
     held.next.launch = *launch;
     dispatch(&held, length);
     p->team = held.team, launch->stage = 3;
@@ -237,78 +463,27 @@ static bool stores(const af_signature *signature) {
 /* With nothing left to read but the blocks' states, neighbouring threads take neighbouring ones. */
 static void only_gather(planner *p, const af_layout *layout) {
     if (p->next.kind == AF_COLUMNS) p->next.kind = AF_STRIDED, describe_units(p, layout);
-    p->width = 1, p->team = af_least(power_above(p->next.launch.partials / 2), max_threads(p));
-}
-
-/* States that each block of a staged op leaves for a step. */
-static size_t depth_of(const af_gpu_op *op, const af_ranks *ranks) {
-    size_t depth = 1;
-    for (size_t axis = 1; axis <= op->ranked_axes; axis++) depth = af_most(depth, ranks->length[axis]);
-    return depth;
-}
-
-/* Neighbouring columns share a threadgroup only if that leaves each a team of this size. */
-static size_t smallest_team(const af_gpu_op *op, af_device device) {
-    const size_t threads = af_least(device.max_threads, op->kernels[AF_GENERAL].max_threads);
-    return op->ranked_axes ? threads : af_least(threads, CACHE_LINE_PACKS);
-}
-
-static size_t staged_scratch(const af_gpu_op *op, size_t lines, size_t blocks, size_t depth) {
-    return blocks > 1 ? af_times(af_times(lines, blocks + 1), depth * op->passes * op->words * 4) : 0;
-}
-
-/* A team holds a line if it can, and otherwise a block of it, in two stages for each step. */
-static af_status plan_stages(planner *p, const af_layout *layout) {
-    const af_gpu_op *op = p->op;
-    struct af_launch *launch = &p->next.launch;
-    const bool has_rows = counts_in_32_bits(&op->signature, layout) && layout->lines.extent[layout->lines.rank - 1] == 1 &&
-                          all_dense(&op->signature, layout->axis.stride[1], false);
-    p->next.kind = has_rows ? AF_HELD_RAGGED : AF_GENERAL;
-    describe_units(p, layout);
-    const size_t run = kernel_of(p)->along, depth = depth_of(op, layout->ranks);
-    const size_t needed = power_above(af_parts(layout->count, run));
-    p->team = af_least(needed, af_most(max_threads(p) / p->width, smallest_team(op, p->device)));
-    p->width = af_least(p->width, max_threads(p) / p->team);
-    const size_t length = p->team * run, blocks = af_parts(layout->count, length);
-    if (depth > length || blocks > INT32_MAX) return AF_UNSUPPORTED;
-    launch->depth = (uint32_t)depth, launch->stage = launch->last_stage = 1;
-    for (size_t axis = 0; axis < op->ranked_axes; axis++) launch->lengths[axis] = (uint32_t)layout->ranks->length[axis + 1];
-    if (blocks <= 1) return dispatch(p, layout->count), AF_OK;
-
-    launch->partials = (uint32_t)blocks;
-    p->plan->scratch_size = af_most(p->plan->scratch_size, staged_scratch(op, (size_t)launch->units, blocks, depth));
-    const uint32_t last = 2 * op->passes + 1;
-    if (last > (p->is_packed ? (AF_MAX_DISPATCHES - 1) / 2 : AF_MAX_DISPATCHES)) { /* one dispatch takes them all */
-        launch->last_stage = last;
-        dispatch(p, length);
-        af_dispatch *whole = &p->plan->dispatches[p->plan->dispatch_count - 1];
-        whole->launch.items /= (int64_t)blocks;
-        whole->groups = (uint32_t)af_least((size_t)whole->launch.items, MAX_GROUPS);
-        return AF_OK;
-    }
-    for (; launch->stage <= last; launch->last_stage = ++launch->stage) {
-        dispatch(p, launch->stage % 2 == 0 || (launch->stage == last && !stores(&op->signature)) ? 0 : length);
-    }
-    return AF_OK;
+    p->width = 1, p->team = af_min(power_above(p->next.launch.partials / 2), max_threads(p));
 }
 
 static af_status plan_part(planner *p, const af_layout *layout, const void *const *tensors) {
     const af_gpu_op *op = p->op;
     struct af_launch *launch = &p->next.launch;
-    if (op->is_staged) return plan_stages(p, layout);
     p->next.kind = choose_kind(p, layout, tensors);
     describe_units(p, layout);
     if (layout->count <= LONGEST_BLOCK && try_holding(p)) return AF_OK;
     launch->stage = 1;
     choose_team(p);
-    size_t length = fold_online(p) ? launch->partial_length : choose_block_length(p, af_nest_size(&layout->lines));
-    if (length > LONGEST_BLOCK || reach(p) / af_most(length, 1) > INT32_MAX) return AF_UNSUPPORTED;
+    size_t length = fold_online(p) ? launch->online_length : choose_block_length(p, af_nest_size(&layout->lines));
+    if (length > LONGEST_BLOCK || reach(p) / af_max(length, 1) > INT32_MAX) return AF_UNSUPPORTED;
     if (length < reach(p) && op->passes) {
-        launch->partials = (uint32_t)af_parts(reach(p), length);
+        launch->partials = (uint32_t)af_ceil_div(reach(p), length);
         const size_t lines = (size_t)launch->units * kernel_of(p)->across;
-        p->plan->scratch_size = af_most(p->plan->scratch_size, scratch_size(op, lines, launch->partials));
-        if (launch->online && launch->partials > MOST_GATHERED && (op->passes > 2 || stores(&op->signature))) {
-            launch->online = AF_TOTALLING, dispatch(p, 0), launch->online = AF_TOTALLED;
+        p->plan->scratch_size = af_max(p->plan->scratch_size, scratch_size(op, lines, launch->partials, 1));
+        if (launch->online_length && launch->partials > MOST_GATHERED && (op->passes > 2 || stores(&op->signature))) {
+            launch->is_totalling = 1;
+            dispatch(p, 0);
+            launch->is_totalling = 0, launch->is_totalled = 1;
         }
         for (; launch->stage <= op->passes; launch->stage++) dispatch(p, length);
         launch->is_backward = 1;
@@ -329,7 +504,7 @@ af_status af_metal_make_plan(af_gpu_plan *plan, const af_gpu_op *op, const af_sh
         if (af_nest_size(&layout->lines) == 0) continue;
         planner p;
         memset(&p, 0, sizeof p);
-        p.plan = plan, p.op = op, p.device = device, p.next.part = (af_part)part, p.is_packed = shape->lanes != 0;
+        p.plan = plan, p.op = op, p.device = device, p.next.part = (af_part)part;
         if (part == AF_PADDING) {
             p.next.kind = AF_PAD, p.team = 1;
             describe_units(&p, layout), dispatch(&p, layout->count);
@@ -346,13 +521,9 @@ size_t af_metal_most_scratch(const af_gpu_op *op, const af_shape *shape, af_devi
         if (shape->dimensions[d].loop != AF_AXIS) lines *= shape->dimensions[d].extent;
     }
     if (lines == 0) return 0;
-    if (op->is_staged) {
-        const size_t shortest = smallest_team(op, device) * op->kernels[AF_GENERAL].along;
-        return staged_scratch(op, lines, af_parts(shape->count, shortest), depth_of(op, &shape->ranks));
-    }
     /* A part of a packed shape has fewer lines, in more blocks. */
     const size_t blocks = most_blocks(op, lines, shape->count, device) + (shape->lanes != 0);
-    return scratch_size(op, lines, blocks);
+    return scratch_size(op, lines, blocks, 1);
 }
 
 size_t af_metal_parameters(unsigned char *bytes, const af_gpu_plan *plan, const af_dispatch *next,
@@ -368,7 +539,7 @@ size_t af_metal_parameters(unsigned char *bytes, const af_gpu_plan *plan, const 
         if (op->signature.tensors[t].ranks) steps.axis[0] = layout->ranks->step[t];
         memcpy(bytes + size, &steps, sizeof steps);
     }
-    const size_t padded = 8 * af_parts(op->uniform_bytes, 8);
+    const size_t padded = 8 * af_ceil_div(op->uniform_bytes, 8);
     if (padded) memcpy(memset(bytes + size, 0, padded), params, op->uniform_bytes);
     return size + padded;
 }

@@ -7,10 +7,11 @@
  *     return af.prod(x)
  */
 
-namespace af {
+namespace af_kernels {
 
 struct af_prod_f32 {
-    enum : uint { passes = 1, words = 1, held_reads = 1, is_online = 0 };
+    enum : uint { full_inputs = 1, words = 2 };
+    typedef af_prod_f32 Op;
 
     struct Params {
         Launch launch;
@@ -19,208 +20,169 @@ struct af_prod_f32 {
 
     struct Context {
         constant Params *params;
-        device const uint *in_x;
+        device const uint *x_;
         device uint *out;
         device uint *scratch;
     };
 
     // The values that are constant on a line.
     struct Line {
-        float prod;
+        float prod_;
+        bool and_le_;
+        bool needs_pass2_;
+        float rescaled_product_;
+        float rescaled_product_2_;
     };
 
     template <uint N> struct Packs {
-        Pack<uint, N> in_x;
+        Pack<uint, N> x_;
     };
 
-    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
-        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+    template <typename S>
+    static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
         c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
-    template <typename S, uint which>
-    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
-        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    // A set of inputs has bit t for input t.
+    template <typename S, uint inputs>
+    static AF_FUNCTION void fetch(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        if (inputs & 1) load<S>(packs.x_, c.x_, c.params, 0, at, first);
     }
 
-    template <typename S>
-    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
-    }
-
-    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
-    }
-
-    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
-    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {
-        c.out[j * c.params->steps[1].line[0]] = af::bits_of(line.prod);
+    static AF_FUNCTION void emit(Context c, Line line, uint j) {
+        const float t0 = (line.rescaled_product_2_ < 0.0f) ? 5.421011e-20f : 1.0f;
+        const float t1 = (0.0f < line.rescaled_product_2_) ? 1.8446744e+19f : t0;
+        const float t2 = (line.rescaled_product_2_ < (-1.0f)) ? 5.421011e-20f : 1.0f;
+        const float t3 = (1.0f < line.rescaled_product_2_) ? 1.8446744e+19f : t2;
+        const float t4 = (line.rescaled_product_2_ < (-2.0f)) ? 5.421011e-20f : 1.0f;
+        const float t5 = (2.0f < line.rescaled_product_2_) ? 1.8446744e+19f : t4;
+        const float t6 = mul(mul(mul(line.rescaled_product_, t1), t3), t5);
+        /* A line that left the range is folded again. */
+        const float t7 = line.and_le_ ? line.prod_ : t6;
+        c.out[j * c.params->steps[1].line[0]] = bits_of(t7);
     }
 
     // prod
     struct Pass1 {
-        enum : uint { number = 1, words = 1, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 1, is_symmetric = 1, shifts = 0, stores = 0 };
-        struct State { float prod; };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const float in_x = af::as_f32(af::get(packs.in_x, v));
-            a = State{af::mul(a.prod, in_x)};
+        enum : uint { number = 1, inputs = 1, words = 1, rounds = 1, is_symmetric = 1 };
+        float prod_;
+        static AF_FUNCTION Pass1 init(Context c) { return {1.0f}; }
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Pass1 &a,
+                                     thread Packs<N> &packs, uint v, int index) {
+            const float x_ = as_f32(get(packs.x_, v));
+            a = Pass1{mul(a.prod_, x_)};
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{1.0f}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
-            return State{af::mul(a.prod, b.prod)};
+        static AF_FUNCTION Pass1 merge(Context c, Pass1 a, Pass1 b) {
+            return {mul(a.prod_, b.prod_)};
         }
-        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
-            line.prod = s.prod;
+        static AF_FUNCTION void finish(Context c, thread Line &line, Pass1 s) {
+            const float t0 = abs(s.prod_);
+            const bool and_le_ = (1.1754944e-38f <= t0) && (t0 < INFINITY);
+            line.prod_ = s.prod_;
+            line.and_le_ = and_le_;
+            line.needs_pass2_ = !and_le_;
         }
-        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.prod)}}; }
-        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
-        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
-                                               State s, int n) {
-        }
-        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
-                                       device const uint *first, int n) {
-            return a;
-        }
+        static AF_FUNCTION Pack<uint, words> pack(Pass1 s) { return {{bits_of(s.prod_)}}; }
+        static AF_FUNCTION Pass1 unpack(Pack<uint, words> w) { return {as_f32(w.words[0])}; }
     };
+
+    // rescaled_product
+    struct Pass2 {
+        enum : uint { number = 2, inputs = 1, words = 2, rounds = 1, is_symmetric = 0 };
+        float rescaled_product_;
+        float rescaled_product_2_;
+        static AF_FUNCTION Pass2 init(Context c) { return {1.0f, 0.0f}; }
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Pass2 &a,
+                                     thread Packs<N> &packs, uint v, int index) {
+            const float x_ = as_f32(get(packs.x_, v));
+            const float t0 = abs(x_);
+            const bool t1 = 4.2949673e+09f < t0;
+            const bool t2 = t0 < 2.3283064e-10f;
+            const float t3 = t1 ? 5.421011e-20f : (t2 ? 1.8446744e+19f : 1.0f);
+            const float t4 = mul(x_, t3);
+            const float t5 = abs(t4);
+            const bool t6 = 4.2949673e+09f < t5;
+            const bool t7 = t5 < 2.3283064e-10f;
+            const float t8 = t6 ? 5.421011e-20f : (t7 ? 1.8446744e+19f : 1.0f);
+            const float t9 = mul(a.rescaled_product_, mul(t4, t8));
+            const float t10 = abs(t9);
+            const bool t11 = 4.2949673e+09f < t10;
+            const bool t12 = t10 < 2.3283064e-10f;
+            const float t13 = t11 ? 5.421011e-20f : (t12 ? 1.8446744e+19f : 1.0f);
+            const float t14 = (0.0f + (t1 ? 1.0f : (t2 ? (-1.0f) : 0.0f))) + (t6 ? 1.0f : (t7 ? (-1.0f) : 0.0f));
+            a = Pass2{
+                mul(t9, t13),
+                (a.rescaled_product_2_ + t14) + (t11 ? 1.0f : (t12 ? (-1.0f) : 0.0f)),
+            };
+        }
+        static AF_FUNCTION Pass2 merge(Context c, Pass2 a, Pass2 b) {
+            const float t0 = mul(a.rescaled_product_, b.rescaled_product_);
+            const float t1 = abs(t0);
+            const bool t2 = 4.2949673e+09f < t1;
+            const bool t3 = t1 < 2.3283064e-10f;
+            const float t4 = t2 ? 5.421011e-20f : (t3 ? 1.8446744e+19f : 1.0f);
+            return {
+                mul(t0, t4),
+                (a.rescaled_product_2_ + b.rescaled_product_2_) + (t2 ? 1.0f : (t3 ? (-1.0f) : 0.0f)),
+            };
+        }
+        static AF_FUNCTION void finish(Context c, thread Line &line, Pass2 s) {
+            line.rescaled_product_ = s.rescaled_product_;
+            line.rescaled_product_2_ = s.rescaled_product_2_;
+        }
+        static AF_FUNCTION Pack<uint, words> pack(Pass2 s) {
+            return {{bits_of(s.rescaled_product_), bits_of(s.rescaled_product_2_)}};
+        }
+        static AF_FUNCTION Pass2 unpack(Pack<uint, words> w) {
+            return {as_f32(w.words[0]), as_f32(w.words[1])};
+        }
+        static AF_FUNCTION bool is_needed(Line line) { return line.needs_pass2_; }
+    };
+
+    // Reads a line from device memory in each pass.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void streamed(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        if (!fold_streamed<Pass1>(work, shared)) return;
+        if (!fold_streamed<Pass2>(work, shared, any_line_needs<Pass2>(work))) return;
+        emit_lines(work);
+    }
 };
 
-}  // namespace af
+}  // namespace af_kernels
 
-kernel void af_prod_f32_streamed(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_prod_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_f32 Op;
-typedef af::Shape<4, 1, 8, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
+#define AF_KERNEL(name, strategy, along, across, chunk, form) \
+    kernel void name( \
+            device const float *x_ [[buffer(0)]], \
+            device float *out [[buffer(1)]], \
+            constant af_kernels::af_prod_f32::Params &params [[buffer(2)]], \
+            device uint *scratch [[buffer(3)]], \
+            uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]], \
+            uint size [[threads_per_threadgroup]], uint simd_width [[threads_per_simdgroup]], \
+            uint simd_group [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) { \
+        using namespace af_kernels; \
+        const Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)}; \
+        threadgroup uint shared[shared_slots * af_prod_f32::words]; \
+        const af_prod_f32::Context context = {&params, (device const uint *)x_, (device uint *)out, scratch}; \
+        for (i64 item = group; item < params.launch.items; item += groups) { \
+            af_prod_f32::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
+        } \
     }
-}
+AF_KERNEL(af_prod_f32_streamed, streamed, 4, 1, 8, even)
+AF_KERNEL(af_prod_f32_ragged, streamed, 4, 1, 4, ragged)
+AF_KERNEL(af_prod_f32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_prod_f32_general, streamed, 1, 1, 2, general)
+AF_KERNEL(af_prod_f32_columns, streamed, 1, 4, 8, even)
+#undef AF_KERNEL
 
-kernel void af_prod_f32_ragged(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_prod_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_f32 Op;
-typedef af::Shape<4, 1, 4, af::ragged> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-kernel void af_prod_f32_strided(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_prod_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_f32 Op;
-typedef af::Shape<1, 1, 16, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-kernel void af_prod_f32_general(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_prod_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_f32 Op;
-typedef af::Shape<1, 1, 2, af::general> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-kernel void af_prod_f32_columns(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_prod_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_f32 Op;
-typedef af::Shape<1, 4, 8, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-namespace af {
+namespace af_kernels {
 
 struct af_prod_f16 {
-    enum : uint { passes = 1, words = 1, held_reads = 1, is_online = 0 };
+    enum : uint { full_inputs = 1, words = 2 };
+    typedef af_prod_f16 Op;
 
     struct Params {
         Launch launch;
@@ -229,208 +191,169 @@ struct af_prod_f16 {
 
     struct Context {
         constant Params *params;
-        device const ushort *in_x;
+        device const ushort *x_;
         device ushort *out;
         device uint *scratch;
     };
 
     // The values that are constant on a line.
     struct Line {
-        float prod;
+        float prod_;
+        bool and_le_;
+        bool needs_pass2_;
+        float rescaled_product_;
+        float rescaled_product_2_;
     };
 
     template <uint N> struct Packs {
-        Pack<ushort, N> in_x;
+        Pack<ushort, N> x_;
     };
 
-    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
-        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+    template <typename S>
+    static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
         c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
-    template <typename S, uint which>
-    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
-        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    // A set of inputs has bit t for input t.
+    template <typename S, uint inputs>
+    static AF_FUNCTION void fetch(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        if (inputs & 1) load<S>(packs.x_, c.x_, c.params, 0, at, first);
     }
 
-    template <typename S>
-    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
-    }
-
-    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
-    }
-
-    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
-    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {
-        c.out[j * c.params->steps[1].line[0]] = ushort(af::to_f16(line.prod));
+    static AF_FUNCTION void emit(Context c, Line line, uint j) {
+        const float t0 = (line.rescaled_product_2_ < 0.0f) ? 5.421011e-20f : 1.0f;
+        const float t1 = (0.0f < line.rescaled_product_2_) ? 1.8446744e+19f : t0;
+        const float t2 = (line.rescaled_product_2_ < (-1.0f)) ? 5.421011e-20f : 1.0f;
+        const float t3 = (1.0f < line.rescaled_product_2_) ? 1.8446744e+19f : t2;
+        const float t4 = (line.rescaled_product_2_ < (-2.0f)) ? 5.421011e-20f : 1.0f;
+        const float t5 = (2.0f < line.rescaled_product_2_) ? 1.8446744e+19f : t4;
+        const float t6 = mul(mul(mul(line.rescaled_product_, t1), t3), t5);
+        /* A line that left the range is folded again. */
+        const float t7 = line.and_le_ ? line.prod_ : t6;
+        c.out[j * c.params->steps[1].line[0]] = ushort(to_f16(t7));
     }
 
     // prod
     struct Pass1 {
-        enum : uint { number = 1, words = 1, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 1, is_symmetric = 1, shifts = 0, stores = 0 };
-        struct State { float prod; };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const float in_x = af::from_f16(af::get(packs.in_x, v));
-            a = State{af::mul(a.prod, in_x)};
+        enum : uint { number = 1, inputs = 1, words = 1, rounds = 1, is_symmetric = 1 };
+        float prod_;
+        static AF_FUNCTION Pass1 init(Context c) { return {1.0f}; }
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Pass1 &a,
+                                     thread Packs<N> &packs, uint v, int index) {
+            const float x_ = from_f16(get(packs.x_, v));
+            a = Pass1{mul(a.prod_, x_)};
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{1.0f}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
-            return State{af::mul(a.prod, b.prod)};
+        static AF_FUNCTION Pass1 merge(Context c, Pass1 a, Pass1 b) {
+            return {mul(a.prod_, b.prod_)};
         }
-        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
-            line.prod = s.prod;
+        static AF_FUNCTION void finish(Context c, thread Line &line, Pass1 s) {
+            const float t0 = abs(s.prod_);
+            const bool and_le_ = (1.1754944e-38f <= t0) && (t0 < INFINITY);
+            line.prod_ = s.prod_;
+            line.and_le_ = and_le_;
+            line.needs_pass2_ = !and_le_;
         }
-        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.prod)}}; }
-        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
-        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
-                                               State s, int n) {
-        }
-        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
-                                       device const uint *first, int n) {
-            return a;
-        }
+        static AF_FUNCTION Pack<uint, words> pack(Pass1 s) { return {{bits_of(s.prod_)}}; }
+        static AF_FUNCTION Pass1 unpack(Pack<uint, words> w) { return {as_f32(w.words[0])}; }
     };
+
+    // rescaled_product
+    struct Pass2 {
+        enum : uint { number = 2, inputs = 1, words = 2, rounds = 1, is_symmetric = 0 };
+        float rescaled_product_;
+        float rescaled_product_2_;
+        static AF_FUNCTION Pass2 init(Context c) { return {1.0f, 0.0f}; }
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Pass2 &a,
+                                     thread Packs<N> &packs, uint v, int index) {
+            const float x_ = from_f16(get(packs.x_, v));
+            const float t0 = abs(x_);
+            const bool t1 = 4.2949673e+09f < t0;
+            const bool t2 = t0 < 2.3283064e-10f;
+            const float t3 = t1 ? 5.421011e-20f : (t2 ? 1.8446744e+19f : 1.0f);
+            const float t4 = mul(x_, t3);
+            const float t5 = abs(t4);
+            const bool t6 = 4.2949673e+09f < t5;
+            const bool t7 = t5 < 2.3283064e-10f;
+            const float t8 = t6 ? 5.421011e-20f : (t7 ? 1.8446744e+19f : 1.0f);
+            const float t9 = mul(a.rescaled_product_, mul(t4, t8));
+            const float t10 = abs(t9);
+            const bool t11 = 4.2949673e+09f < t10;
+            const bool t12 = t10 < 2.3283064e-10f;
+            const float t13 = t11 ? 5.421011e-20f : (t12 ? 1.8446744e+19f : 1.0f);
+            const float t14 = (0.0f + (t1 ? 1.0f : (t2 ? (-1.0f) : 0.0f))) + (t6 ? 1.0f : (t7 ? (-1.0f) : 0.0f));
+            a = Pass2{
+                mul(t9, t13),
+                (a.rescaled_product_2_ + t14) + (t11 ? 1.0f : (t12 ? (-1.0f) : 0.0f)),
+            };
+        }
+        static AF_FUNCTION Pass2 merge(Context c, Pass2 a, Pass2 b) {
+            const float t0 = mul(a.rescaled_product_, b.rescaled_product_);
+            const float t1 = abs(t0);
+            const bool t2 = 4.2949673e+09f < t1;
+            const bool t3 = t1 < 2.3283064e-10f;
+            const float t4 = t2 ? 5.421011e-20f : (t3 ? 1.8446744e+19f : 1.0f);
+            return {
+                mul(t0, t4),
+                (a.rescaled_product_2_ + b.rescaled_product_2_) + (t2 ? 1.0f : (t3 ? (-1.0f) : 0.0f)),
+            };
+        }
+        static AF_FUNCTION void finish(Context c, thread Line &line, Pass2 s) {
+            line.rescaled_product_ = s.rescaled_product_;
+            line.rescaled_product_2_ = s.rescaled_product_2_;
+        }
+        static AF_FUNCTION Pack<uint, words> pack(Pass2 s) {
+            return {{bits_of(s.rescaled_product_), bits_of(s.rescaled_product_2_)}};
+        }
+        static AF_FUNCTION Pass2 unpack(Pack<uint, words> w) {
+            return {as_f32(w.words[0]), as_f32(w.words[1])};
+        }
+        static AF_FUNCTION bool is_needed(Line line) { return line.needs_pass2_; }
+    };
+
+    // Reads a line from device memory in each pass.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void streamed(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        if (!fold_streamed<Pass1>(work, shared)) return;
+        if (!fold_streamed<Pass2>(work, shared, any_line_needs<Pass2>(work))) return;
+        emit_lines(work);
+    }
 };
 
-}  // namespace af
+}  // namespace af_kernels
 
-kernel void af_prod_f16_streamed(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_prod_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_f16 Op;
-typedef af::Shape<8, 1, 8, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
+#define AF_KERNEL(name, strategy, along, across, chunk, form) \
+    kernel void name( \
+            device const half *x_ [[buffer(0)]], \
+            device half *out [[buffer(1)]], \
+            constant af_kernels::af_prod_f16::Params &params [[buffer(2)]], \
+            device uint *scratch [[buffer(3)]], \
+            uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]], \
+            uint size [[threads_per_threadgroup]], uint simd_width [[threads_per_simdgroup]], \
+            uint simd_group [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) { \
+        using namespace af_kernels; \
+        const Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)}; \
+        threadgroup uint shared[shared_slots * af_prod_f16::words]; \
+        const af_prod_f16::Context context = {&params, (device const ushort *)x_, (device ushort *)out, scratch}; \
+        for (i64 item = group; item < params.launch.items; item += groups) { \
+            af_prod_f16::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
+        } \
     }
-}
+AF_KERNEL(af_prod_f16_streamed, streamed, 8, 1, 8, even)
+AF_KERNEL(af_prod_f16_ragged, streamed, 8, 1, 4, ragged)
+AF_KERNEL(af_prod_f16_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_prod_f16_general, streamed, 1, 1, 2, general)
+AF_KERNEL(af_prod_f16_columns, streamed, 1, 8, 8, even)
+#undef AF_KERNEL
 
-kernel void af_prod_f16_ragged(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_prod_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_f16 Op;
-typedef af::Shape<8, 1, 4, af::ragged> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-kernel void af_prod_f16_strided(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_prod_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_f16 Op;
-typedef af::Shape<1, 1, 16, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-kernel void af_prod_f16_general(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_prod_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_f16 Op;
-typedef af::Shape<1, 1, 2, af::general> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-kernel void af_prod_f16_columns(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_prod_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_f16 Op;
-typedef af::Shape<1, 8, 8, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-namespace af {
+namespace af_kernels {
 
 struct af_prod_i32 {
-    enum : uint { passes = 1, words = 1, held_reads = 1, is_online = 0 };
+    enum : uint { full_inputs = 1, words = 1 };
+    typedef af_prod_i32 Op;
 
     struct Params {
         Launch launch;
@@ -439,200 +362,88 @@ struct af_prod_i32 {
 
     struct Context {
         constant Params *params;
-        device const uint *in_x;
+        device const uint *x_;
         device uint *out;
         device uint *scratch;
     };
 
     // The values that are constant on a line.
     struct Line {
-        int prod;
+        int prod_;
     };
 
     template <uint N> struct Packs {
-        Pack<uint, N> in_x;
+        Pack<uint, N> x_;
     };
 
-    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
-        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+    template <typename S>
+    static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
         c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
-    template <typename S, uint which>
-    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
-        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    // A set of inputs has bit t for input t.
+    template <typename S, uint inputs>
+    static AF_FUNCTION void fetch(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        if (inputs & 1) load<S>(packs.x_, c.x_, c.params, 0, at, first);
     }
 
-    template <typename S>
-    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
-    }
-
-    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
-    }
-
-    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
-    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {
-        c.out[j * c.params->steps[1].line[0]] = uint(line.prod);
+    static AF_FUNCTION void emit(Context c, Line line, uint j) {
+        c.out[j * c.params->steps[1].line[0]] = uint(line.prod_);
     }
 
     // prod
     struct Pass1 {
-        enum : uint { number = 1, words = 1, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 0 };
-        struct State { int prod; };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const int in_x = int(af::get(packs.in_x, v));
-            a = State{af::mul(a.prod, in_x)};
+        enum : uint { number = 1, inputs = 1, words = 1, rounds = 0, is_symmetric = 1 };
+        int prod_;
+        static AF_FUNCTION Pass1 init(Context c) { return {1}; }
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Pass1 &a,
+                                     thread Packs<N> &packs, uint v, int index) {
+            const int x_ = int(get(packs.x_, v));
+            a = Pass1{wrapping_mul(a.prod_, x_)};
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{1}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
-            return State{af::mul(a.prod, b.prod)};
+        static AF_FUNCTION Pass1 merge(Context c, Pass1 a, Pass1 b) {
+            return {wrapping_mul(a.prod_, b.prod_)};
         }
-        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
-            line.prod = s.prod;
+        static AF_FUNCTION void finish(Context c, thread Line &line, Pass1 s) {
+            line.prod_ = s.prod_;
         }
-        static AF_FUNCTION Words<words> pack(State s) { return {{uint(s.prod)}}; }
-        static AF_FUNCTION State unpack(Words<words> w) { return State{int(w.at[0])}; }
-        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
-                                               State s, int n) {
-        }
-        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
-                                       device const uint *first, int n) {
-            return a;
-        }
+        static AF_FUNCTION Pack<uint, words> pack(Pass1 s) { return {{uint(s.prod_)}}; }
+        static AF_FUNCTION Pass1 unpack(Pack<uint, words> w) { return {int(w.words[0])}; }
     };
+
+    // Reads a line from device memory in each pass.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void streamed(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        if (!fold_streamed<Pass1>(work, shared)) return;
+        emit_lines(work);
+    }
 };
 
-}  // namespace af
+}  // namespace af_kernels
 
-kernel void af_prod_i32_streamed(
-        device const int *in_x [[buffer(0)]],
-        device int *out [[buffer(1)]],
-        constant af::af_prod_i32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_i32 Op;
-typedef af::Shape<4, 1, 8, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
+#define AF_KERNEL(name, strategy, along, across, chunk, form) \
+    kernel void name( \
+            device const int *x_ [[buffer(0)]], \
+            device int *out [[buffer(1)]], \
+            constant af_kernels::af_prod_i32::Params &params [[buffer(2)]], \
+            device uint *scratch [[buffer(3)]], \
+            uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]], \
+            uint size [[threads_per_threadgroup]], uint simd_width [[threads_per_simdgroup]], \
+            uint simd_group [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) { \
+        using namespace af_kernels; \
+        const Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)}; \
+        threadgroup uint shared[shared_slots * af_prod_i32::words]; \
+        const af_prod_i32::Context context = {&params, (device const uint *)x_, (device uint *)out, scratch}; \
+        for (i64 item = group; item < params.launch.items; item += groups) { \
+            af_prod_i32::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
+        } \
     }
-}
-
-kernel void af_prod_i32_ragged(
-        device const int *in_x [[buffer(0)]],
-        device int *out [[buffer(1)]],
-        constant af::af_prod_i32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_i32 Op;
-typedef af::Shape<4, 1, 4, af::ragged> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-kernel void af_prod_i32_strided(
-        device const int *in_x [[buffer(0)]],
-        device int *out [[buffer(1)]],
-        constant af::af_prod_i32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_i32 Op;
-typedef af::Shape<1, 1, 16, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-kernel void af_prod_i32_general(
-        device const int *in_x [[buffer(0)]],
-        device int *out [[buffer(1)]],
-        constant af::af_prod_i32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_i32 Op;
-typedef af::Shape<1, 1, 2, af::general> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
-
-kernel void af_prod_i32_columns(
-        device const int *in_x [[buffer(0)]],
-        device int *out [[buffer(1)]],
-        constant af::af_prod_i32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_prod_i32 Op;
-typedef af::Shape<1, 4, 8, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        af::end(work);
-    }
-}
+AF_KERNEL(af_prod_i32_streamed, streamed, 4, 1, 8, even)
+AF_KERNEL(af_prod_i32_ragged, streamed, 4, 1, 4, ragged)
+AF_KERNEL(af_prod_i32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_prod_i32_general, streamed, 1, 1, 2, general)
+AF_KERNEL(af_prod_i32_columns, streamed, 1, 4, 8, even)
+#undef AF_KERNEL

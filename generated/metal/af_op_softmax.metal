@@ -8,10 +8,11 @@
  *     return e * (1 / af.sum(e))  # one division a line is safe, as the sum is at least 1
  */
 
-namespace af {
+namespace af_kernels {
 
 struct af_softmax_f32 {
-    enum : uint { passes = 2, words = 1, held_reads = 1, is_online = 1 };
+    enum : uint { full_inputs = 1, words = 1 };
+    typedef af_softmax_f32 Op;
 
     struct Params {
         Launch launch;
@@ -20,427 +21,196 @@ struct af_softmax_f32 {
 
     struct Context {
         constant Params *params;
-        device const uint *in_x;
+        device const uint *x_;
         device uint *out;
         device uint *scratch;
     };
 
     // The values that are constant on a line.
     struct Line {
-        float max;
-        float inverse_sum;
+        float max_;
+        float inverse_sum_;
     };
 
     template <uint N> struct Packs {
-        Pack<uint, N> in_x;
+        Pack<uint, N> x_;
         Pack<uint, N> out;
         float kept[N];
     };
 
-    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
-        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+    template <typename S>
+    static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
-    template <typename S, uint which>
-    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
-        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    // A set of inputs has bit t for input t.
+    template <typename S, uint inputs>
+    static AF_FUNCTION void fetch(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        if (inputs & 1) load<S>(packs.x_, c.x_, c.params, 0, at, first);
     }
 
     template <typename S>
-    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
-        store<S>(packs.out, c.out, c.params->launch, c.params->steps[1], origin, span);
+    static AF_FUNCTION void put(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        store<S>(packs.out, c.out, c.params, 1, at, first);
     }
-
-    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
-        packs.out = Pack<uint, N>{};
-    }
-
-    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
-    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {}
 
     // max
     struct Pass1 {
-        enum : uint { number = 1, words = 1, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 0 };
-        struct State { float max; };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const float in_x = af::as_f32(af::get(packs.in_x, v));
-            a = State{af::maximum(a.max, in_x)};
+        enum : uint { number = 1, inputs = 1, words = 1, rounds = 0, is_symmetric = 1 };
+        float max_;
+        static AF_FUNCTION Pass1 init(Context c) { return {-INFINITY}; }
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Pass1 &a,
+                                     thread Packs<N> &packs, uint v, int index) {
+            const float x_ = as_f32(get(packs.x_, v));
+            a = Pass1{maximum(a.max_, x_)};
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{-INFINITY}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
-            return State{af::maximum(a.max, b.max)};
+        static AF_FUNCTION Pass1 merge(Context c, Pass1 a, Pass1 b) {
+            return {maximum(a.max_, b.max_)};
         }
-        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
-            line.max = s.max;
+        static AF_FUNCTION void finish(Context c, thread Line &line, Pass1 s) {
+            line.max_ = s.max_;
         }
-        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.max)}}; }
-        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
-        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
-                                               State s, int n) {
+        static AF_FUNCTION Pack<uint, words> pack(Pass1 s) { return {{bits_of(s.max_)}}; }
+        static AF_FUNCTION Pass1 unpack(Pack<uint, words> w) { return {as_f32(w.words[0])}; }
+        static AF_FUNCTION void finish_block(Context c, thread Line &line, Pass1 b, int n) {
             /* Finite, so that a block of -inf sums to 0. */
-            const float t0 = af::maximum(s.max, -3.4028235e+38f);
-            line.max = t0;
-        }
-        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
-                                       device const uint *first, int n) {
-            return a;
+            const float t0 = maximum(b.max_, -3.4028235e+38f);
+            line.max_ = t0;
         }
     };
 
     // sum
     struct Pass2 {
-        enum : uint { number = 2, words = 1, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 1, is_symmetric = 1, shifts = 1, stores = 0 };
-        struct State { float sum; };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const float in_x = af::as_f32(af::get(packs.in_x, v));
-            const float e = af::exp(in_x - line.max);
-            packs.kept[v] = e;
-            a = State{a.sum + e};
+        enum : uint { number = 2, inputs = 1, words = 1, rounds = 1, is_symmetric = 1 };
+        float sum_;
+        static AF_FUNCTION Pass2 init(Context c) { return {0.0f}; }
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Pass2 &a,
+                                     thread Packs<N> &packs, uint v, int index) {
+            const float x_ = as_f32(get(packs.x_, v));
+            const float e_ = exp(x_ - line.max_);
+            packs.kept[v] = e_;
+            a = Pass2{a.sum_ + e_};
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{0.0f}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
-            return State{a.sum + b.sum};
+        static AF_FUNCTION Pass2 merge(Context c, Pass2 a, Pass2 b) { return {a.sum_ + b.sum_}; }
+        static AF_FUNCTION void finish(Context c, thread Line &line, Pass2 s) {
+            line.inverse_sum_ = div(1.0f, s.sum_);
         }
-        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
-            line.inverse_sum = af::div(1.0f, s.sum);
-        }
-        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.sum)}}; }
-        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
-        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
-                                               State s, int n) {
-        }
-        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
-                                       device const uint *first, int n) {
-            const Pass1::State b = saved<Pass1>(first);
+        static AF_FUNCTION Pack<uint, words> pack(Pass2 s) { return {{bits_of(s.sum_)}}; }
+        static AF_FUNCTION Pass2 unpack(Pack<uint, words> w) { return {as_f32(w.words[0])}; }
+        friend AF_FUNCTION Pass2 rescaled(Context c, Line line, Pass2 a, device const uint *first,
+                                          int n) {
+            const Pass1 b = saved<Pass1>(first);
             /* Finite, so that a block of -inf sums to 0. */
-            const float t0 = af::maximum(b.max, -3.4028235e+38f);
-            return State{af::mul(a.sum, af::exp(t0 - line.max))};
+            const float t0 = maximum(b.max_, -3.4028235e+38f);
+            return {mul(a.sum_, exp(t0 - line.max_))};
         }
     };
 
-    // The store
     struct Store {
-        enum : uint { number = 3, words = 0, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
-        struct State { };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const float in_x = af::as_f32(af::get(packs.in_x, v));
-            const float e = af::exp(in_x - line.max);
-            af::set(packs.out, v, af::bits_of(af::mul(e, line.inverse_sum)));
+        enum : uint { inputs = 1 };
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Store &, thread Packs<N> &packs,
+                                     uint v, int index) {
+            const float x_ = as_f32(get(packs.x_, v));
+            const float e_ = exp(x_ - line.max_);
+            set(packs.out, v, bits_of(mul(e_, line.inverse_sum_)));
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
     };
 
-    // The store of a held line
-    struct KeptStore {
-        enum : uint { number = 3, words = 0, reads = 0, shared_reads = 0 };
-        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
-        struct State { };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            af::set(packs.out, v, af::bits_of(af::mul(packs.kept[v], line.inverse_sum)));
+    // The store, from what a pass kept in registers
+    struct HeldStore {
+        enum : uint { inputs = 0 };
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread HeldStore &,
+                                     thread Packs<N> &packs, uint v, int index) {
+            set(packs.out, v, bits_of(mul(packs.kept[v], line.inverse_sum_)));
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
     };
+
+    // Reads a line from device memory in each pass.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void streamed(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        if (!fold_streamed<Pass1>(work, shared)) return;
+        if (!fold_streamed<Pass2>(work, shared)) return;
+        store_streamed<Store>(work);
+    }
+
+    // Reads a line once, into registers.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void held(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        Chunk<Op, S> chunk = load_chunk<full_inputs>(work, 0);
+        fold_held<Pass1>(work, chunk, shared);
+        fold_held<Pass2>(work, chunk, shared);
+        store_chunk<HeldStore>(work, chunk, 0);
+    }
+
+    // Folds two passes over one block of a long row, into scratch memory.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void online(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        Chunk<Op, S> chunk = load_chunk<Pass1::inputs | Pass2::inputs>(work, 0);
+        Pass1 first;
+        fold_chunk(work, chunk, &first, shared, true);
+        Pass1::finish_block(work.c, work.lines[0], first, work.at.length);
+        Pass2 second;
+        fold_chunk(work, chunk, &second, shared, true);
+        if (!work.at.is_active || work.at.member != 0) return;
+        save(slot(work, 1, 0, work.at.block), first);
+        save(slot(work, 2, 0, work.at.block), second);
+    }
+
+    // Zeroes the lanes that pad packed channels.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void padding(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        Packs<1> zeros = {};
+        for (int lane = 0; lane < work.at.length; lane++) put<S>(work.c, zeros, work.at, lane);
+    }
 };
 
-}  // namespace af
+}  // namespace af_kernels
 
-kernel void af_softmax_f32_streamed(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_softmax_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f32 Op;
-typedef af::Shape<4, 1, 4, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
+#define AF_KERNEL(name, strategy, along, across, chunk, form) \
+    kernel void name( \
+            device const float *x_ [[buffer(0)]], \
+            device float *out [[buffer(1)]], \
+            constant af_kernels::af_softmax_f32::Params &params [[buffer(2)]], \
+            device uint *scratch [[buffer(3)]], \
+            uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]], \
+            uint size [[threads_per_threadgroup]], uint simd_width [[threads_per_simdgroup]], \
+            uint simd_group [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) { \
+        using namespace af_kernels; \
+        const Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)}; \
+        threadgroup uint shared[shared_slots * af_softmax_f32::words]; \
+        const af_softmax_f32::Context context = {&params, (device const uint *)x_, (device uint *)out, scratch}; \
+        for (i64 item = group; item < params.launch.items; item += groups) { \
+            af_softmax_f32::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
+        } \
     }
-}
+AF_KERNEL(af_softmax_f32_streamed, streamed, 4, 1, 4, even)
+AF_KERNEL(af_softmax_f32_ragged, streamed, 4, 1, 4, ragged)
+AF_KERNEL(af_softmax_f32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_softmax_f32_general, streamed, 1, 1, 2, general)
+AF_KERNEL(af_softmax_f32_columns, streamed, 1, 4, 4, even)
+AF_KERNEL(af_softmax_f32_held, held, 4, 1, 4, even)
+AF_KERNEL(af_softmax_f32_held_long, held, 4, 1, 8, even)
+AF_KERNEL(af_softmax_f32_held_ragged, held, 4, 1, 8, ragged)
+AF_KERNEL(af_softmax_f32_online, online, 4, 1, 8, even)
+AF_KERNEL(af_softmax_f32_online_ragged, online, 4, 1, 8, ragged)
+AF_KERNEL(af_softmax_f32_held_columns, held, 1, 4, 8, even)
+AF_KERNEL(af_softmax_f32_padding, padding, 1, 1, 1, general)
+#undef AF_KERNEL
 
-kernel void af_softmax_f32_ragged(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_softmax_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f32 Op;
-typedef af::Shape<4, 1, 4, af::ragged> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f32_strided(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_softmax_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f32 Op;
-typedef af::Shape<1, 1, 16, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f32_general(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_softmax_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f32 Op;
-typedef af::Shape<1, 1, 2, af::general> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f32_columns(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_softmax_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f32 Op;
-typedef af::Shape<1, 4, 4, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f32_held(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_softmax_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f32 Op;
-typedef af::Shape<4, 1, 4, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::Held<Op, Shape> held = af::hold(work);
-        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
-        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
-        af::store_held<Op::KeptStore>(work, held);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f32_held_long(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_softmax_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f32 Op;
-typedef af::Shape<4, 1, 8, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::Held<Op, Shape> held = af::hold(work);
-        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
-        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
-        af::store_held<Op::KeptStore>(work, held);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f32_held_ragged(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_softmax_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f32 Op;
-typedef af::Shape<4, 1, 8, af::ragged> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::Held<Op, Shape> held = af::hold(work);
-        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
-        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
-        af::store_held<Op::KeptStore>(work, held);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f32_held_columns(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_softmax_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f32 Op;
-typedef af::Shape<1, 4, 8, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::Held<Op, Shape> held = af::hold(work);
-        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
-        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
-        af::store_held<Op::KeptStore>(work, held);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f32_padding(
-        device const float *in_x [[buffer(0)]],
-        device float *out [[buffer(1)]],
-        constant af::af_softmax_f32::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f32 Op;
-typedef af::Shape<1, 1, 1, af::general> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::pad<Op, Shape>(context, self, item);
-    }
-}
-
-namespace af {
+namespace af_kernels {
 
 struct af_softmax_f16 {
-    enum : uint { passes = 2, words = 1, held_reads = 1, is_online = 1 };
+    enum : uint { full_inputs = 1, words = 1 };
+    typedef af_softmax_f16 Op;
 
     struct Params {
         Launch launch;
@@ -449,419 +219,187 @@ struct af_softmax_f16 {
 
     struct Context {
         constant Params *params;
-        device const ushort *in_x;
+        device const ushort *x_;
         device ushort *out;
         device uint *scratch;
     };
 
     // The values that are constant on a line.
     struct Line {
-        float max;
-        float inverse_sum;
+        float max_;
+        float inverse_sum_;
     };
 
     template <uint N> struct Packs {
-        Pack<ushort, N> in_x;
+        Pack<ushort, N> x_;
         Pack<ushort, N> out;
         float kept[N];
     };
 
-    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
-        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
+    template <typename S>
+    static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[1], at);
     }
 
-    template <typename S, uint which>
-    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
-        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    // A set of inputs has bit t for input t.
+    template <typename S, uint inputs>
+    static AF_FUNCTION void fetch(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        if (inputs & 1) load<S>(packs.x_, c.x_, c.params, 0, at, first);
     }
 
     template <typename S>
-    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
-        store<S>(packs.out, c.out, c.params->launch, c.params->steps[1], origin, span);
+    static AF_FUNCTION void put(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        store<S>(packs.out, c.out, c.params, 1, at, first);
     }
-
-    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
-        packs.out = Pack<ushort, N>{};
-    }
-
-    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {}
-    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {}
 
     // max
     struct Pass1 {
-        enum : uint { number = 1, words = 1, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 0 };
-        struct State { float max; };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const float in_x = af::from_f16(af::get(packs.in_x, v));
-            a = State{af::maximum(a.max, in_x)};
+        enum : uint { number = 1, inputs = 1, words = 1, rounds = 0, is_symmetric = 1 };
+        float max_;
+        static AF_FUNCTION Pass1 init(Context c) { return {-INFINITY}; }
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Pass1 &a,
+                                     thread Packs<N> &packs, uint v, int index) {
+            const float x_ = from_f16(get(packs.x_, v));
+            a = Pass1{maximum(a.max_, x_)};
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{-INFINITY}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
-            return State{af::maximum(a.max, b.max)};
+        static AF_FUNCTION Pass1 merge(Context c, Pass1 a, Pass1 b) {
+            return {maximum(a.max_, b.max_)};
         }
-        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
-            line.max = s.max;
+        static AF_FUNCTION void finish(Context c, thread Line &line, Pass1 s) {
+            line.max_ = s.max_;
         }
-        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.max)}}; }
-        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
-        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
-                                               State s, int n) {
+        static AF_FUNCTION Pack<uint, words> pack(Pass1 s) { return {{bits_of(s.max_)}}; }
+        static AF_FUNCTION Pass1 unpack(Pack<uint, words> w) { return {as_f32(w.words[0])}; }
+        static AF_FUNCTION void finish_block(Context c, thread Line &line, Pass1 b, int n) {
             /* Finite, so that a block of -inf sums to 0. */
-            const float t0 = af::maximum(s.max, -3.4028235e+38f);
-            line.max = t0;
-        }
-        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
-                                       device const uint *first, int n) {
-            return a;
+            const float t0 = maximum(b.max_, -3.4028235e+38f);
+            line.max_ = t0;
         }
     };
 
     // sum
     struct Pass2 {
-        enum : uint { number = 2, words = 1, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 1, is_symmetric = 1, shifts = 1, stores = 0 };
-        struct State { float sum; };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const float in_x = af::from_f16(af::get(packs.in_x, v));
-            const float e = af::exp(in_x - line.max);
-            packs.kept[v] = e;
-            a = State{a.sum + e};
+        enum : uint { number = 2, inputs = 1, words = 1, rounds = 1, is_symmetric = 1 };
+        float sum_;
+        static AF_FUNCTION Pass2 init(Context c) { return {0.0f}; }
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Pass2 &a,
+                                     thread Packs<N> &packs, uint v, int index) {
+            const float x_ = from_f16(get(packs.x_, v));
+            const float e_ = exp(x_ - line.max_);
+            packs.kept[v] = e_;
+            a = Pass2{a.sum_ + e_};
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{0.0f}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) {
-            return State{a.sum + b.sum};
+        static AF_FUNCTION Pass2 merge(Context c, Pass2 a, Pass2 b) { return {a.sum_ + b.sum_}; }
+        static AF_FUNCTION void finish(Context c, thread Line &line, Pass2 s) {
+            line.inverse_sum_ = div(1.0f, s.sum_);
         }
-        static AF_FUNCTION void finish(thread const Context &c, thread Line &line, State s) {
-            line.inverse_sum = af::div(1.0f, s.sum);
-        }
-        static AF_FUNCTION Words<words> pack(State s) { return {{af::bits_of(s.sum)}}; }
-        static AF_FUNCTION State unpack(Words<words> w) { return State{af::as_f32(w.at[0])}; }
-        static AF_FUNCTION void finish_locally(thread const Context &c, thread Line &line,
-                                               State s, int n) {
-        }
-        static AF_FUNCTION State shift(thread const Context &c, thread const Line &line, State a,
-                                       device const uint *first, int n) {
-            const Pass1::State b = saved<Pass1>(first);
+        static AF_FUNCTION Pack<uint, words> pack(Pass2 s) { return {{bits_of(s.sum_)}}; }
+        static AF_FUNCTION Pass2 unpack(Pack<uint, words> w) { return {as_f32(w.words[0])}; }
+        friend AF_FUNCTION Pass2 rescaled(Context c, Line line, Pass2 a, device const uint *first,
+                                          int n) {
+            const Pass1 b = saved<Pass1>(first);
             /* Finite, so that a block of -inf sums to 0. */
-            const float t0 = af::maximum(b.max, -3.4028235e+38f);
-            return State{af::mul(a.sum, af::exp(t0 - line.max))};
+            const float t0 = maximum(b.max_, -3.4028235e+38f);
+            return {mul(a.sum_, exp(t0 - line.max_))};
         }
     };
 
-    // The store
     struct Store {
-        enum : uint { number = 3, words = 0, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
-        struct State { };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const float in_x = af::from_f16(af::get(packs.in_x, v));
-            const float e = af::exp(in_x - line.max);
-            af::set(packs.out, v, ushort(af::to_f16(af::mul(e, line.inverse_sum))));
+        enum : uint { inputs = 1 };
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Store &, thread Packs<N> &packs,
+                                     uint v, int index) {
+            const float x_ = from_f16(get(packs.x_, v));
+            const float e_ = exp(x_ - line.max_);
+            set(packs.out, v, ushort(to_f16(mul(e_, line.inverse_sum_))));
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
     };
 
-    // The store of a held line
-    struct KeptStore {
-        enum : uint { number = 3, words = 0, reads = 0, shared_reads = 0 };
-        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
-        struct State { };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            af::set(packs.out, v, ushort(af::to_f16(af::mul(packs.kept[v], line.inverse_sum))));
+    // The store, from what a pass kept in registers
+    struct HeldStore {
+        enum : uint { inputs = 0 };
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread HeldStore &,
+                                     thread Packs<N> &packs, uint v, int index) {
+            set(packs.out, v, ushort(to_f16(mul(packs.kept[v], line.inverse_sum_))));
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
     };
+
+    // Reads a line from device memory in each pass.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void streamed(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        if (!fold_streamed<Pass1>(work, shared)) return;
+        if (!fold_streamed<Pass2>(work, shared)) return;
+        store_streamed<Store>(work);
+    }
+
+    // Reads a line once, into registers.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void held(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        Chunk<Op, S> chunk = load_chunk<full_inputs>(work, 0);
+        fold_held<Pass1>(work, chunk, shared);
+        fold_held<Pass2>(work, chunk, shared);
+        store_chunk<HeldStore>(work, chunk, 0);
+    }
+
+    // Folds two passes over one block of a long row, into scratch memory.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void online(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        Chunk<Op, S> chunk = load_chunk<Pass1::inputs | Pass2::inputs>(work, 0);
+        Pass1 first;
+        fold_chunk(work, chunk, &first, shared, true);
+        Pass1::finish_block(work.c, work.lines[0], first, work.at.length);
+        Pass2 second;
+        fold_chunk(work, chunk, &second, shared, true);
+        if (!work.at.is_active || work.at.member != 0) return;
+        save(slot(work, 1, 0, work.at.block), first);
+        save(slot(work, 2, 0, work.at.block), second);
+    }
+
+    // Zeroes the lanes that pad packed channels.
+    template <typename S, typename Shared>
+    static AF_FUNCTION void padding(Context c, Thread self, i64 item, Shared shared) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        Packs<1> zeros = {};
+        for (int lane = 0; lane < work.at.length; lane++) put<S>(work.c, zeros, work.at, lane);
+    }
 };
 
-}  // namespace af
+}  // namespace af_kernels
 
-kernel void af_softmax_f16_streamed(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_softmax_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f16 Op;
-typedef af::Shape<8, 1, 4, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
+#define AF_KERNEL(name, strategy, along, across, chunk, form) \
+    kernel void name( \
+            device const half *x_ [[buffer(0)]], \
+            device half *out [[buffer(1)]], \
+            constant af_kernels::af_softmax_f16::Params &params [[buffer(2)]], \
+            device uint *scratch [[buffer(3)]], \
+            uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]], \
+            uint size [[threads_per_threadgroup]], uint simd_width [[threads_per_simdgroup]], \
+            uint simd_group [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) { \
+        using namespace af_kernels; \
+        const Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)}; \
+        threadgroup uint shared[shared_slots * af_softmax_f16::words]; \
+        const af_softmax_f16::Context context = {&params, (device const ushort *)x_, (device ushort *)out, scratch}; \
+        for (i64 item = group; item < params.launch.items; item += groups) { \
+            af_softmax_f16::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
+        } \
     }
-}
-
-kernel void af_softmax_f16_ragged(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_softmax_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f16 Op;
-typedef af::Shape<8, 1, 4, af::ragged> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f16_strided(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_softmax_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f16 Op;
-typedef af::Shape<1, 1, 16, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f16_general(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_softmax_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f16 Op;
-typedef af::Shape<1, 1, 2, af::general> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f16_columns(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_softmax_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f16 Op;
-typedef af::Shape<1, 8, 4, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        if (!af::fold_streamed<Op::Pass1>(work, &shared[0])) continue;
-        if (!af::fold_streamed<Op::Pass2>(work, &shared[0])) continue;
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f16_held(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_softmax_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f16 Op;
-typedef af::Shape<8, 1, 2, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::Held<Op, Shape> held = af::hold(work);
-        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
-        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
-        af::store_held<Op::KeptStore>(work, held);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f16_held_long(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_softmax_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f16 Op;
-typedef af::Shape<8, 1, 4, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::Held<Op, Shape> held = af::hold(work);
-        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
-        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
-        af::store_held<Op::KeptStore>(work, held);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f16_held_ragged(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_softmax_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f16 Op;
-typedef af::Shape<8, 1, 4, af::ragged> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::Held<Op, Shape> held = af::hold(work);
-        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
-        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
-        af::store_held<Op::KeptStore>(work, held);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f16_held_columns(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_softmax_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f16 Op;
-typedef af::Shape<1, 8, 4, af::even> Shape;
-    threadgroup af::uint shared[af::shared_slots * Op::words];
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::Held<Op, Shape> held = af::hold(work);
-        if (!af::fold_held<Op::Pass1>(work, held, &shared[0])) continue;
-        if (!af::fold_held<Op::Pass2>(work, held, &shared[0])) continue;
-        af::store_held<Op::KeptStore>(work, held);
-        af::end(work);
-    }
-}
-
-kernel void af_softmax_f16_padding(
-        device const half *in_x [[buffer(0)]],
-        device half *out [[buffer(1)]],
-        constant af::af_softmax_f16::Params &params [[buffer(2)]],
-        device uint *scratch [[buffer(3)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_softmax_f16 Op;
-typedef af::Shape<1, 1, 1, af::general> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::pad<Op, Shape>(context, self, item);
-    }
-}
+AF_KERNEL(af_softmax_f16_streamed, streamed, 8, 1, 4, even)
+AF_KERNEL(af_softmax_f16_ragged, streamed, 8, 1, 4, ragged)
+AF_KERNEL(af_softmax_f16_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_softmax_f16_general, streamed, 1, 1, 2, general)
+AF_KERNEL(af_softmax_f16_columns, streamed, 1, 8, 4, even)
+AF_KERNEL(af_softmax_f16_held, held, 8, 1, 2, even)
+AF_KERNEL(af_softmax_f16_held_long, held, 8, 1, 4, even)
+AF_KERNEL(af_softmax_f16_held_ragged, held, 8, 1, 4, ragged)
+AF_KERNEL(af_softmax_f16_online, online, 8, 1, 4, even)
+AF_KERNEL(af_softmax_f16_online_ragged, online, 8, 1, 4, ragged)
+AF_KERNEL(af_softmax_f16_held_columns, held, 1, 8, 4, even)
+AF_KERNEL(af_softmax_f16_padding, padding, 1, 1, 1, general)
+#undef AF_KERNEL

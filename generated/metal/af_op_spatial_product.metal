@@ -7,10 +7,11 @@
  *     return x * mask
  */
 
-namespace af {
+namespace af_kernels {
 
 struct af_spatial_product_f32 {
-    enum : uint { passes = 0, words = 0, held_reads = 1, is_online = 0 };
+    enum : uint { full_inputs = 1 };
+    typedef af_spatial_product_f32 Op;
 
     struct Params {
         Launch launch;
@@ -19,205 +20,95 @@ struct af_spatial_product_f32 {
 
     struct Context {
         constant Params *params;
-        device const uint *in_x;
-        device const uint *in_mask;
+        device const uint *x_;
+        device const uint *mask_;
         device uint *out;
         device uint *scratch;
     };
 
     // The values that are constant on a line.
     struct Line {
-        float in_mask;
+        float mask_;
     };
 
     template <uint N> struct Packs {
-        Pack<uint, N> in_x;
+        Pack<uint, N> x_;
         Pack<uint, N> out;
     };
 
-    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
-        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.in_mask += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+    template <typename S>
+    static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.mask_ += unit_offset<S>(c.params->launch, c.params->steps[1], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
     }
 
-    template <typename S, uint which>
-    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
-        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    // A set of inputs has bit t for input t.
+    template <typename S, uint inputs>
+    static AF_FUNCTION void fetch(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        if (inputs & 1) load<S>(packs.x_, c.x_, c.params, 0, at, first);
     }
 
     template <typename S>
-    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
-        store<S>(packs.out, c.out, c.params->launch, c.params->steps[2], origin, span);
+    static AF_FUNCTION void put(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        store<S>(packs.out, c.out, c.params, 2, at, first);
     }
 
-    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
-        packs.out = Pack<uint, N>{};
+    static AF_FUNCTION void start(Context c, thread Line &line, uint j) {
+        const float mask_ = as_f32(c.mask_[j * c.params->steps[1].line[0]]);
+        line.mask_ = mask_;
     }
 
-    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {
-        const float in_mask = af::as_f32(c.in_mask[j * c.params->steps[1].line[0]]);
-        line.in_mask = in_mask;
-    }
-    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {}
-
-    // The store
     struct Store {
-        enum : uint { number = 1, words = 0, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
-        struct State { };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const float in_x = af::as_f32(af::get(packs.in_x, v));
-            af::set(packs.out, v, af::bits_of(af::mul(in_x, line.in_mask)));
+        enum : uint { inputs = 1 };
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Store &, thread Packs<N> &packs,
+                                     uint v, int index) {
+            const float x_ = as_f32(get(packs.x_, v));
+            set(packs.out, v, bits_of(mul(x_, line.mask_)));
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
     };
+
+    // Reads a line from device memory in each pass.
+    template <typename S>
+    static AF_FUNCTION void streamed(Context c, Thread self, i64 item) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        start_lines(work);
+        store_streamed<Store>(work);
+    }
 };
 
-}  // namespace af
+}  // namespace af_kernels
 
-kernel void af_spatial_product_f32_streamed(
-        device const float *in_x [[buffer(0)]],
-        device const float *in_mask [[buffer(1)]],
-        device float *out [[buffer(2)]],
-        constant af::af_spatial_product_f32::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_f32 Op;
-typedef af::Shape<4, 1, 4, af::even> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device const af::uint *)in_mask,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
+#define AF_KERNEL(name, strategy, along, across, chunk, form) \
+    kernel void name( \
+            device const float *x_ [[buffer(0)]], \
+            device const float *mask_ [[buffer(1)]], \
+            device float *out [[buffer(2)]], \
+            constant af_kernels::af_spatial_product_f32::Params &params [[buffer(3)]], \
+            device uint *scratch [[buffer(4)]], \
+            uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]], \
+            uint size [[threads_per_threadgroup]], uint simd_width [[threads_per_simdgroup]], \
+            uint simd_group [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) { \
+        using namespace af_kernels; \
+        const Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)}; \
+        const af_spatial_product_f32::Context context = {&params, (device const uint *)x_, (device const uint *)mask_, (device uint *)out, scratch}; \
+        for (i64 item = group; item < params.launch.items; item += groups) { \
+            af_spatial_product_f32::strategy<Shape<along, across, chunk, form>>(context, self, item); \
+        } \
     }
-}
+AF_KERNEL(af_spatial_product_f32_streamed, streamed, 4, 1, 4, even)
+AF_KERNEL(af_spatial_product_f32_ragged, streamed, 4, 1, 4, ragged)
+AF_KERNEL(af_spatial_product_f32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_spatial_product_f32_general, streamed, 1, 1, 2, general)
+AF_KERNEL(af_spatial_product_f32_columns, streamed, 1, 4, 4, even)
+#undef AF_KERNEL
 
-kernel void af_spatial_product_f32_ragged(
-        device const float *in_x [[buffer(0)]],
-        device const float *in_mask [[buffer(1)]],
-        device float *out [[buffer(2)]],
-        constant af::af_spatial_product_f32::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_f32 Op;
-typedef af::Shape<4, 1, 4, af::ragged> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device const af::uint *)in_mask,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_spatial_product_f32_strided(
-        device const float *in_x [[buffer(0)]],
-        device const float *in_mask [[buffer(1)]],
-        device float *out [[buffer(2)]],
-        constant af::af_spatial_product_f32::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_f32 Op;
-typedef af::Shape<1, 1, 16, af::even> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device const af::uint *)in_mask,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_spatial_product_f32_general(
-        device const float *in_x [[buffer(0)]],
-        device const float *in_mask [[buffer(1)]],
-        device float *out [[buffer(2)]],
-        constant af::af_spatial_product_f32::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_f32 Op;
-typedef af::Shape<1, 1, 2, af::general> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device const af::uint *)in_mask,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_spatial_product_f32_columns(
-        device const float *in_x [[buffer(0)]],
-        device const float *in_mask [[buffer(1)]],
-        device float *out [[buffer(2)]],
-        constant af::af_spatial_product_f32::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_f32 Op;
-typedef af::Shape<1, 4, 4, af::even> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device const af::uint *)in_mask,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-namespace af {
+namespace af_kernels {
 
 struct af_spatial_product_f16 {
-    enum : uint { passes = 0, words = 0, held_reads = 1, is_online = 0 };
+    enum : uint { full_inputs = 1 };
+    typedef af_spatial_product_f16 Op;
 
     struct Params {
         Launch launch;
@@ -226,205 +117,95 @@ struct af_spatial_product_f16 {
 
     struct Context {
         constant Params *params;
-        device const ushort *in_x;
-        device const ushort *in_mask;
+        device const ushort *x_;
+        device const ushort *mask_;
         device ushort *out;
         device uint *scratch;
     };
 
     // The values that are constant on a line.
     struct Line {
-        float in_mask;
+        float mask_;
     };
 
     template <uint N> struct Packs {
-        Pack<ushort, N> in_x;
+        Pack<ushort, N> x_;
         Pack<ushort, N> out;
     };
 
-    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
-        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.in_mask += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+    template <typename S>
+    static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.mask_ += unit_offset<S>(c.params->launch, c.params->steps[1], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
     }
 
-    template <typename S, uint which>
-    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
-        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    // A set of inputs has bit t for input t.
+    template <typename S, uint inputs>
+    static AF_FUNCTION void fetch(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        if (inputs & 1) load<S>(packs.x_, c.x_, c.params, 0, at, first);
     }
 
     template <typename S>
-    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
-        store<S>(packs.out, c.out, c.params->launch, c.params->steps[2], origin, span);
+    static AF_FUNCTION void put(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        store<S>(packs.out, c.out, c.params, 2, at, first);
     }
 
-    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
-        packs.out = Pack<ushort, N>{};
+    static AF_FUNCTION void start(Context c, thread Line &line, uint j) {
+        const float mask_ = from_f16(c.mask_[j * c.params->steps[1].line[0]]);
+        line.mask_ = mask_;
     }
 
-    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {
-        const float in_mask = af::from_f16(c.in_mask[j * c.params->steps[1].line[0]]);
-        line.in_mask = in_mask;
-    }
-    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {}
-
-    // The store
     struct Store {
-        enum : uint { number = 1, words = 0, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
-        struct State { };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const float in_x = af::from_f16(af::get(packs.in_x, v));
-            af::set(packs.out, v, ushort(af::to_f16(af::mul(in_x, line.in_mask))));
+        enum : uint { inputs = 1 };
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Store &, thread Packs<N> &packs,
+                                     uint v, int index) {
+            const float x_ = from_f16(get(packs.x_, v));
+            set(packs.out, v, ushort(to_f16(mul(x_, line.mask_))));
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
     };
+
+    // Reads a line from device memory in each pass.
+    template <typename S>
+    static AF_FUNCTION void streamed(Context c, Thread self, i64 item) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        start_lines(work);
+        store_streamed<Store>(work);
+    }
 };
 
-}  // namespace af
+}  // namespace af_kernels
 
-kernel void af_spatial_product_f16_streamed(
-        device const half *in_x [[buffer(0)]],
-        device const half *in_mask [[buffer(1)]],
-        device half *out [[buffer(2)]],
-        constant af::af_spatial_product_f16::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_f16 Op;
-typedef af::Shape<8, 1, 4, af::even> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device const af::ushort *)in_mask,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
+#define AF_KERNEL(name, strategy, along, across, chunk, form) \
+    kernel void name( \
+            device const half *x_ [[buffer(0)]], \
+            device const half *mask_ [[buffer(1)]], \
+            device half *out [[buffer(2)]], \
+            constant af_kernels::af_spatial_product_f16::Params &params [[buffer(3)]], \
+            device uint *scratch [[buffer(4)]], \
+            uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]], \
+            uint size [[threads_per_threadgroup]], uint simd_width [[threads_per_simdgroup]], \
+            uint simd_group [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) { \
+        using namespace af_kernels; \
+        const Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)}; \
+        const af_spatial_product_f16::Context context = {&params, (device const ushort *)x_, (device const ushort *)mask_, (device ushort *)out, scratch}; \
+        for (i64 item = group; item < params.launch.items; item += groups) { \
+            af_spatial_product_f16::strategy<Shape<along, across, chunk, form>>(context, self, item); \
+        } \
     }
-}
+AF_KERNEL(af_spatial_product_f16_streamed, streamed, 8, 1, 4, even)
+AF_KERNEL(af_spatial_product_f16_ragged, streamed, 8, 1, 4, ragged)
+AF_KERNEL(af_spatial_product_f16_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_spatial_product_f16_general, streamed, 1, 1, 2, general)
+AF_KERNEL(af_spatial_product_f16_columns, streamed, 1, 8, 4, even)
+#undef AF_KERNEL
 
-kernel void af_spatial_product_f16_ragged(
-        device const half *in_x [[buffer(0)]],
-        device const half *in_mask [[buffer(1)]],
-        device half *out [[buffer(2)]],
-        constant af::af_spatial_product_f16::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_f16 Op;
-typedef af::Shape<8, 1, 4, af::ragged> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device const af::ushort *)in_mask,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_spatial_product_f16_strided(
-        device const half *in_x [[buffer(0)]],
-        device const half *in_mask [[buffer(1)]],
-        device half *out [[buffer(2)]],
-        constant af::af_spatial_product_f16::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_f16 Op;
-typedef af::Shape<1, 1, 16, af::even> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device const af::ushort *)in_mask,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_spatial_product_f16_general(
-        device const half *in_x [[buffer(0)]],
-        device const half *in_mask [[buffer(1)]],
-        device half *out [[buffer(2)]],
-        constant af::af_spatial_product_f16::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_f16 Op;
-typedef af::Shape<1, 1, 2, af::general> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device const af::ushort *)in_mask,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_spatial_product_f16_columns(
-        device const half *in_x [[buffer(0)]],
-        device const half *in_mask [[buffer(1)]],
-        device half *out [[buffer(2)]],
-        constant af::af_spatial_product_f16::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_f16 Op;
-typedef af::Shape<1, 8, 4, af::even> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::ushort *)in_x,
-        (device const af::ushort *)in_mask,
-        (device af::ushort *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-namespace af {
+namespace af_kernels {
 
 struct af_spatial_product_i32 {
-    enum : uint { passes = 0, words = 0, held_reads = 1, is_online = 0 };
+    enum : uint { full_inputs = 1 };
+    typedef af_spatial_product_i32 Op;
 
     struct Params {
         Launch launch;
@@ -433,197 +214,86 @@ struct af_spatial_product_i32 {
 
     struct Context {
         constant Params *params;
-        device const uint *in_x;
-        device const uint *in_mask;
+        device const uint *x_;
+        device const uint *mask_;
         device uint *out;
         device uint *scratch;
     };
 
     // The values that are constant on a line.
     struct Line {
-        int in_mask;
+        int mask_;
     };
 
     template <uint N> struct Packs {
-        Pack<uint, N> in_x;
+        Pack<uint, N> x_;
         Pack<uint, N> out;
     };
 
-    template <typename S> static AF_FUNCTION void seek(thread Context &c, Place at) {
-        c.in_x += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.in_mask += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+    template <typename S>
+    static AF_FUNCTION void seek(thread Context &c, Place at) {
+        c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
+        c.mask_ += unit_offset<S>(c.params->launch, c.params->steps[1], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
     }
 
-    template <typename S, uint which>
-    static AF_FUNCTION void fetch(thread const Context &c, thread Packs<S::size> &packs, i64 origin, Span span) {
-        if (which & 1) load<S>(packs.in_x, c.in_x, c.params->launch, c.params->steps[0], origin, span);
+    // A set of inputs has bit t for input t.
+    template <typename S, uint inputs>
+    static AF_FUNCTION void fetch(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        if (inputs & 1) load<S>(packs.x_, c.x_, c.params, 0, at, first);
     }
 
     template <typename S>
-    static AF_FUNCTION void put(thread const Context &c, thread const Packs<S::size> &packs, i64 origin, Span span) {
-        store<S>(packs.out, c.out, c.params->launch, c.params->steps[2], origin, span);
+    static AF_FUNCTION void put(Context c, thread Packs<S::size> &packs, Place at, int first) {
+        store<S>(packs.out, c.out, c.params, 2, at, first);
     }
 
-    template <uint N> static AF_FUNCTION void clear(thread Packs<N> &packs) {
-        packs.out = Pack<uint, N>{};
+    static AF_FUNCTION void start(Context c, thread Line &line, uint j) {
+        const int mask_ = int(c.mask_[j * c.params->steps[1].line[0]]);
+        line.mask_ = mask_;
     }
 
-    static AF_FUNCTION void start(thread const Context &c, thread Line &line, uint j) {
-        const int in_mask = int(c.in_mask[j * c.params->steps[1].line[0]]);
-        line.in_mask = in_mask;
-    }
-    static AF_FUNCTION void emit(thread const Context &c, thread const Line &line, uint j) {}
-
-    // The store
     struct Store {
-        enum : uint { number = 1, words = 0, reads = 1, shared_reads = 0 };
-        enum : uint { rounds = 0, is_symmetric = 1, shifts = 0, stores = 1 };
-        struct State { };
-        template <typename Held>
-        static AF_FUNCTION void step(thread const Context &c, thread const Line &line,
-                                     thread State &a, thread Held &packs, uint v, int index) {
-            const int in_x = int(af::get(packs.in_x, v));
-            af::set(packs.out, v, uint(af::mul(in_x, line.in_mask)));
+        enum : uint { inputs = 1 };
+        template <uint N>
+        static AF_FUNCTION void step(Context c, Line line, thread Store &, thread Packs<N> &packs,
+                                     uint v, int index) {
+            const int x_ = int(get(packs.x_, v));
+            set(packs.out, v, uint(wrapping_mul(x_, line.mask_)));
         }
-        static AF_FUNCTION State init(thread const Context &c) { return State{}; }
-        static AF_FUNCTION State merge(thread const Context &c, State a, State b) { return a; }
     };
+
+    // Reads a line from device memory in each pass.
+    template <typename S>
+    static AF_FUNCTION void streamed(Context c, Thread self, i64 item) {
+        Work<Op, S> work = begin<Op, S>(c, self, item);
+        start_lines(work);
+        store_streamed<Store>(work);
+    }
 };
 
-}  // namespace af
+}  // namespace af_kernels
 
-kernel void af_spatial_product_i32_streamed(
-        device const int *in_x [[buffer(0)]],
-        device const int *in_mask [[buffer(1)]],
-        device int *out [[buffer(2)]],
-        constant af::af_spatial_product_i32::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_i32 Op;
-typedef af::Shape<4, 1, 4, af::even> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device const af::uint *)in_mask,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
+#define AF_KERNEL(name, strategy, along, across, chunk, form) \
+    kernel void name( \
+            device const int *x_ [[buffer(0)]], \
+            device const int *mask_ [[buffer(1)]], \
+            device int *out [[buffer(2)]], \
+            constant af_kernels::af_spatial_product_i32::Params &params [[buffer(3)]], \
+            device uint *scratch [[buffer(4)]], \
+            uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]], \
+            uint size [[threads_per_threadgroup]], uint simd_width [[threads_per_simdgroup]], \
+            uint simd_group [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) { \
+        using namespace af_kernels; \
+        const Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)}; \
+        const af_spatial_product_i32::Context context = {&params, (device const uint *)x_, (device const uint *)mask_, (device uint *)out, scratch}; \
+        for (i64 item = group; item < params.launch.items; item += groups) { \
+            af_spatial_product_i32::strategy<Shape<along, across, chunk, form>>(context, self, item); \
+        } \
     }
-}
-
-kernel void af_spatial_product_i32_ragged(
-        device const int *in_x [[buffer(0)]],
-        device const int *in_mask [[buffer(1)]],
-        device int *out [[buffer(2)]],
-        constant af::af_spatial_product_i32::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_i32 Op;
-typedef af::Shape<4, 1, 4, af::ragged> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device const af::uint *)in_mask,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_spatial_product_i32_strided(
-        device const int *in_x [[buffer(0)]],
-        device const int *in_mask [[buffer(1)]],
-        device int *out [[buffer(2)]],
-        constant af::af_spatial_product_i32::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_i32 Op;
-typedef af::Shape<1, 1, 16, af::even> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device const af::uint *)in_mask,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_spatial_product_i32_general(
-        device const int *in_x [[buffer(0)]],
-        device const int *in_mask [[buffer(1)]],
-        device int *out [[buffer(2)]],
-        constant af::af_spatial_product_i32::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_i32 Op;
-typedef af::Shape<1, 1, 2, af::general> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device const af::uint *)in_mask,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
-
-kernel void af_spatial_product_i32_columns(
-        device const int *in_x [[buffer(0)]],
-        device const int *in_mask [[buffer(1)]],
-        device int *out [[buffer(2)]],
-        constant af::af_spatial_product_i32::Params &params [[buffer(3)]],
-        device uint *scratch [[buffer(4)]],
-        uint group [[threadgroup_position_in_grid]], uint groups [[threadgroups_per_grid]],
-        uint size [[threads_per_threadgroup]], uint lane [[thread_index_in_simdgroup]],
-        uint simd_group [[simdgroup_index_in_threadgroup]],
-        uint simd_width [[threads_per_simdgroup]]) {
-    const af::Thread self = {simd_group * simd_width + lane, size, metal::ctz(simd_width)};
-    typedef af::af_spatial_product_i32 Op;
-typedef af::Shape<1, 4, 4, af::even> Shape;
-    const Op::Context context = {
-        &params,
-        (device const af::uint *)in_x,
-        (device const af::uint *)in_mask,
-        (device af::uint *)out,
-        scratch,
-    };
-    for (af::i64 item = group; item < params.launch.items; item += groups) {
-        af::Work<Op, Shape> work = af::begin<Op, Shape>(context, self, item);
-        af::store_streamed<Op::Store>(work);
-        af::end(work);
-    }
-}
+AF_KERNEL(af_spatial_product_i32_streamed, streamed, 4, 1, 4, even)
+AF_KERNEL(af_spatial_product_i32_ragged, streamed, 4, 1, 4, ragged)
+AF_KERNEL(af_spatial_product_i32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_spatial_product_i32_general, streamed, 1, 1, 2, general)
+AF_KERNEL(af_spatial_product_i32_columns, streamed, 1, 4, 4, even)
+#undef AF_KERNEL

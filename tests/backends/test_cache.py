@@ -84,7 +84,9 @@ def test_a_changed_compiler_or_generator_builds_again(folder, tmp_path, monkeypa
     assert entries() == 2
     monkeypatch.setattr(cache, "generator_digest", lambda: "edited")
     assert entries() == 3
-    assert {"rows.j2", "runtime.cpp", "rules.py"} <= {file.name for file in cache.generator_files()}
+    assert {"run.c.j2", "runtime.cpp", "rules.py"} <= {
+        file.name for file in cache.generator_files()
+    }
 
 
 def test_it_is_private(folder):

@@ -45,7 +45,7 @@ def test_only_changed_files_are_rewritten(source, out):
     assert stamps(out) == before
     generate(source, out)
     changed = {name for name, stamp in stamps(out).items() if stamp != before[name]}
-    assert changed == {"af_op_total.inc", "af_op_total.metal", "af_metal_source.c"}
+    assert changed == {"af_kernels.inc", "af_op_total.metal", "af_metal_source.c"}
     assert {line.rpartition("/")[2] for line in stale.splitlines() if "stale" in line} == changed
     assert "up to date" in axisfold("generate", source, "--out", out, "--check")
 
@@ -54,10 +54,10 @@ def test_orphans_go_and_other_files_stay(source, out):
     generate(source, out)
     generate(source, out, "--name", "af_two")
     write(out / "c/af_notes.c", "mine")
-    (out / "c/af_copy_of_peak.inc").write_bytes((out / "c/af_op_peak.inc").read_bytes())
+    (out / "metal/af_copy.metal").write_bytes((out / "metal/af_op_peak.metal").read_bytes())
     before = set(contents(out))
     generate(source, out, "--ops", "total")
-    assert before - set(contents(out)) == {"c/af_op_peak.inc", "metal/af_op_peak.metal"}
+    assert before - set(contents(out)) == {"metal/af_op_peak.metal"}
 
 
 def test_a_users_file_is_never_replaced(source, out):
@@ -112,10 +112,10 @@ def test_selection_from_several_sources(source, out):
     assert b"af_peak_f32(" in files["c/af.h"]
     assert b"i32" not in files["c/af.h"]
     assert b"total" not in files["c/af.h"]
-    assert b"from axisfold.ops." in files["c/af_op_softmax.inc"].splitlines()[0]
-    assert b"from mine.py." in files["c/af_op_peak.inc"].splitlines()[0]
-    assert "c/af_neon.c" in files
-    assert not [name for name in files if "avx" in name or "metal" in name]
+    assert b"from mine.py, axisfold.ops." in files["c/af_kernels.inc"].splitlines()[0]
+    assert sorted(files) == ["c/af.c", "c/af.h", "c/af_kernels.inc", "c/af_pool.c"]
+    assert b"arm_neon.h" in files["c/af.c"]
+    assert b"_mm256" not in files["c/af.c"]
 
 
 def test_the_output_is_the_same_anywhere_and_from_crlf_with_a_bom(source, out, tmp_path):
@@ -142,7 +142,7 @@ def test_the_self_test_notices_a_broken_kernel(out):
     build = ["cc", f"-I{out}/c", *sources, out / "test/af_self_test.c", "-lm", "-pthread"]
     run(*build, "-o", out / "good")
     assert run(out / "good") == "6 passed, 0 failed\n"
-    kernel = out / "c/af_op_margin.inc"
+    kernel = out / "c/af_kernels.inc"
     kernel.write_text(kernel.read_text().replace("min_fast_f32", "max_fast_f32"))
     run(*build, "-o", out / "bad")
     assert "FAILED test_margin_f32" in run(out / "bad", status=1)

@@ -1,3 +1,5 @@
+import json
+import re
 import shutil
 
 import pytest
@@ -99,6 +101,47 @@ def test_cross_compiling(project):
     build = configure(project, *toolchain, f"-DCMAKE_C_COMPILER={arm_tool('gcc')}")
     assert regenerates(build)
     assert run(*on_arm(build / "main")).startswith("2 nan")
+
+
+def test_a_library_of_only_what_an_engine_needs(project):
+    options = "METAL TARGETS avx2 scalar ENTRIES plain nd INSIDE 1 8"
+    write(project / "sub dir/CMakeLists.txt", LIBRARY.replace("METAL", options))
+    build = configure(project)
+    assert regenerates(build)
+    assert run(build / "main").startswith("2 nan")
+    source = (build / "sub dir/mine_generated/c/mine.c").read_text()
+    assert set(re.findall(r"af_status mine_peak_f32(\w*)", source)) == {"", "_nd"}
+    assert "inside != 1 && described->inside != 8" in source
+    assert "kernel_avx2" in source
+    assert "kernel_neon" not in source
+
+
+def test_the_parents_optimisation_is_kept_unless_there_is_none(tmp_path):
+    write(tmp_path / "CMakeLists.txt", """
+        cmake_minimum_required(VERSION 3.20)
+        project(user C)
+        find_package(axisfold REQUIRED)
+        axisfold_add_library(inherits SOURCE axisfold.ops SINGLE_FILE)
+        axisfold_add_library(small SOURCE axisfold.ops SINGLE_FILE)
+        target_compile_options(small PRIVATE -Os)
+        add_compile_options($<$<COMPILE_LANGUAGE:C>:-O0>)
+        axisfold_add_library(off SOURCE axisfold.ops SINGLE_FILE)
+    """)  # fmt: skip
+    for build_type, flags, inherited in [
+        ("", "", "-O2"),
+        ("Debug", "-Og", "-O2"),
+        ("Debug", "-O3", "-O3"),
+        ("Release", "-O0", "-O3"),
+        ("MinSizeRel", "", "-Os"),
+        ("", "-Ofast", "-O2"),
+    ]:
+        options = [f"-DCMAKE_BUILD_TYPE={build_type}", f"-DCMAKE_C_FLAGS={flags}"]
+        build = configure(tmp_path, *options, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
+        levels = {
+            each["file"].rpartition("/")[2]: re.findall(r" (-O\w*)", each["command"])[-1]
+            for each in json.loads((build / "compile_commands.json").read_text())
+        }
+        assert levels == {"inherits.c": inherited, "small.c": "-Os", "off.c": "-O2"}
 
 
 def test_the_engine_example(tmp_path):

@@ -280,7 +280,7 @@ def test_a_bound_on_the_line_changes_no_bit(target, monkeypatch):
         return weights(x, seen)
 
     monkeypatch.setenv("AXISFOLD_TARGET", target)
-    assert "_masked1(" in bounded.source()
+    assert "_step1_masked(" in bounded.source()
     lengths = np.int32([-5, 0, 1, 31, 32, 33, 64, 1000, 4097, 8999, 9000, 2**31 - 1])
     x, at = np.random.default_rng(0).standard_normal((12, 9000), "f4"), np.arange(9000)
     for n in (-(2**40), 63, 2**40):

@@ -85,8 +85,8 @@ def test_a_costly_function_of_one_byte_is_tabulated():
     assert not tuned(lambda x: x // af.max(x), "i32").tabulates
 
 
-def test_unroll_sets_the_steps_in_a_turn():
+def test_unroll_sets_the_steps_in_an_iteration():
     def steps(unroll):
-        return af.op(unroll=unroll)(lambda x: af.sum(x)).source("c").count("load_f32(in_x_ + i")
+        return af.op(unroll=unroll)(lambda x: af.sum(x)).source("c").count("load_f32(x_ + i")
 
     assert [steps(unroll) - steps(4) for unroll in (5, 8, 16)] == [1, 4, 12]

@@ -24,22 +24,22 @@ BODIES = {
 # A pattern, what it becomes, and the ops in which any one such change is a fault.
 FAULTS = {
     "wrong_identity": (
-        r"(_init\d\(void\) \{\s+.*\s+return \(\w+\)\{\s*splat_f32\()[^)]+",
+        r"((?:_identity\d\(void\) \{\s+return \(\w+\)\{\s*|total = )splat_f32\()[^)]+",
         r"\g<1>0.001f",
         "sum softmax argmax welford",
     ),
     "dropped_tail": (
-        r"if \(i < count\) \{",
-        "if (i + 1 < count) {",
+        r"if \(count % LANES\) \{",
+        "if (count % LANES > 1) {",
         "sum softmax layer_norm argmax",
     ),
-    "dropped_columns": (r"if \(rest\) ", "if (rest > 1) ", "sum softmax welford"),
+    "dropped_columns": (r"; column < lines;", "; column + 1 < lines;", "sum softmax welford"),
     "swapped_merge": (r"(_merge\d)\(evens, odds", r"\1(evens, evens", "sum softmax argmax welford"),
     "half_swapped_merge": (r"(select_i32\(\w+, \w+\(a\.\w+, b\.\w+\), )b\.", r"\1a.", "argmax"),
     "skipped_store": (r"(store_\w+\((?!kept).*), n\);", r"\1, n - (n == 3));", "sum var argmax"),
     "scaled": (
-        r"(store_f32\((?:out\w*|AF_SLAB\(.*?\) \+ c), )(.*), n\);",
-        r"\1mul_f32(\2, splat_f32(1.00001f)), n);",
+        r"(store_f32\((?:out\w*|AF_ROW\(.*?\)), )(.*), n\);",
+        r"\1(\2) * 1.00001f, n);",
         "sum var softmax layer_norm welford",
     ),
 }
@@ -56,10 +56,11 @@ def plant(monkeypatch, pattern, replacement, seed):
 
     def edited(*arguments, **options):
         files = op_files(*arguments, **options)
-        (name,) = (name for name in files if name.endswith(".inc"))
-        site = random.Random(seed).choice(list(re.finditer(pattern, files[name])))
-        text = files[name][: site.start()] + site.expand(replacement) + files[name][site.end() :]
-        return files | {name: text}
+        helpers, declaration, kernels = files["af.c"].partition(f"/* {arguments[0][0].name}")
+        assert declaration
+        site = random.Random(seed).choice(list(re.finditer(pattern, kernels)))
+        text = kernels[: site.start()] + site.expand(replacement) + kernels[site.end() :]
+        return files | {"af.c": helpers + declaration + text}
 
     monkeypatch.setattr(jit, "op_files", edited)
 
@@ -74,14 +75,14 @@ def test_a_fault_in_the_c(fault, op, monkeypatch):
 
 
 def test_a_sum_in_one_running_total(monkeypatch):
-    rows = r"(?s)(_rows1\(.*?\{\n).*?\n\}\n"
-    plain = r"""\1 for (size_t j = 0; j < tile->width; j++) {
-        float *s = (float *)states + j;
-        static _Thread_local float total;
-        if (tile->first == 0) total = 0;
-        const float before = total;
-        for (size_t i = 0; i < tile->count; i++) total += AF_ROW(float, tile->views[0], j)[i];
-        *s = total - before;
+    rows = r"(?s)(_rows\(af_tile \*tile\) \{\n).*?\n\}\n"
+    plain = r"""\1 for (size_t row = 0; row < tile->lines; row++) {
+        float total = 0, room[128] = {0};
+        for (bool more = af_first_chunk(tile, &sequential_f32_sweep1, room); more;) {
+            for (size_t i = 0; i < tile->count; i++) total += AF_ROW(float, 0, row)[i];
+            more = af_next_chunk(tile);
+        }
+        *AF_ROW(float, 1, row) = total;
     }}
     """
     plant(monkeypatch, rows, plain, seed=0)
@@ -98,8 +99,8 @@ def test_an_element_that_could_be_anything_must_still_be_written(monkeypatch):
 
 @pytest.mark.parametrize("function", [af.exp, af.exp2, af.erfc])
 def test_a_function_that_flushes_a_small_result(function, monkeypatch):
-    flushing = r"store_f32(\1, select_f32(lt_f32(\2, splat_f32(0x1p-126f)), splat_f32(0), \2), n);"
-    plant(monkeypatch, r"store_f32\((out), (.*), n\);", flushing, seed=0)
+    flushing = r"store_f32(\1, (\2) < 0x1p-126f ? 0 : (\2), n);"
+    plant(monkeypatch, r"store_f32\((out_), (.*), n\);", flushing, seed=0)
     flushes = named(f"flushing_{function.__name__}", lambda x: function(x))
     with pytest.raises(af.VerificationError, match="as declared gives"):
         af.verify(flushes, backends=["scalar"])
@@ -137,7 +138,7 @@ def test_a_rewrite_that_changes_a_result(rule, body, monkeypatch):
 
 def test_a_product_that_metal_may_fuse(monkeypatch):
     source = Metal.listing
-    bare = r"\bmul\((in_\w+), ([\w.>-]+)\)", r"\1 * \2"
+    bare = r"\bmul\((x_), ([\w.>-]+)\)", r"\1 * \2"
 
     def fusable(*given):
         return re.sub(*bare, source(*given)).replace("#pragma clang fp contract(off)", "")

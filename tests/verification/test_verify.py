@@ -38,8 +38,8 @@ def op_named(name, body):
     [
         ("dropped_tail", "if (i < count) {", "if (i < count && i == 0) {", "as declared gives"),
         ("wrong_identity", "splat_f32(-INFINITY)", "splat_f32(0)", "as declared gives"),
-        ("over_read", "load_f32(in_x_ + i, n)", "load_f32(in_x_ + i, LANES)", "guard page"),
-        ("lost_nan", "without_nan(a.no_nan_, in_x_, pair)", "a.no_nan_", "as declared gives nan"),
+        ("over_read", "load_f32(x_ + i, n)", "load_f32(x_ + i, LANES)", "guard page"),
+        ("lost_nan", "without_nan(a.no_nan_, x_, pair)", "a.no_nan_", "as declared gives nan"),
     ],
 )
 def test_a_planted_fault_is_caught_shrunk_and_reproduced(name, old, new, complaint, monkeypatch):

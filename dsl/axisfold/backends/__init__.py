@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pkgutil import resolve_name
+from typing import NamedTuple
 
 from axisfold.calling.call import Call
 from axisfold.errors import ArgumentError, BuildError, DeviceError
@@ -26,6 +27,14 @@ BACKENDS = {
 LANGUAGES = {"c": "cpu.library:C", "metal": "metal.library:Metal", "cuda": "cuda.library:Cuda"}
 
 
+class Options(NamedTuple):
+    """How the C of a library is written."""
+
+    targets: Sequence[str] = ()
+    single_file: bool = False
+    has_pool: bool = True  # in the single file
+
+
 class Language(ABC):
     """Writes ops as source."""
 
@@ -35,9 +44,7 @@ class Language(ABC):
         return True
 
     @abstractmethod
-    def files(
-        self, name: str, declarations: Sequence[Declaration], targets: Sequence[str]
-    ) -> Files:
+    def files(self, name: str, declarations: Sequence[Declaration], options: Options) -> Files:
         """A library to vendor. Its public header comes first."""
 
     @abstractmethod

@@ -62,6 +62,7 @@ class Call:
                 geometry.unfold_into(target, result)
 
     def check_requirements(self) -> None:
+        self.program.check_inside(self.geometry.three_loops()[2])
         if unmet := unmet_requirement(self.program, self.geometry.three_loops(), self.scalars):
             verdict = "does not support this call" if unmet.unsupported else "refuses this call"
             facts = [f"the axis has length {self.geometry.three_loops()[1]}"]

@@ -49,16 +49,17 @@ def bench(
     ] = None,
 ) -> None:
     """Time ops, beside the backend's bandwidth at the same size."""
-    widths, sizes = _widths(unroll), parse_shapes(shapes)
+    widths = _widths(unroll)
     if plot:
         check_plot_file(plot)
     chosen = options.chosen_ops(sources, ops, dtypes)
     programs = [program for *_, programs in chosen for program in programs]
     scalars = options.scalar_values(scalar, {s.name for p in programs for s in p.scalars})
+    sizes = {program: parse_shapes(shapes, program) for program in programs}
     results = [
         result
         for program in programs
-        for shape in sizes
+        for shape in sizes[program]
         for result in _measure(
             program, shape, arguments_for(program, shape, scalars), widths, threads, backend
         )

@@ -8,14 +8,13 @@ from typing import Annotated
 
 import typer
 
-from axisfold.backends import Language, find_language
-from axisfold.backends.cpu.single_file import single_file, standing_alone
+from axisfold.backends import Language, Options, find_language
 from axisfold.backends.cpu.targets import DEFAULT_TARGETS, find_targets
 from axisfold.building.cache import generator_files
 from axisfold.cli import options
 from axisfold.cli.output_folder import Changes, apply, find_changes, with_banner
 from axisfold.errors import ArgumentError
-from axisfold.printing.declaration import Declaration, check_distinct
+from axisfold.printing.declaration import ENTRY_NAMES, Declaration, check_distinct
 from axisfold.printing.names import check_library_name
 from axisfold.sources import load_source, select
 from axisfold.verification.self_test import self_test_source
@@ -47,6 +46,14 @@ def generate(
             metavar="LIST",
             help="From c,metal,cuda; c,metal by default.",
         ),
+    ] = None,
+    entries: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIST", help=f"From {','.join(ENTRY_NAMES)},pool; all by default."),
+    ] = None,
+    inside: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIST", help="The only sizes of inside, for ops that do not say."),
     ] = None,
     check: Annotated[
         bool, typer.Option("--check", help="Write nothing; fail if DIR is stale.")
@@ -84,7 +91,9 @@ def generate(
         raise ArgumentError("--depfile-target needs --depfile")
     if as_single_file and "c" not in wanted:
         raise ArgumentError("--single-file joins the C files, so --languages must include c")
-    chosen_targets = find_targets(options.listed(targets) or DEFAULT_TARGETS)
+    find_targets(options.listed(targets))
+    parts = options.listed(entries) or [*ENTRY_NAMES, "pool"]
+    layout = Options(options.listed(targets), as_single_file, has_pool="pool" in parts)
     notice = _read_notice(banner) if banner else ""
     loaded = [load_source(source) for source in sources]
     chosen = select(loaded, options.listed(ops), options.listed(dtypes))
@@ -92,20 +101,17 @@ def generate(
         options.console(stderr=True).print(f"{skipped} has none of the chosen dtypes; left out")
     declarations = [op.declaration(p.dtype for p in programs) for op, _, programs in chosen]
     check_distinct(declarations)
+    declarations = [each.narrowed(parts, options.sizes(inside)) for each in declarations]
 
     folders = {}
     for folder, language in wanted.items():
         if supported := _supported(language, declarations, required=len(wanted) == 1):
-            folders[folder] = language.files(name, supported, options.listed(targets))
+            folders[folder] = language.files(name, supported, layout)
     first = next(iter(folders.values()))
     header = next(iter(first))  # only this file changes with a new version
     first[header] = f"/* axisfold {__version__} */\n{first[header]}"
     if self_test:
         folders["test"] = {f"{name}_self_test.c": self_test_source(name, declarations)}
-    if as_single_file:
-        for file, text in folders.get("test", {}).items():
-            folders["test"][file] = standing_alone(text, name, folders["c"])
-        folders["c"] = single_file(name, folders["c"], chosen_targets)
     everything = ", ".join(dict.fromkeys(source.label for source in loaded))
     origins = {
         f"{name}_op_{d.name}": source.label

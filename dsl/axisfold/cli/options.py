@@ -57,3 +57,9 @@ def scalar_values(assignments: Sequence[str] | None, declared: set[str]) -> dict
         except ValueError:
             raise ArgumentError(f"--scalar {assignment}: write NAME=NUMBER, or NAME=true") from None
     return values
+
+
+def sizes(values: list[str] | None) -> list[int]:
+    if wrong := [each for each in listed(values) if not each.isdecimal()]:
+        raise ArgumentError(f"--inside takes whole numbers, not {wrong[0]!r}")
+    return [int(each) for each in listed(values)]

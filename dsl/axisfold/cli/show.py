@@ -1,12 +1,11 @@
 """axisfold show and axisfold list"""
 
-import itertools
 from typing import Annotated
 
 import typer
 from rich.syntax import Syntax
 
-from axisfold.backends.cpu.explain import cpu_plan
+from axisfold.backends.cpu.explain import dense_call, explain_call
 from axisfold.callable_op import listing
 from axisfold.cli import options
 from axisfold.cli.workloads import Shapes, parse_shapes
@@ -34,10 +33,9 @@ def show(
     source, op = (source, op) if op else ("axisfold.ops", source)
     chosen = select([load_source(source)], [op], options.listed(dtypes))
     if shapes:
-        programs = [program for each in chosen for program in each.programs]
-        for program, shape in itertools.product(programs, parse_shapes(shapes)):
-            print(f"{program.name}, {program.dtype}, {'x'.join(map(str, shape))}")
-            print(cpu_plan(program, shape, threads))
+        for program in (program for each in chosen for program in each.programs):
+            for shape in parse_shapes(shapes, program):
+                print(explain_call(dense_call(program, shape, threads), {}))
         return
     text = "\n".join(
         listing(found.declaration(program.dtype for program in programs), language)

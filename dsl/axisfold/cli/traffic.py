@@ -86,7 +86,7 @@ def traffic(
     scalars = options.scalar_values(scalar, {s.name for p in programs for s in p.scalars})
     table = Table("op", "dtype", "shape", *HEADINGS, box=None)
     for program in programs:
-        for shape in parse_shapes(shapes):
+        for shape in parse_shapes(shapes, program):
             counts = count_traffic(program, shape, scalars, language)
             table.add_row(
                 program.name, program.dtype.name, "x".join(map(str, shape)), *counts.cells()

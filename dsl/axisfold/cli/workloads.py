@@ -24,15 +24,18 @@ Shapes = Annotated[
 ]
 
 
-def parse_shapes(values: Sequence[str] | None) -> list[Shape]:
+def parse_shapes(values: Sequence[str] | None, program: Program) -> list[Shape]:
+    """By default, rows and columns, or else each size of inside that the op takes."""
+    usual = [f"{512 // size}x768x{size}" for size in program.inside] or ["512x768x1", "8x256x196"]
     shapes = []
-    for text in options.listed(values) or ["512x768x1", "8x256x196"]:
+    for text in options.listed(values) or usual:
         match = re.fullmatch(r"([1-9]\d*)x([1-9]\d*)(?:x([1-9]\d*))?", text)
         if not match:
             raise ArgumentError(
                 f"{text!r} is not a shape; write OUTSIDExAXISxINSIDE, as in 512x768x1"
             )
         shapes.append((int(match[1]), int(match[2]), int(match[3] or 1)))
+        program.check_inside(shapes[-1][2])
     return shapes
 
 

@@ -1,5 +1,6 @@
 # axisfold_add_library(<target> SOURCE <file.py or module>...
 #                      [NAME <prefix>] [OPS <op>...] [DTYPES <dtype>...] [METAL] [CUDA] [NO_POOL]
+#                      [TARGETS <target>...] [ENTRIES <entry>...] [INSIDE <size>...]
 #                      [SINGLE_FILE] [BANNER <file>])
 #
 # Adds a static library of generated kernels, with the header <prefix>.h. The prefix defaults to
@@ -17,11 +18,40 @@ find_program(AXISFOLD_EXECUTABLE axisfold REQUIRED NO_CMAKE_FIND_ROOT_PATH
                    "${CMAKE_CURRENT_LIST_DIR}/../../../../Scripts"
                    "${CMAKE_CURRENT_LIST_DIR}/../../../.venv/bin")
 
+function(_axisfold_note_options target)
+  get_property(options TARGET ${target} PROPERTY COMPILE_OPTIONS)
+  set_property(TARGET ${target} PROPERTY AXISFOLD_OPTIONS "${options}")
+endfunction()
+
+# A generator expression for whether the last -O option that a target inherits optimises it.
+# -Ofast does not count, as it must be overridden.
+function(_axisfold_is_optimised target result)
+  separate_arguments(options NATIVE_COMMAND "${CMAKE_C_FLAGS}")
+  set(level "^[-/]O([0-3dgsxz]|fast)?$")
+  list(FILTER options INCLUDE REGEX "${level}")
+  list(JOIN options "" levels)
+  foreach(config IN LISTS CMAKE_CONFIGURATION_TYPES CMAKE_BUILD_TYPE)
+    string(TOUPPER "${config}" upper)
+    separate_arguments(options NATIVE_COMMAND "${CMAKE_C_FLAGS_${upper}}")
+    list(FILTER options INCLUDE REGEX "${level}")
+    list(JOIN options "" own)
+    string(APPEND levels "$<$<CONFIG:${config}>:${own}>")
+  endforeach()
+  # A source's options may not read its target's, so they read a copy, made when all are known.
+  cmake_language(EVAL CODE
+    "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]] CALL _axisfold_note_options ${target})")
+  set(noted "$<TARGET_GENEX_EVAL:${target},$<TARGET_PROPERTY:${target},AXISFOLD_OPTIONS>>")
+  string(APPEND levels "$<JOIN:$<FILTER:${noted},INCLUDE,${level}>,>")
+  set(${result} "$<BOOL:$<FILTER:${levels},INCLUDE,O[1-3sxz]?$>>" PARENT_SCOPE)
+endfunction()
+
 function(axisfold_add_library target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "METAL;CUDA;NO_POOL;SINGLE_FILE" "NAME;BANNER" "SOURCE;OPS;DTYPES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "METAL;CUDA;NO_POOL;SINGLE_FILE" "NAME;BANNER"
+                        "SOURCE;OPS;DTYPES;TARGETS;ENTRIES;INSIDE")
   if(NOT arg_SOURCE OR arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "usage: axisfold_add_library(<target> SOURCE <file.py>... "
                         "[NAME <prefix>] [OPS <op>...] [DTYPES <dtype>...] [METAL] [CUDA] [NO_POOL] "
+                        "[TARGETS <target>...] [ENTRIES <entry>...] [INSIDE <size>...] "
                         "[SINGLE_FILE] [BANNER <file>])")
   endif()
   string(MAKE_C_IDENTIFIER "${target}" name)
@@ -31,22 +61,23 @@ function(axisfold_add_library target)
   set(out "${CMAKE_CURRENT_BINARY_DIR}/${target}_generated")
   set(base "${out}/${name}")
 
-  set(sources .c _avx512.c _avx2.c _neon.c _vector128.c _scalar.c
-              _shape.c _dispatch.c _plan.c _execute.c _copy.c _pool.c)
+  set(sources .c _pool.c)
+  set(headers .h _kernels.inc)
   set(options "")
   if(arg_SINGLE_FILE)
     set(sources .c)
+    set(headers .h)
     list(APPEND options --single-file)
   endif()
   if(arg_BANNER)
     list(APPEND options --banner "${arg_BANNER}")
   endif()
   list(TRANSFORM sources PREPEND "${out}/c/${name}")
-  set(headers "${out}/c/${name}.h")
+  list(TRANSFORM headers PREPEND "${out}/c/${name}")
   set(folders "${out}/c")
   set(languages c)
   if(arg_METAL)
-    foreach(file _metal.c _metal_shape.c _metal_planner.c _metal_source.c)
+    foreach(file _metal.c _metal_planner.c _metal_source.c)
       list(APPEND sources "${out}/metal/${name}${file}")
     endforeach()
     list(APPEND headers "${out}/metal/${name}_metal.h")
@@ -58,7 +89,7 @@ function(axisfold_add_library target)
     if(NOT CMAKE_CUDA_COMPILER_LOADED)
       message(FATAL_ERROR "axisfold_add_library(${target} CUDA) needs enable_language(CUDA) before it")
     endif()
-    foreach(file _cuda.cu _cuda_shape.cu _cuda_planner.cu)
+    foreach(file _cuda.cu _cuda_planner.cu)
       list(APPEND sources "${out}/cuda/${name}${file}")
       set_source_files_properties("${out}/cuda/${name}${file}" PROPERTIES COMPILE_OPTIONS --ftz=false)
     endforeach()
@@ -68,6 +99,10 @@ function(axisfold_add_library target)
   endif()
   list(TRANSFORM arg_OPS PREPEND --ops=)
   list(TRANSFORM arg_DTYPES PREPEND --dtypes=)
+  list(TRANSFORM arg_TARGETS PREPEND --targets=)
+  list(TRANSFORM arg_ENTRIES PREPEND --entries=)
+  list(TRANSFORM arg_INSIDE PREPEND --inside=)
+  list(APPEND options ${arg_TARGETS} ${arg_ENTRIES} ${arg_INSIDE})
 
   set(command "${AXISFOLD_EXECUTABLE}" generate ${arg_SOURCE} ${arg_OPS} ${arg_DTYPES} ${options}
               --out "${out}" --name "${name}" --languages ${languages}
@@ -102,10 +137,12 @@ function(axisfold_add_library target)
   endif()
 
   # A source file's options come last, after any -ffast-math or -Ofast of the parent project.
+  _axisfold_is_optimised(${target} optimised)
   if(MSVC) # clang-cl too. Debug builds have /RTC1, which Microsoft's compiler refuses beside /O2.
-    set(flags /fp:precise $<$<OR:$<C_COMPILER_ID:Clang>,$<NOT:$<CONFIG:Debug>>>:/O2>)
+    set(allowed "$<OR:$<C_COMPILER_ID:Clang>,$<NOT:$<CONFIG:Debug>>>")
+    set(flags /fp:precise "$<$<AND:${allowed},$<NOT:${optimised}>>:/O2>")
   elseif(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang|IntelLLVM")
-    set(flags -O2 -fno-fast-math -ffp-contract=off)
+    set(flags "$<$<NOT:${optimised}>:-O2>" -fno-fast-math -ffp-contract=off)
   else()
     set(flags "")
   endif()

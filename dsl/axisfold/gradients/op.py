@@ -91,18 +91,42 @@ class Gradient(Op):
             names = [spec.name for spec in kernel.select()[0].arguments]
             return kernel(**dict(zip(names, values, strict=True)), axis=along.axes, **options)
 
+        results = list(map(as_result, self._through_kernels(args, named, axis, run)))
+        if out is not None:
+            results = _delivered(results, out if isinstance(out, tuple | list) else [out])
+        return tuple(results) if self._returns_tuple else results[0]
+
+    def explain(
+        self,
+        /,
+        *args: Any,
+        axis: int | Sequence[int] | None = -1,
+        threads: int | None = None,
+        **named: Any,
+    ) -> str:
+        texts = []
+
+        def plan(kernel: Op, values: tuple[Any, ...], along: Along) -> Any:
+            names = [spec.name for spec in kernel.select()[0].arguments]
+            given = dict(zip(names, values, strict=True))
+            text, results = kernel._planned((), given, along.axes, along.keepdims, threads)
+            texts.append(text)
+            return results
+
+        self._through_kernels(args, named, axis, plan)
+        return "\n".join(texts)
+
+    def _through_kernels(
+        self, args: Sequence[Any], named: Mapping[str, Any], axis: Any, run: RunKernel
+    ) -> list[Any]:
         values = by_name(self.signature, args, named)
         for name in tensors_given(self.signature, values):
             check_memory(values[name], name)
             if not hasattr(values[name], "reshape"):
                 values[name] = as_array(values[name], name)
-        results = self.computed(
+        return self.computed(
             values, self.route(values, axis), run, partial(np.arange, dtype=np.int32)
         )
-        results = list(map(as_result, results))
-        if out is not None:
-            results = _delivered(results, out if isinstance(out, tuple | list) else [out])
-        return tuple(results) if self._returns_tuple else results[0]
 
     def route(self, values: Mapping[str, Any], axis: Any) -> Route:
         tensors = ((spec.name, values[spec.name]) for spec in self.signature.inputs)

@@ -176,4 +176,5 @@ def _across(
     blank = replace(
         signature, arguments=(*tensors, *scalars), conditions=(), requirements=(), names={}
     )
+    blank = replace(blank, inside=())  # its inside is another loop than the op's
     return Across(loops, _returning(blank, sums), supplied)

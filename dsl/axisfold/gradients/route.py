@@ -33,6 +33,7 @@ def route(derived: Derived, shapes: Mapping[str, Shape], axis: Any) -> Route:
     """`shapes` lacks the tensors that were left out."""
     specs = {spec.name: spec for spec in derived.signature.inputs}
     geometry = Geometry.of(shapes[derived.signature.inputs[0].name], axis)
+    derived.signature.check_inside(geometry.three_loops()[2])
     full = {
         n: geometry.full_rank_shape(s, specs[n])
         for n, s in shapes.items()

@@ -1,6 +1,7 @@
 """How large an op may be. Within these, every kernel fits its stack and Metal's buffer slots."""
 
 MAX_NODES = 50_000
+MAX_INSIDE = 512  # of an op that is compiled for its sizes of inside
 MAX_TENSORS = 24  # inputs and outputs together
 MAX_DIMENSIONS = 12  # of more than one element, in a call that C takes as it is
 MAX_SCALARS = 32

@@ -8,8 +8,10 @@ from enum import Flag, auto
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from axisfold.errors import ArgumentError
 from axisfold.language.dtypes import DType
 from axisfold.language.graph import FlatNode, Level, Node, Ranks, flatten, unflatten, walk
+from axisfold.language.limits import MAX_INSIDE
 
 
 class Loops(Flag):
@@ -53,6 +55,16 @@ def length(ranks: int | str, scalars: Mapping[str, Any], count: int) -> int:
     return k if 0 <= k <= count else 0
 
 
+def inside_sizes(given: object) -> tuple[int, ...]:
+    """What `inside=` means: one size, or several."""
+    sizes = tuple(given) if isinstance(given, tuple | list) else (given,)
+    if not sizes or not all(type(size) is int and 1 <= size <= MAX_INSIDE for size in sizes):
+        raise ArgumentError(
+            f"inside must be a whole number from 1 to {MAX_INSIDE}, or several, not {given!r}"
+        )
+    return tuple(sorted(set(sizes)))
+
+
 class Requirement(NamedTuple):
     message: str
     unsupported: bool
@@ -73,6 +85,7 @@ class Program:
     result_names: tuple[str, ...]  # if it returns a NamedTuple
     result_type: Any  # its class, which a pickle leaves behind
     full_range: bool = False  # it claims to be right whenever its result fits
+    inside: tuple[int, ...] = ()  # the only sizes of inside that it takes, if it says
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -140,6 +153,16 @@ class Program:
     def fingerprint(self) -> str:
         """Equal for programs that generate the same code."""
         return hashlib.sha256(repr(self.__reduce__()[1]).encode()).hexdigest()
+
+    def takes_inside(self, size: int) -> bool:
+        return not self.inside or size in self.inside
+
+    def check_inside(self, size: int) -> None:
+        if not self.takes_inside(size):
+            raise ArgumentError(
+                f"{self.name} is declared for an inside of {' or '.join(map(str, self.inside))}, "
+                f"but this call's is {size} (the product of the dimensions after the axis)"
+            )
 
     def returned(self, results: Sequence[Any]) -> Any:
         """One value for each output, held as the op's function returned its own."""

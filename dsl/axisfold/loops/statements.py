@@ -1,54 +1,66 @@
 """The statements of a generated function, in any language. Expressions are already text."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 
-class Let(NamedTuple):
+class Statement:
+    """templates/statements.j2 prints each kind."""
+
+
+Statements: TypeAlias = Sequence[Statement]
+
+
+@dataclass(frozen=True)
+class Let(Statement):
     type: str
     name: str
     value: str | None = None
 
 
-class Assign(NamedTuple):
+@dataclass(frozen=True)
+class Assign(Statement):
     target: str
     value: str
 
 
-class Do(NamedTuple):
+@dataclass(frozen=True)
+class Do(Statement):
     """A call, or a jump such as `return`."""
 
     text: str
 
 
-class Comment(NamedTuple):
+@dataclass(frozen=True)
+class Comment(Statement):
     text: str
 
 
-class Loop(NamedTuple):
+@dataclass(frozen=True)
+class Loop(Statement):
     """As C's `for`."""
 
     start: str
     condition: str
     step: str
-    body: "Statements"
+    body: Statements
+    unrolled: int = 0  # times, as a hint to the compiler
 
 
-class If(NamedTuple):
+@dataclass(frozen=True)
+class If(Statement):
     condition: str
-    body: "Statements"
-    otherwise: "Statements" = ()
+    body: Statements
+    otherwise: Statements = ()
 
 
-class Scope(NamedTuple):
+@dataclass(frozen=True)
+class Scope(Statement):
     """Statements under a heading, whose variables end with them."""
 
     heading: str
-    body: "Statements"
-
-
-Statement: TypeAlias = Let | Assign | Do | Comment | Loop | If | Scope
-Statements: TypeAlias = Sequence[Statement]
+    body: Statements
 
 
 class Function(NamedTuple):

@@ -41,6 +41,7 @@ class Dialect:
         """The format string for a node, and whether it is an operator."""
         dtype = n.args[0].dtype if primitive(n.op).compares else n.dtype
         names = {"op": n.op, "t": dtype, "type": self.types[n.dtype.name], "from": n.args[0].dtype}
+        names |= {"size": n.args[0].attr} if n.op == "lookup" else {}
         form, is_operator = self.call + f"({', '.join(['{}'] * len(n.args))})", False
         for key in (n.op, f"{n.op}.{dtype.kind}", f"{n.op}.{dtype}"):
             if key in self.operators or key in self.functions:
@@ -93,6 +94,7 @@ VECTOR_C = Dialect(
     functions={
         "where": "select_<t>({}, {}, {})",
         "cast": "<t>_from_<from>({})",
+        "lookup": "lookup_<t>({}, <size>, {})",
         "without_nan": "without_nan({}, {}, pair)",
     },
     call="<op>_<t>",

@@ -24,7 +24,8 @@ class Fields:
         program = schedule.program
         self.stem = stem(program)
         self._identifiers = Identifiers(ending)
-        self.tensors = {s.name: self._identifiers.new(f"in_{s.name}") for s in program.inputs}
+        self.tensors = {s.name: self._identifiers.new(s.name) for s in program.inputs}
+        self.outputs = [self._identifiers.new(name) for name in program.output_names]
         self.names: dict[Node, str] = {}
         self._wanted = dict(schedule.names)
         for value, name in schedule.names.items():  # a fold's result, less its check for NaN

@@ -13,7 +13,7 @@ from axisfold.language.machine import Name
 from axisfold.language.trace import variable_names
 from axisfold.loops.statements import Assign, Do, Function, If, Let, Statement, counted
 from axisfold.printing.dialect import C_STORAGE, VECTOR_C, Dialect
-from axisfold.printing.helpers import Helper, Table, joined, reached, read_table
+from axisfold.printing.helpers import Helper, Table, read_table
 from axisfold.printing.printer import print_code
 from axisfold.printing.render import render
 
@@ -73,12 +73,6 @@ def function_table(target: str) -> Table:
         own = read_table("functions/avx512.j2")
         makers |= {name: partial(own.__getitem__, name) for name in own}
     return LazyTable(makers)
-
-
-def every_function(target: str) -> str:
-    table = function_table(target)
-    wanted = [f"{stem}_{t}" for stem, each in ALGORITHMS.items() if each.libm for t in each.dtypes]
-    return joined(reached(table, wanted))
 
 
 def printed(name: str, algorithm: Algorithm, dtype: DType, style: Style) -> Helper:

@@ -39,8 +39,12 @@ def _entries(text: str) -> Iterator[str]:
 
 
 def _helper(name: str, text: str) -> Helper:
-    words = dict.fromkeys(_WORD_OR_COMMENT.findall(text))
-    return Helper(name, text, tuple(word for word in words if word and word != name))
+    return Helper(name, text, tuple(word for word in words(text) if word != name))
+
+
+def words(code: str) -> list[str]:
+    """Those outside its comments, each once."""
+    return [word for word in dict.fromkeys(_WORD_OR_COMMENT.findall(code)) if word]
 
 
 def reached(table: Table, names: Iterable[str]) -> list[Helper]:

@@ -1,6 +1,6 @@
 """The plain C that runs once a call, in every backend: signatures, requirements and params."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,31 +9,19 @@ from axisfold.language.dtypes import F32
 from axisfold.language.graph import Node, walk
 from axisfold.language.program import Loops, Program, ScalarSpec, TensorSpec
 from axisfold.lowering.schedule import Schedule
+from axisfold.printing.declaration import ENTRY_NAMES
 from axisfold.printing.dialect import C_STORAGE, HOST_C
 from axisfold.printing.fields import Fields
-from axisfold.printing.functions import every_function
 from axisfold.printing.names import Identifiers
 from axisfold.printing.printer import Code, print_code
-from axisfold.printing.render import call, render
+from axisfold.printing.render import call
 
 
-def host_headers(name: str, prefix: str, public_header: str) -> dict[str, str]:
-    """What every language's entry points build on. Its external symbols start with `prefix`."""
-    files = {
-        f"{name}_base.h": "base.h",
-        f"{name}_layout.h": "layout.h",
-        f"{name}_simd_scalar.h": "scalar.h",
-    }
-    context = {"name": name, "prefix": prefix, "public_header": public_header}
-    context["functions"] = every_function("scalar")
-    return {file: render(f"host/{template}.j2", **context) for file, template in files.items()}
-
-
-def _names(parameters: list[str]) -> list[str]:
+def _names(parameters: Sequence[str]) -> list[str]:
     return [parameter.split()[-1].lstrip("*") for parameter in parameters]
 
 
-class Door(NamedTuple):
+class Interface(NamedTuple):
     """What one language's entry points have in common."""
 
     suffix: str
@@ -50,21 +38,26 @@ class Door(NamedTuple):
 class Entry(NamedTuple):
     """One of the ways in which an entry point is told its shape."""
 
-    suffix: str
+    name: str
     describer: str
-    shape: list[str]
+    shape: tuple[str, ...]
     stride_type: str | None = None  # of what it is told about each tensor, if anything
     closing: tuple[str, ...] = ("NULL",)  # ends the describer's arguments, where no strides do
 
+    @property
+    def suffix(self) -> str:
+        return "" if self.name == "plain" else f"_{self.name}"
+
 
 _SCALAR_KINDS = {"float": "r", "int": "w", "bool": "b"}  # as in af_form
-_THREE_LOOPS = ["size_t outside", "size_t axis", "size_t inside"]
-_EXTENTS = ["const size_t *shape", "size_t rank"]
-PLAIN = Entry("", "three_loops", _THREE_LOOPS)
-STRIDED = Entry("_strided", "three_loops", _THREE_LOOPS, "size_t")
-GENERAL = Entry("_nd", "any_loops", [*_EXTENTS, "uint32_t axes"], "ptrdiff_t *const")
-C4 = Entry("_c4", "packed_loops", [*_EXTENTS, "size_t axis", "af_c4_order order"], closing=("4",))
-PACKED = Entry("_packed", "packed_loops", [*C4.shape, "size_t width"], closing=())
+_THREE_LOOPS = ("size_t outside", "size_t axis", "size_t inside")
+_EXTENTS = ("const size_t *shape", "size_t rank")
+PLAIN = Entry("plain", "three_loops", _THREE_LOOPS)
+STRIDED = Entry("strided", "three_loops", _THREE_LOOPS, "size_t")
+GENERAL = Entry("nd", "any_loops", (*_EXTENTS, "uint32_t axes"), "ptrdiff_t *const")
+C4 = Entry("c4", "packed_loops", (*_EXTENTS, "size_t axis", "af_c4_order order"), closing=("4",))
+PACKED = Entry("packed", "packed_loops", (*C4.shape, "size_t width"), closing=())
+DESCRIBERS = ("three_loops", "any_loops", "packed_loops")
 
 
 class Argument(NamedTuple):
@@ -84,13 +77,12 @@ class Argument(NamedTuple):
     def declaration(self) -> str:
         return self.type + ("" if self.type.endswith("*") else " ") + self.name
 
-    @property
-    def description(self) -> str:
+    def description(self, with_ranks: bool) -> str:
         """Its entry in an af_signature."""
         assert isinstance(self.spec, TensorSpec)
         loops = " | ".join(f"AF_{loop.name}" for loop in self.spec.loops) or "0"
         short = {Loops.ALL: "AF_FULL", Loops.LINE: "AF_LINE"}.get(self.spec.loops, loops)
-        return f"{{{self.spec.dtype.size}, {short}, {self.ranks}}}"
+        return f"{{{self.spec.dtype.size}, {short}{f', {self.ranks}' * with_ranks}}}"
 
     @property
     def default_bits(self) -> str | None:
@@ -133,12 +125,15 @@ class Table(NamedTuple):
 class Host:
     """What the entry-point templates need to know about one op at one dtype."""
 
-    def __init__(self, schedule: Schedule, fields: Fields) -> None:
+    def __init__(
+        self, schedule: Schedule, fields: Fields, entries: Sequence[str] = ENTRY_NAMES
+    ) -> None:
         program = schedule.program
         self.stem, self.dtype = fields.stem, program.dtype.name
-        self.entries = [PLAIN, STRIDED, GENERAL] + [C4, PACKED] * program.packed
+        offered = [PLAIN, STRIDED, GENERAL] + [C4, PACKED] * program.packed
+        self.entries = [entry for entry in offered if entry.name in entries]
+        self.inside, self.ranked_axes = program.inside, len(program.ranks)
         self.input_count, self.is_ordered = len(program.inputs), program.is_ordered
-        self.rounds = any(sweep.rounds for sweep in schedule.sweeps)
         self.positions = [f"{{4, AF_{loop.upper()}, 0}}" for loop in program.positions]
         self.returns_tuple = program.returns_tuple
         self.kinds = "".join(
@@ -186,26 +181,28 @@ class Host:
             if n.op == "scalar":
                 known[n] = scalars[n.attr]
             elif n.op == "extent":
-                known[n] = f"af_extent(described, AF_{n.attr.upper()})"
+                known[n] = f"(int64_t)described->{n.attr}"
             elif n.op in ("count", "entry"):
                 known[n] = n.op
         return known
 
-    def passed_on(self, door: Door) -> list[Argument]:
-        return self.arguments if door.takes_tensors else self.scalars
+    def passed_on(self, interface: Interface) -> list[Argument]:
+        return self.arguments if interface.takes_tensors else self.scalars
 
-    def parameters(self, entry: Entry, door: Door) -> list[str]:
-        if door.takes_tensors:
+    def parameters(self, entry: Entry, interface: Interface) -> list[str]:
+        if interface.takes_tensors:
             own = [each for a in self.arguments for each in (a.declaration, *a.stride(entry))]
         else:
             own = [each for a in self.tensors for each in a.stride(entry)]
             own += [scalar.declaration for scalar in self.scalars]
-        return [*entry.shape, *own, *door.parameters]
+        return [*entry.shape, *own, *interface.parameters]
 
-    def describing(self, entry: Entry, door: Door, sizes_only: bool = False) -> list[str]:
-        """Statements that fill in `described`. @ stands for the prefix of the describers."""
+    def describing(
+        self, entry: Entry, interface: Interface, prefix: str, sizes_only: bool = False
+    ) -> list[str]:
+        """Statements that fill in `described`."""
         strides = ", ".join(
-            tensor.given_stride(entry) if door.takes_tensors else tensor.stride_name(entry)
+            tensor.given_stride(entry) if interface.takes_tensors else tensor.stride_name(entry)
             for tensor in self.tensors
         )
         has_strides = bool(entry.stride_type) and not sizes_only
@@ -215,18 +212,20 @@ class Host:
         for number, k in enumerate(self.ks, 1):
             length = k if isinstance(k, int) else "AF_MAX_K" if sizes_only else f"(size_t){k}"
             declared.append(f"described.ranks.length[{number}] = {length};")
-        return [*declared, *f"{call(f'@_{entry.describer}', arguments)};".splitlines()]
+        return [*declared, *f"{call(f'{prefix}_{entry.describer}', arguments)};".splitlines()]
 
-    def from_request(self, entry: Entry, door: Door) -> list[str]:
+    def from_request(self, entry: Entry, interface: Interface) -> list[str]:
         """Each parameter's value in an af_request `r`."""
-        values = {name: name for name in door.names} | {"order": "(af_c4_order)r->order"}
+        values = {name: name for name in interface.names} | {"order": "(af_c4_order)r->order"}
         for at, tensor in enumerate(self.tensors):
             values[tensor.name] = f"({tensor.type})r->tensors[{at}]"
             values[tensor.stride_name(GENERAL)] = f"r->strides[{at}]"
         for at, scalar in enumerate(self.scalars):
             member = "real" if scalar.spec.dtype.is_float else "whole"
             values[scalar.name] = f"({scalar.type})r->scalars[{at}].{member}"
-        return [values.get(name, f"r->{name}") for name in _names(self.parameters(entry, door))]
+        return [
+            values.get(name, f"r->{name}") for name in _names(self.parameters(entry, interface))
+        ]
 
     @property
     def pointers(self) -> str:

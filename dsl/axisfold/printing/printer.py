@@ -1,6 +1,5 @@
 """Prints a graph as straight-line code, in any dialect."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,20 +9,13 @@ from axisfold.loops.statements import Comment, Statement, Statements, const
 from axisfold.printing.dialect import Dialect
 
 _LONGEST_INLINE = 48
-_LONGEST_RETURN = 92
 
 
 class Code(NamedTuple):
-    statements: list[str]
+    lets: Statements
     results: list[str]
-    lets: Statements = ()  # the same statements, as data
     calls: frozenset[str] = frozenset()  # the functions that it names
     reads: frozenset[Node] = frozenset()  # the known values that it uses
-
-    def mentions(self, identifier: str) -> bool:
-        pattern = re.compile(rf"(?<![\w.>]){identifier}\b")
-        code = (line for line in self.statements + self.results if not line.startswith("/*"))
-        return any(map(pattern.search, code))
 
 
 def print_code(
@@ -41,7 +33,6 @@ def print_code(
     results = set(roots)
     text: dict[Node, str] = {}
     needs_parentheses: set[Node] = set()
-    statements: list[str] = []
     lets: list[Statement] = []
     used: set[str] = set()
     calls: set[str] = set()
@@ -65,20 +56,10 @@ def print_code(
             name = names.get(n)
             name = f"{temporary}{len(used)}" if not name or name in used else name
             used.add(name)
-            statements += [f"/* {n.attr}. */"] * isinstance(n.attr, Note)
-            statements.append(f"const {dialect.types[n.dtype.name]} {name} = {text[n]};")
             lets += [Comment(f"{n.attr}.")] * isinstance(n.attr, Note)
             lets.append(const(dialect.types[n.dtype.name], name, text[n]))
             text[n] = name
         elif is_operator:
             needs_parentheses.add(n)
     reads = frozenset(n for n in order if n in known)
-    return Code(statements, [text[root] for root in roots], lets, frozenset(calls), reads)
-
-
-def returning(struct: str, fields: Sequence[str]) -> list[str]:
-    """A return statement: on one line if that is short, else with a line for each field."""
-    whole = f"return {struct}{{{', '.join(fields)}}};"
-    if len(whole) <= _LONGEST_RETURN:
-        return [whole]
-    return [f"return {struct}{{", *(f"    {field}," for field in fields), "};"]
+    return Code(lets, [text[root] for root in roots], frozenset(calls), reads)

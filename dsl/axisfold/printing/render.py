@@ -1,6 +1,7 @@
 """The Jinja environment, and the helpers that keep its output tidy."""
 
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -46,14 +47,6 @@ def comment(text: str) -> str:
     return "\n".join([f"/* {first}", *(f" * {line}".rstrip() for line in rest), " */"])
 
 
-def _merge_order(count: int) -> Iterator[tuple[int, int]]:
-    """Pairs that merge `count` accumulators into the first, as a tree."""
-    gap = 1
-    while gap < count:
-        yield from ((at, at + gap) for at in range(0, count - gap, 2 * gap))
-        gap *= 2
-
-
 def _is_a(kind: type) -> Callable[[object], bool]:
     return lambda value: isinstance(value, kind)
 
@@ -71,14 +64,14 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "comment": comment,
         "string": string_literal,
-        "as_spaces": lambda text: " " * len(text),
+        "subtract": operator.sub,
+        "designated": lambda field: ".{} = {}".format(*field),
         "void": "(void){};".format,
     }
     environment.tests |= {name: _is_a(kind) for name, kind in _STATEMENTS.items()}
     environment.globals |= {
         "width": _WIDTH,
         "call": call,
-        "merge_order": _merge_order,
         "storage": [(dtype.name, register_type(dtype).name) for dtype in DTYPES.values()],
         "c_storage": C_STORAGE,
         "limits": limits,

@@ -55,7 +55,9 @@ class Runner:
         """Sizes may be symbolic."""
         first = values[program.inputs[0].name]
         geometry, results = Geometry.of(tuple(first.shape), axis), []
-        for spec in program.inputs[1:] if first.is_meta else ():  # no kernel will check them
+        if first.is_meta:  # no kernel will check the shapes
+            program.check_inside(geometry.three_loops()[2])
+        for spec in program.inputs[1:] if first.is_meta else ():
             if values[spec.name] is not None:
                 geometry.full_rank_shape(tuple(values[spec.name].shape), spec, values)
         for spec in program.outputs:

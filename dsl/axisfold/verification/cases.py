@@ -1,6 +1,7 @@
 """The shapes, values and layouts that an op is checked on."""
 
 import itertools
+import math
 import re
 import zlib
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,7 @@ PACKINGS = {
 LAYOUTS = ("dense", "strided", "in-place", *PACKINGS)
 EXTREME = ("huge", "tiny")
 _LANES = (1, 4, 8, 16)
+_SMALL = 1 << 13  # elements
 
 
 class Case(NamedTuple):
@@ -80,6 +82,17 @@ class Case(NamedTuple):
             arrays.append(values.reshape(whole.kept_shape(spec.loops))[tuple(window)].copy())
         return arrays
 
+    def with_inside(self, size: int, most: int) -> "Case":
+        """A case like this one at that size of inside, cut down to about `most` elements."""
+        outside, axis, inside = self.geometry.three_loops()
+        if inside == size:
+            return self
+        if self.layout in PACKINGS:
+            return self._replace(shape=(*self.shape[: self.axis + 1], size))
+        outside = max(outside, outside * inside // size)  # no fewer lines
+        outside = min(outside, max(most // max(axis * size, 1), 1))
+        return self._replace(shape=(outside, min(axis, max(most // size, 3)), size))
+
     def smaller(self) -> Iterator["Case"]:
         """Windows with a piece cut off one end, the largest cuts first."""
         spans = self.spans
@@ -130,4 +143,16 @@ def cases_for(program: Program) -> list[Case]:
     ]
     strains = itertools.product(_STRAINED, (*EXTREME, "growing", "masked"))
     cases += [Case(shape, 1, values, "dense") for shape, values in strains]
-    return cases + [Case(shape, 1, "normal", next(layouts)) for shape in _LARGE]
+    cases += [Case(shape, 1, "normal", next(layouts)) for shape in _LARGE]
+    return _at_sizes(cases, program.inside) if program.inside else cases
+
+
+def _at_sizes(cases: list[Case], sizes: tuple[int, ...]) -> list[Case]:
+    """The shapes take the sizes of inside in rotation."""
+    shapes = list(dict.fromkeys(case.shape for case in cases))
+    fitted = []
+    for case in cases:
+        most = max(4 * math.prod(case.shape), _SMALL)
+        own = sizes[shapes.index(case.shape) % len(sizes) :: len(shapes)]
+        fitted += [case.with_inside(size, most) for size in own]
+    return list(dict.fromkeys(fitted))

@@ -1,15 +1,18 @@
 """A C program that tests vendored kernels against answers built into it."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from axisfold.backends.cpu.simd import host_helpers
 from axisfold.errors import ArgumentError
+from axisfold.language.dtypes import F64, I64
 from axisfold.language.primitives import Array
-from axisfold.language.program import Program, TensorSpec
+from axisfold.language.program import Program, ScalarSpec
 from axisfold.printing.declaration import Declaration, stem
-from axisfold.printing.dialect import C_STORAGE, HOST_C
+from axisfold.printing.dialect import HOST_C
 from axisfold.printing.render import render
 from axisfold.verification.bounds import Liberties
 from axisfold.verification.cases import Case
@@ -26,50 +29,102 @@ _CASES = [
 _RANKED = Case((2, 300, 1), 1, "normal", "dense")  # long enough for any k
 _DRIFT = Case((1, 20011, 1), 1, "constant", "dense")
 _MOST_WORDS = 1000
+_MOST_ELEMENTS = 600  # of a case that is given another size of inside
 
 
 def self_test_source(name: str, declarations: Sequence[Declaration]) -> str:
-    tests = []
-    for program in (program for each in declarations for program in each.programs):
-        trials = [trial for case in _CASES if not (trial := Trial(program, case, {})).is_refused]
-        if program.ranks and not (trial := Trial(program, _RANKED, {})).is_refused:
-            trials.append(trial)
-        if not trials:
-            raise ArgumentError(
-                f"af.require refuses every self-test case of {program.name}; "
-                "give its scalars defaults"
-            )
-        trials += [trial for trial in [Trial(program, _DRIFT, {})] if not trial.is_refused]
-        trials = [t for t in trials if all(a.size for a in (*t.inputs, *t.expectation.exact))]
-        found = [_test(name, program, trial, number) for number, trial in enumerate(trials)]
-        # A long case is kept if its arrays repeat one value, and so are short in the source.
-        tests += [
-            t for t in found if all(len(o["low"]["words"]) < _MOST_WORDS for o in t["outputs"])
-        ]
-    return render("verification/self_test.c.j2", name=name, tests=tests)
-
-
-def _test(name: str, program: Program, trial: Trial, number: int) -> dict[str, Any]:
-    inputs = dict(zip(program.inputs, trial.inputs, strict=True))
-    arguments = [
-        f"(const {C_STORAGE[spec.dtype.name]} *)in{program.inputs.index(spec)}"
-        if isinstance(spec, TensorSpec)
-        else HOST_C.number(trial.scalars[spec.name], spec.dtype)
-        for spec in program.arguments
+    forms = [(program, each.entries) for each in declarations for program in each.programs]
+    ops = [
+        {
+            "stem": stem(program),
+            "entries": {
+                entry: _arguments(program, entry)
+                for entry in entries
+                if program.packed or entry not in ("c4", "packed")
+            },
+            "input_count": len(program.inputs),
+            "tests": _tests(program),
+        }
+        for program, entries in forms
     ]
-    outputs: list[dict[str, Any]] = []
-    for at, spec in enumerate(program.outputs):
+    dtypes = sorted({spec.dtype.name for program, _ in forms for spec in program.outputs})
+    helpers = host_helpers(" ".join(f"load_{dtype}" for dtype in dtypes))
+    return render(
+        "verification/self_test.c.j2", name=name, ops=ops, checked=dtypes, helpers=helpers
+    )
+
+
+def _arguments(program: Program, entry: str) -> list[str]:
+    """What follows the shape in a call of this entry point."""
+    arguments, places = [], itertools.count()
+    for spec in (*program.arguments, *program.outputs):
+        if isinstance(spec, ScalarSpec):
+            member = "real" if spec.dtype.is_float else "whole"
+            c_type = HOST_C.types[spec.dtype.name]
+            arguments.append(f"({c_type})s[{program.scalars.index(spec)}].{member}")
+            continue
+        at = next(places)
+        arguments.append(f"t[{at}].data")
+        if entry == "nd":
+            arguments.append(f"t[{at}].strides")
+        elif entry == "strided" and spec.is_full:
+            arguments.append(f"(size_t)t[{at}].strides[0]")
+    return arguments
+
+
+def _tests(program: Program) -> list[dict[str, Any]]:
+    cases, ranked, drift = _CASES, _RANKED, _DRIFT
+    if sizes := program.inside:  # each size gets a case, and each case a size
+        count = max(len(sizes), len(cases))
+        pairs = itertools.islice(zip(itertools.cycle(cases), itertools.cycle(sizes)), count)
+        cases = [case.with_inside(size, _MOST_ELEMENTS) for case, size in pairs]
+        ranked = ranked.with_inside(sizes[0], ranked.shape[1] * sizes[0])
+        drift = drift.with_inside(sizes[0], drift.shape[1])
+    tests = _accepted(program, [*cases, ranked] if program.ranks else cases)
+    if not tests:
+        raise ArgumentError(
+            f"af.require refuses every self-test case of {program.name}; give its scalars defaults"
+        )
+    # The long case is kept if its results repeat one value, and so are short in the source.
+    return tests + [
+        test
+        for test in _accepted(program, [drift])
+        if all(len(output["low"]["words"]) < _MOST_WORDS for output in test["outputs"])
+    ]
+
+
+def _accepted(program: Program, cases: Sequence[Case]) -> list[dict[str, Any]]:
+    trials = [Trial(program, case, {}) for case in cases]
+    return [
+        _test(program, trial)
+        for trial in trials
+        if not trial.is_refused and all(a.size for a in (*trial.inputs, *trial.expectation.exact))
+    ]
+
+
+def _test(program: Program, trial: Trial) -> dict[str, Any]:
+    tensors = [
+        {
+            "dtype": spec.dtype.name,
+            "size": spec.dtype.size,
+            "shape": trial.geometry.of_output(spec, trial.scalars).shape,
+            "is_full": spec.is_full,
+        }
+        for spec in program.tensors
+    ]
+    count = len(program.inputs)
+    inputs = [own | _bits(a) for own, a in zip(tensors[:count], trial.inputs, strict=True)]
+    outputs = []
+    for at, own in enumerate(tensors[count:]):
         strict, flushed = (_bounds(trial, at, Liberties(flushes)) for flushes in (False, True))
-        form = {"dtype": spec.dtype.name, "type": C_STORAGE[spec.dtype.name]}
-        outputs.append(form | strict | {"flushed": flushed != strict and flushed})
-    return {
-        "name": f"{stem(program)}_{number}",
-        "symbol": f"{name}_{stem(program)}",
-        "shape": trial.case.shape,
-        "inputs": [{"type": C_STORAGE[s.dtype.name], **_bits(a)} for s, a in inputs.items()],
-        "arguments": arguments,
-        "outputs": outputs,
-    }
+        outputs.append(own | strict | {"flushed": flushed != strict and flushed})
+    scalars = [
+        f".real = {HOST_C.number(trial.scalars[spec.name], F64)}"
+        if spec.dtype.is_float
+        else f".whole = {HOST_C.number(int(trial.scalars[spec.name]), I64)}"
+        for spec in program.scalars
+    ]
+    return {"inputs": inputs, "outputs": outputs, "scalars": scalars}
 
 
 def _bounds(trial: Trial, output: int, liberties: Liberties) -> dict[str, Any]:
@@ -87,6 +142,5 @@ def _bits(array: Array) -> dict[str, Any]:
     listed = words[:1] if (words == words[:1]).all() else words
     return {
         "bits": 8 * flat.itemsize,
-        "count": len(words),
         "words": list(map(hex, listed.tolist())),
     }

@@ -45,7 +45,8 @@ class Trial:
         self.scalars = sample_scalars(program, loops, vary=case.values != "ramp", fixed=fixed)
         self.inputs = case.inputs(program, self.scalars)
         self._results = [self.geometry.of_output(spec, self.scalars) for spec in program.outputs]
-        self.is_refused = unmet_requirement(program, loops, self.scalars) is not None
+        is_unmet = unmet_requirement(program, loops, self.scalars) is not None
+        self.is_refused = is_unmet or not program.takes_inside(loops[2])
 
     @cached_property
     def _arguments(self) -> dict[str, Any]:

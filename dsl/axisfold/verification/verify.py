@@ -97,6 +97,8 @@ def check_ops(
     for programs, reference in ops:
         if reference is not None and programs:
             _check_signature(reference, programs[0])
+        if settings.case and programs:
+            programs[0].check_inside(settings.case.geometry.three_loops()[2])
     workers = ThreadPoolExecutor(os.cpu_count())
     try:
         compiling = [

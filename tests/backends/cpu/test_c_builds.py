@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from axisfold.backends.cpu.jit import default_target
+from axisfold.backends.cpu.jit import default_target, runnable_targets
+from axisfold.backends.cpu.targets import DEFAULT_TARGETS
 from support import IS_X86, ROOT, STRICT, arm_tool, clang, generate, on_arm, run, tool, write
 
 PROGRAM = Path(__file__).with_name("c_api.c")
 SANITIZERS = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-VECTOR_TARGETS = ["-DAF_NO_AVX512", "-DAF_NO_AVX2", "-DAF_NO_NEON", "-DAF_NO_VECTOR128"]
 # One op of each sort: a wide state, a table, a mask, an index, 64-bit lanes, halves.
 VARIED = ["--ops", "argmax,layer_norm,masked_softmax,mean,softmax_qu8", "--dtypes", "f16,u8,i64"]
 
@@ -64,19 +64,24 @@ def test_the_stack_holds_tables_a_scan_and_a_top_k(entries, second, level, tmp_p
 
 @pytest.mark.parametrize("build", ["gcc", "clang", "sanitized"])
 def test_each_target_in_iso_c_mode(build, tmp_path):
-    """One set of objects serves all targets: only the dispatcher has to pass some over."""
     compiler = clang() if build == "clang" else tool("gcc")
     command = [compiler, "-std=c11", *STRICT, *(SANITIZERS if build == "sanitized" else ["-O2"])]
-    sources = [file for file in library(tmp_path) if file.name != "af_dispatch.c"]
-    run(*command, "-Ic", "-c", *sources, PROGRAM, cwd=tmp_path)
-    for passed_over in ([], VECTOR_TARGETS[:1], VECTOR_TARGETS[:2], VECTOR_TARGETS):
-        inputs = ["c/af_dispatch.c", *tmp_path.glob("*.o"), "-lm", "-pthread"]
-        run(*command, *passed_over, *inputs, "-o", "a", cwd=tmp_path)
+    source, pool = sorted(library(tmp_path))
+    run(*command, "-fsyntax-only", source)
+    run(*command, "-Ic", "-c", pool, PROGRAM, cwd=tmp_path)
+    for target in (each for each in runnable_targets() if each in DEFAULT_TARGETS):
+        others = [f"-DAF_NO_{each.upper()}" for each in DEFAULT_TARGETS if each != target]
+        inputs = [source, *tmp_path.glob("*.o"), "-lm", "-pthread"]
+        run(*command, *others, *inputs, "-o", "a", cwd=tmp_path)
         assert run(tmp_path / "a", env={"ASAN_OPTIONS": "detect_leaks=0"}) == "ok\n"
 
 
+def test_optimised_for_size(tmp_path):
+    assert run(build(tmp_path, "cc", "-Os")) == "ok\n"
+
+
 def test_neon(tmp_path):
-    assert run(*on_arm(build(tmp_path, arm_tool("gcc"), "-O2", "-DAF_NO_SCALAR"))) == "ok\n"
+    assert run(*on_arm(build(tmp_path, arm_tool("gcc"), "-O2"))) == "ok\n"
 
 
 @pytest.mark.parametrize("compiler", ["arm", "clang"])
@@ -87,7 +92,6 @@ def test_varied_ops_pass_their_self_test(compiler, tmp_path):
     run(
         *command,
         "-O2",
-        "-DAF_NO_SCALAR",
         *STRICT,
         f"-I{tmp_path}/c",
         *sources,
@@ -103,7 +107,7 @@ def test_varied_ops_pass_their_self_test(compiler, tmp_path):
 @pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
 def test_fast_math_is_refused(flag):
     for compiler in ("cc", clang()):
-        source = ROOT / "generated/c/af_scalar.c"
+        source = ROOT / "generated/c/af.c"
         assert "fast math changes" in run(compiler, flag, "-fsyntax-only", source, status=1)
 
 

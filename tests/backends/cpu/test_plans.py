@@ -1,26 +1,28 @@
 import pytest
 
 from axisfold import ops
-from axisfold.backends.cpu.explain import cpu_plan
+from axisfold.backends.cpu.explain import cpu_plans, dense_call
 from support import axisfold
 
 
 def plan(op, shape, threads=1):
-    return cpu_plan(op.select(["f32"])[0], shape, threads, target="generic")
+    (found,), _ = cpu_plans(dense_call(op.select(["f32"])[0], shape, threads), "generic")
+    return found
 
 
 @pytest.mark.parametrize(
-    ("shape", "loops", "buffered"),
+    ("shape", "loops", "reason", "buffered"),
     [
-        ((512, 768, 1), "rows", []),
-        ((8, 256, 196), "columns", []),
-        ((65536, 2, 1), "columns", ["x", "out"]),
-        ((1, 307200, 3), "woven", []),
+        ((512, 768, 1), "rows", "the axis is contiguous", []),
+        ((8, 256, 196), "columns", "the inside fills vectors", []),
+        ((65536, 2, 1), "columns", "the rows are too short for vectors", ["x", "out"]),
+        ((1, 307200, 3), "columns", "the lines fill vectors once each has", []),
     ],
 )
-def test_the_shape_picks_the_loops(shape, loops, buffered):
+def test_the_shape_picks_the_loops(shape, loops, reason, buffered):
     found = plan(ops.softmax, shape)
-    assert (found.loops, found.buffered) == (loops, buffered)
+    assert (found.loops, [*found.buffered]) == (loops, buffered)
+    assert found.reason.startswith(reason)
 
 
 def test_threads_take_tiles_or_else_share_the_axis():

@@ -98,7 +98,8 @@ def test_a_lines_bits_do_not_depend_on_its_place(axis, inside):
 @linux_only
 def test_every_thread_count_shares_one_set_of_workers():
     printed = in_a_new_process("""
-        print(*{int(ops.sum(x, threads=count)) for count in range(1, 21)}, threads())
+        rows = x.reshape(1024, -1)
+        print(*{int(ops.sum(rows, threads=count).sum()) for count in range(1, 21)}, threads())
     """)
     assert printed == ["4194304", "20"]
 

@@ -29,12 +29,17 @@ def _function(signature: str, address: int) -> Any:
     return declared(REQUEST).cast(signature, address)
 
 
+def threads_for(call: Call, common: Callable[[str], int] = jit.common) -> Any:
+    """The call's af_threads, or NULL if it stays on the calling thread."""
+    if math.prod(call.geometry.shape) < WORTH_THREADS or call.threads == 1:
+        return declared(REQUEST).NULL
+    shared_threads = _function("void *(*)(size_t, size_t)", common("shared_threads"))
+    return shared_threads(min(call.threads or 0, MOST_THREADS), thread_limit())
+
+
 class Kernel(Compiled):
     def __call__(self, call: Call) -> None:
-        threads = declared(REQUEST).NULL
-        if math.prod(call.geometry.shape) >= WORTH_THREADS and call.threads != 1:
-            shared_threads = _function("void *(*)(size_t, size_t)", self.common("shared_threads"))
-            threads = shared_threads(min(call.threads or 0, MOST_THREADS), thread_limit())
+        threads = threads_for(call, self.common)
         _run(call, lambda request: _function("af_form *", self.form).run(request, threads))
 
     def watched(self, call: Call) -> None:

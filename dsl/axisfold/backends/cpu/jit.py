@@ -7,17 +7,26 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
-from axisfold.backends.cpu.library import driver_files, kernel_headers, op_files, python_files
-from axisfold.backends.cpu.targets import TARGETS, find_targets
+from axisfold.backends import Files
+from axisfold.backends.cpu.library import CLibrary, Needs, driver_context, python_files
+from axisfold.backends.cpu.targets import TARGETS
+from axisfold.backends.request import REQUEST
 from axisfold.building.cache import cached
 from axisfold.building.compiler import Compiler, c_compiler, write_files
 from axisfold.building.native import Library, c_library
 from axisfold.errors import ArgumentError
 from axisfold.language.program import Program
-from axisfold.printing.declaration import Declaration, stem
+from axisfold.printing.declaration import PYTHON_ENTRIES, Declaration, stem
+from axisfold.printing.host import DESCRIBERS
 from axisfold.printing.render import render
 
 NAME = "af"
+PLANNING = ("host/shape.c.j2", "cpu/driver/strategy.c.j2", "cpu/driver/plan.c.j2")
+COPYING = ("cpu/driver/copy.c.j2",)
+RUNNING = tuple(
+    f"cpu/driver/{part}.j2"
+    for part in ("cascade.h", "cascade.c", "tasks.c", "views.c", "walk.c", "run.c")
+)
 
 
 def helper_library(template: str, **context: object) -> Library:
@@ -58,11 +67,28 @@ def common(function: str) -> int:
 @cache
 def _caller_library() -> Library:
     def sources() -> dict[str, str]:
-        return op_files(NAME, [], []) | driver_files(NAME, (), ["pool.c"]) | python_files(NAME)
+        pool = render("cpu/pool.c.j2", name=NAME)
+        return {f"{NAME}.h": _types_header(), "pool.c": pool} | python_files(NAME)
 
-    return c_library(
-        "caller", None, lambda: {n: t for n, t in sources().items() if n != f"{NAME}.c"}
-    )
+    return c_library("caller", None, sources)
+
+
+def _types_header() -> str:
+    return render("cpu/api.h.j2", name=NAME, ops=[], has_pool=True, describers=DESCRIBERS)
+
+
+def driver_part(needs: Needs, templates: Sequence[str], target: str = "scalar") -> Files:
+    """A kernel is compiled only where it can run, so most parts serve every target."""
+    context = driver_context(needs, [TARGETS[target]]) | {"shares_driver": True}
+    source = render("cpu/python/driver_part.c.j2", parts=templates, **context)
+    return {f"{NAME}.h": _types_header(), "part.c": source}
+
+
+def op_files(programs: Sequence[Program], target: str) -> Files:
+    declaration = Declaration(programs, entries=PYTHON_ENTRIES)
+    library = CLibrary(NAME, [declaration], [TARGETS[target]], for_python=True, shares_driver=True)
+    files = {f"{NAME}.h": library.header(has_pool=False), f"{NAME}.c": library.source()}
+    return files | {"request.h": render(REQUEST)}
 
 
 def compile_kernels(programs: Sequence[Program], target: str) -> Library:
@@ -74,32 +100,29 @@ def compile_kernels(programs: Sequence[Program], target: str) -> Library:
 
 
 def _build(compiler: Compiler, programs: Sequence[Program], target: str, folder: Path) -> Path:
-    targets = tuple(find_targets([target]))
-    sizes = sorted({spec.dtype.size for program in programs for spec in program.tensors})
-
-    def compiled(source: str, flags: Sequence[str], into: Path = folder) -> Path:
-        return compiler.make(f"{NAME}{source}.o", [*flags, "-c", folder / f"{NAME}{source}"], into)
-
-    def shared(source: str, *flags: str) -> Path:
-        """The driver is the same for every op, so it is compiled once."""
-
+    def shared(
+        label: str, needs: Needs, templates: Sequence[str], level: str, own: str = "scalar"
+    ) -> Path:
         def build(into: Path) -> Path:
-            write_files(folder, driver_files(NAME, targets, [source]))
-            return compiled(f"_{source}", flags, into)
+            write_files(into, driver_part(needs, templates, own))
+            return compiler.make("part.o", [level, "-c", "part.c"], into)
 
-        return cached(source, (target, compiler, flags), ".o", build)
+        return cached(label, (needs, own, compiler), ".o", build)
 
-    write_files(folder, kernel_headers(NAME, targets))
-    write_files(folder, op_files(NAME, [Declaration(programs)], targets, for_python=True))
-    # Given as flags, the target's features halve the time that gcc takes over its intrinsics.
-    features = [f"-m{feature}" for feature in targets[0].features]
-    with ThreadPoolExecutor(os.cpu_count()) as workers:
+    def kernels() -> Path:
+        write_files(folder, op_files(programs, target))
+        # Given as flags, the target's features halve the time that gcc takes over its intrinsics.
+        features = [f"-m{feature}" for feature in TARGETS[target].features]
+        return compiler.make("kernel.o", ["-O2", *features, "-c", f"{NAME}.c"], folder)
+
+    needs = Needs.shared_by(programs)
+    sizes = sorted({spec.dtype.size for program in programs for spec in program.tensors})
+    with ThreadPoolExecutor() as workers:
         jobs = [
-            workers.submit(compiled, f"_{target}.c", ["-O2", *features]),
-            workers.submit(shared, "copy.c", "-O2", f"-DAF_ELEMENT_SIZES={sum(sizes)}"),
-            workers.submit(shared, "execute.c", "-O2"),
-            *(workers.submit(shared, name, "-O1") for name in ("plan.c", "shape.c", "dispatch.c")),
-            workers.submit(compiled, ".c", ["-O1"]),
+            workers.submit(shared, "copy", Needs(sizes=tuple(sizes)), COPYING, "-O2", target),
+            workers.submit(shared, "run", needs, RUNNING, "-O1"),
+            workers.submit(shared, "plan", needs, PLANNING, "-O1"),
+            workers.submit(kernels),
         ]
         objects = [job.result() for job in jobs]
     return compiler.make("kernel.so", ["-shared", *objects, "-lm"], folder)

@@ -1,255 +1,253 @@
-"""Prints a schedule as small C functions, which the templates' loops then call."""
+"""One op at one dtype, as C: a function for each strategy. The same text serves every target."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from axisfold.backends.cpu import columns, rows
+from axisfold.backends.cpu.definitions import Constant
 from axisfold.backends.cpu.description import Description
-from axisfold.backends.cpu.loops import View, Visitor
-from axisfold.backends.cpu.pieces import CPass, CSelection, CSpread, CStage, CStore, Function
-from axisfold.backends.cpu.staging import staged_buffers
-from axisfold.backends.cpu.tuning import Tuned, TunedSweep
-from axisfold.language.graph import Node, walk
-from axisfold.language.program import Loops, TensorSpec
-from axisfold.printing.dialect import C_STORAGE, VECTOR_C
+from axisfold.backends.cpu.scans import Scan
+from axisfold.backends.cpu.steps import State, Step, Steps, each_vector
+from axisfold.backends.cpu.tuning import Tuned
+from axisfold.backends.cpu.views import Views
+from axisfold.language.graph import Ranks
+from axisfold.loops.statements import (
+    Assign,
+    Do,
+    Function,
+    If,
+    Let,
+    Loop,
+    Scope,
+    Statement,
+    const,
+    counted,
+)
+from axisfold.lowering.schedule import Sweep
+from axisfold.printing.dialect import C_STORAGE
 from axisfold.printing.fields import Fields, title
-from axisfold.printing.printer import Code, print_code, returning
+
+_MERGE_PARAMETERS = ["const af_tile *tile", "void *into", "const void *from", "size_t count"]
+_PARAMS = Let("const void *", "params", "tile->params")
 
 
 class CKernel:
-    """One op at one dtype. The same text serves every target."""
+    """With `only_dense_rows` it is for the small driver, which shows nothing but those."""
 
-    def __init__(self, tuned: Tuned, fields: Fields) -> None:
+    def __init__(self, tuned: Tuned, fields: Fields, only_dense_rows: bool = False) -> None:
         schedule = self._schedule = tuned.schedule
-        self._fields = fields
-        self._params = fields.spelled(schedule.uniforms, "splat_{t}(params->{name})")
-        self._params |= fields.spelled(schedule.tables, "params->{name}")
+        self._tuned, self._fields, self._is_dense = tuned, fields, only_dense_rows
+        self._loops = dict(zip(schedule.sweeps, tuned.loops, strict=True))
+        self._views = Views(tuned, fields, tuned.can_repeat and not only_dense_rows)
+        self._steps = Steps(tuned, fields, self._views)
+        self._description = Description(tuned, self._views, only_dense_rows)
         self.stem, self.dtype = fields.stem, schedule.program.dtype.name
-        self.line_fields = fields.of(schedule.line_values)
-        self.weaves = tuned.weaves
-        self.start = self._stage(0, {}) if schedule.start.saves or schedule.start.outputs else None
-        self._buffers, self.selects = staged_buffers(schedule), bool(schedule.program.ranks)
-        loops = dict(zip(schedule.sweeps, tuned.loops, strict=True))
-        self.scans = [self._pass(loops[each]) for each in schedule.scans]
-        printers = {"fold": self._pass, "top_k": self._selection, "spread": self._spread}
-        self.passes: list[Any] = [printers[each.kind](loops[each]) for each in schedule.passes]
-        self.ranked_stores = [
-            self._store(f"ranked{each.number}", loops[each]) for each in schedule.ranked_stores
-        ]
-        self.store = schedule.store and self._store("store", loops[schedule.store])
-        self.description = Description(tuned, self.stem, self.scans, self.passes)
+        self.definitions = self._steps.definitions
+        self._scans: dict[Sweep, str] = {}  # the function for rows
+        self._scan_entries: dict[Sweep, str] = {}  # for the driver
+        self._bodies: dict[str, list[Statement]] = {"rows": [], "columns": []}
 
-    def _print(self, roots: Sequence[Node], known: Mapping[Node, str]) -> Code:
-        return print_code(roots, known, VECTOR_C, names=self._fields.names)
-
-    def _view(self, spec: TensorSpec, is_written: bool) -> View:
-        program = self._schedule.program
-        if is_written:
-            index = len(program.inputs) + program.outputs.index(spec)
-            return View(spec.name, index, spec.dtype, spec.loops, True)
-        name = self._fields.tensors[spec.name]
-        return View(name, program.inputs.index(spec), spec.dtype, spec.loops, False)
-
-    def _staged(self, value: Node, is_written: bool) -> View:
-        at = [*self._buffers].index(value)
-        name = self._fields.staged[value] if value.op == "part" else "staged"
-        return View(name, f"AF_STAGED + {at}", self._buffers[value].dtype, Loops.ALL, is_written)
-
-    def _stage(self, number: int, picks: Mapping[Node, str]) -> CStage:
-        def address(view: View) -> str:
-            return f"AF_SLAB({view.type}, tile->views[{view.slot}], slab) + c"
-
-        stage = self._schedule.stages[number]
-        earlier = [value for before in self._schedule.stages[:number] for value in before.saves]
-        roots = [*stage.saves, *(value for _, value in stage.outputs)]
-        known = {**self._params, **self._fields.spelled(earlier, "line->{name}"), **picks}
-        loads = []
-        for n in walk(roots, stop=known.__contains__):
-            if n.op == "input" and n not in known:
-                view = self._view(n.attr, False)
-                known[n] = view.name
-                loads.append(
-                    f"const v{n.dtype} {view.name} = load_{view.dtype}({address(view)}, n);"
-                )
-            elif n.op == "position" and n not in known:
-                known[n], at = f"af_{n.attr}", self._schedule.program.positions.index(n.attr)
-                listed = (
-                    f"af_positions((int32_t[LANES]){{0}}, LANES, tile->positions[{at}], slab, c)"
-                )
-                loads.append(f"const vi32 {known[n]} = load_i32({listed}, n);")
-        code = self._print(roots, known)
-        saves, outputs = code.results[: len(stage.saves)], code.results[len(stage.saves) :]
-        body = loads + code.statements
-        for value, text in zip(stage.saves, saves, strict=True):
-            body.append(f"line->{self._fields[value]} = {text};")
-        for (spec, _), text in zip(stage.outputs, outputs, strict=True):
-            body.append(f"store_{spec.dtype}({address(self._view(spec, True))}, {text}, n);")
-        uses_line = bool(stage.saves) or code.mentions("line")
-        return CStage(body, code.mentions("params"), uses_line, bool(loads or stage.outputs))
-
-    def _visitor(self, function: str, loop: TunedSweep) -> tuple[Visitor, list[str], Code]:
-        """How to call a function of one vector of elements, its parameters, and its code."""
-        schedule, fields, given = self._schedule, self._fields, loop.given
-        roots = [*loop.sweep.roots, *filter(None, [loop.keeps])]
-        written = {spec: self._view(spec, True) for spec, _ in loop.sweep.stores}
-        staging = {"top_k": loop.sweep.folds, "spread": (*loop.sweep.folds, *loop.sweep.picks[1:])}
-        staged = staging.get(loop.sweep.kind, ())
-        kept = View(
-            "kept", "AF_KEPT", (loop.keeps or given or roots[0]).dtype, Loops.ALL, not given
-        )
-        nodes = schedule.work(roots, given)
-        line_values = [n for n in nodes if n in schedule.line_values]
-        read = [self._view(spec, False) for spec in schedule.reads(roots, given)] + [kept] * bool(
-            given
-        )
-        read += [
-            self._view(n.attr, False) for n in nodes if n.op == "input" and n.ranks is not None
-        ]
-        parts = {n: self._staged(n, False) for n in nodes if n.op == "part"}
-        read += parts.values()
-        known = (
-            self._params
-            | {n: view.name for n, view in parts.items()}
-            | fields.spelled(line_values, "line->{name}")
-            | fields.states(loop.sweep)
-        )
-        known |= {n: "index" for n in nodes if n.op == "index"} | ({given: "kept"} if given else {})
-        known |= {
-            n: fields.tensors[n.attr.name] for n in nodes if n.op == "input" and n not in known
+        self._add(self._steps.stage(0))
+        builders = {
+            "fold": self._fold,
+            "scan": self._scan,
+            "top_k": self._selection,
+            "spread": self._spread,
         }
-        code = self._print(roots, known)
-        targets = [*written.values(), *[kept] * bool(loop.keeps)]
-        targets += [self._staged(value, True) for value in staged]
-        fetched = [self._view(spec, False) for spec in loop.prefetched]
-        fetched += [written[spec] if spec else kept for spec in loop.prefetches_written]
-        uses_index = any(n.op == "index" for n in nodes)
-        visitor = Visitor(
-            function,
-            read + targets,
-            fields.of(line_values),
-            code.mentions("params"),
-            uses_index,
-            loop,
-            fetched,
-            warmed=[self._view(spec, True) for spec in loop.warmed],
-            watches=any(n.op == "without_nan" for n in nodes),
+        for sweep in schedule.sweeps:
+            if sweep.folds:
+                builders[sweep.kind](sweep)
+        # Outputs along a top-k's axis come last, as threads that share a line pause in the store.
+        for sweep in filter(None, (schedule.store, *schedule.ranked_stores)):
+            self._store(sweep)
+        self._add_strategy("rows", tuned.most_rows)
+        if tuned.has_columns:
+            self._add_strategy("columns", tuned.most_columns)
+        scans = [self._scan_entries[each] for each in schedule.scans if each.ranks is None]
+        self.definitions += self._description.constants(self.stem, scans)
+
+    def _add(self, for_rows: Sequence[Statement], for_columns: Sequence[Statement] = ()) -> None:
+        self._bodies["rows"] += for_rows
+        self._bodies["columns"] += for_columns or for_rows
+
+    def _add_strategy(self, name: str, most_lines: int) -> None:
+        start: list[Statement] = []
+        if self._schedule.line_values:
+            start.append(Let(self._steps.line_type, f"line[{_vectors_for(most_lines)}]"))
+            start += [Assign("tile->line_values", "line")] * bool(self._schedule.scans)
+        body = [*start, *self._bodies[name]]
+        self.definitions.append(
+            Function("static void", f"{self.stem}_{name}", ["af_tile *tile"], body)
         )
-        parameters = self._params_parameter(code)
-        parameters += [f"const {self.stem}_line *line"] * bool(line_values)
-        parameters += ["vi32 index"] * uses_index
-        parameters += [f"{view.vector_type} {view.name}" for view in read]
-        parameters += [f"{C_STORAGE[view.dtype.name]} *{view.name}" for view in targets]
-        parameters += ["af_pair *pair"] * visitor.watches
-        stored = zip(targets, code.results[0 if staged else len(loop.sweep.step) :], strict=True)
-        code.statements.extend(
-            f"store_{view.dtype}({view.name}, {text}, n);" for view, text in stored
-        )
-        return visitor, parameters + ["size_t n"] * bool(targets), code
 
-    def _params_parameter(self, code: Code) -> list[str]:
-        return [f"const {self.stem}_params *params"] * code.mentions("params")
+    def _span(self, ranks: Ranks) -> rows.Span:
+        return rows.Span() if ranks is None else rows.Span("0", self._length(ranks))
 
-    def _pass(self, loop: TunedSweep) -> CPass:
-        of, stem, fields = loop.sweep, self.stem, self._fields
-        is_scan = of.kind == "scan"
-        number = f"_scan{of.number}" if is_scan else str(of.number)
-        state = f"{stem}_state{number}"
+    def _length(self, ranks: Ranks) -> str:
+        return f"tile->lengths[{self._schedule.program.axis_number(ranks)}]"
 
-        def function(name: str, parameters: list[str], code: Code, is_inlined: bool) -> Function:
-            unused = [
-                f"(void){s};" for s in "ab" if f"{state} {s}" in parameters and not code.mentions(s)
-            ]
-            body = [
-                *unused,
-                *code.statements,
-                *returning(f"({state})", code.results[: len(of.picks)]),
-            ]
-            return Function(
-                f"{_linkage(is_inlined)} {state} {stem}_{name}{number}",
-                parameters or ["void"],
-                body,
-            )
-
-        visitor, parameters, step = self._visitor(f"{stem}_step{number}", loop)
-        init = self._print(of.identity, self._params)
-        init.statements.insert(0, "/* The identity. */")
-        merge = self._print(of.merge, self._params | fields.states(of))
-        pair = [f"{state} a", f"{state} b"]
-        functions = [
-            function("init", self._params_parameter(init), init, True),
-            function(
-                "step", parameters if is_scan else [pair[0], *parameters], step, loop.is_inlined
-            ),
-            function("merge", pair + self._params_parameter(merge), merge, loop.inlines_merge),
+    def _spreads_for(self, sweep: Sweep) -> list[Statement]:
+        """What is spread along the op's own axis is only ever there for one chunk."""
+        work = self._schedule.work(sweep.roots)
+        return [
+            Do(f"{self.stem}_spread{each.number}(tile)")
+            for each in self._schedule.passes
+            if each.kind == "spread" and each.folds[0].ranks is None and each.picks[0] in work
         ]
-        if loop.masked:
-            masked, parameters, step = self._visitor(f"{stem}_masked{of.number}", loop.masked)
-            visitor = self._bounded(visitor, masked)
-            functions.append(function("masked", [pair[0], *parameters], step, loop.is_inlined))
-        if of.trusted:
-            test = self._print([of.trusted], fields.states(of))
-            head = f"INLINE vbool {stem}_trusted{number}"
-            functions.append(
-                Function(head, pair[:1], [*test.statements, f"return {test.results[0]};"])
-            )
-        finish = None if is_scan else self._stage(of.number, fields.spelled(of.picks, "s->{name}"))
-        used = [part for part in of.picks if part in self._buffers]
-        results = [*zip(fields.of(used), (self._staged(part, True) for part in used), strict=True)]
-        return CPass(
-            number, title(of), state, fields.of(of.picks), functions, visitor, finish,
-            stem, init.mentions("params"), merge.mentions("params"), results,
-            fields[of.guard] if of.guard else None,
-        )  # fmt: skip
 
-    def _selection(self, loop: TunedSweep) -> CSelection:
-        of = loop.sweep
-        (top,), (value,) = of.folds, of.step
-        is_staged = top in self._buffers
-        return CSelection(
-            str(of.number),
-            title(of),
-            value.dtype.name,
-            self._schedule.program.axis_number(top.ranks),
-            self._store(f"stage{of.number}", loop) if is_staged else None,
-            (self._staged(top, False) if is_staged else self._view(value.attr, False)).slot,
-            [self._staged(part, True).slot for part in of.picks],
-            self._stage(of.number, {}),
+    def _visit(self, sweep: Sweep, body: Sequence[Statement], states: str) -> list[Statement]:
+        """The body, on each chunk of the sweep's axis. A top-k's axis is one chunk."""
+        if sweep.ranks is not None:
+            scans = self._schedule.scans_for(sweep)
+            return [*(Do(f"{self._scans[s]}(tile, (af_carries){{0}})") for s in scans), *body]
+        first = f"bool more = af_first_chunk(tile, &{self.stem}_sweep{sweep.number}, {states})"
+        chunks = Loop(
+            first, "more", "more = af_next_chunk(tile)", [*self._spreads_for(sweep), *body]
+        )
+        is_last = sweep is self._schedule.store and not self._schedule.ranked_stores
+        return (
+            [chunks]
+            if self._is_dense or is_last
+            else [chunks, If("tile->is_paused", [Do("return")])]
         )
 
-    def _spread(self, loop: TunedSweep) -> CSpread:
-        of, axis_number = loop.sweep, self._schedule.program.axis_number
-        return CSpread(
-            str(of.number),
-            title(of),
-            C_STORAGE[of.folds[0].dtype.name],
-            self._store(f"stage{of.number}", loop),
-            [self._staged(n, True).slot for n in (of.picks[0], of.folds[0], of.picks[1])],
-            (axis_number(of.folds[0].ranks), axis_number(of.ranks)),
-            self._stage(of.number, {}),
+    def _describe(self, sweep: Sweep, size: str = "", merge: Sequence[Statement] = ()) -> None:
+        """Tells the driver of a sweep that it takes through the chunks."""
+        if sweep.ranks is not None:
+            return
+        merger = f"{self.stem}_merge_all{sweep.number}" if merge else ""
+        if merge:
+            self.definitions.append(Function("static void", merger, _MERGE_PARAMETERS, merge))
+        value = self._description.sweep(sweep, size, merger)
+        self.definitions.append(Constant("af_sweep", f"{self.stem}_sweep{sweep.number}", value))
+
+    def _fold(self, sweep: Sweep) -> None:
+        steps, loop = self._steps, self._loops[sweep]
+        state = steps.state(loop, str(sweep.number))
+        step = steps.step(loop, f"step{sweep.number}", state)
+        merge = [
+            _PARAMS if state.merge_uses_params else Do("(void)tile"),
+            Let(f"{state.type} *", "a", "into"),
+            Let(f"const {state.type} *", "b", "from"),
+            counted("k", "count", [Assign("a[k]", state.merged("a[k]", "b[k]"))]),
+        ]
+        self._describe(sweep, f"sizeof({state.type})", merge)
+        finish = steps.stage(sweep.number, state)
+        guard = self._fields[sweep.guard] if sweep.guard else ""
+
+        def whole_pass(body: Sequence[Statement], totals: str) -> list[Statement]:
+            visit = self._visit(sweep, body, "totals")
+            if guard:
+                visit = _if_any_line(guard, visit, state, sweep.is_rare)
+            start = [*_params_for(step, state), Let(state.type, f"totals[{totals}]")]
+            return [Scope(f"Pass {sweep.number}: {title(sweep)}", [*start, *visit, *finish])]
+
+        along_rows = rows.fold(step, state, self._span(sweep.ranks), steps.line_type, guard)
+        along_rows += rows.collapse(steps.halving(state, sweep.number))
+        self._add(
+            whole_pass(along_rows, str(self._tuned.most_rows)),
+            whole_pass(columns.fold(step, state, guard), _vectors_for(self._tuned.most_columns)),
         )
 
-    def _store(self, name: str, loop: TunedSweep) -> CStore:
-        def printed(name: str, of: TunedSweep) -> tuple[Visitor, Function]:
-            visitor, parameters, code = self._visitor(f"{self.stem}_{name}", of)
-            head = f"{_linkage(of.is_inlined)} void {visitor.function}"
-            return visitor, Function(head, parameters, code.statements)
+    def _scan(self, sweep: Sweep) -> None:
+        used = [part for part in sweep.picks if part in self._views.buffers]
+        results = {self._fields[part]: self._views.buffer(part, True) for part in used}
+        scan = Scan(self._steps, self._loops[sweep], results)
+        self._scans[sweep] = scan.along_rows(self._span(sweep.ranks), self._spreads_for(sweep))
+        functions = [self._scans[sweep], scan.down_columns() if self._tuned.has_columns else "NULL"]
+        described = self._description.sweep(sweep, f"sizeof({scan.total})", scan.merge_all)
+        members = ", ".join(f".{name} = {value}" for name, value in described.items())
+        self._scan_entries[sweep] = f"{{{{{members}}}, {{{', '.join(functions)}}}}}"
 
-        visitor, function = printed(name, loop)
-        if not loop.masked:
-            return CStore(visitor, [function])
-        masked, other = printed(f"{name}_masked", loop.masked)
-        return CStore(self._bounded(visitor, masked), [function, other])
+    def _staging(self, sweep: Sweep) -> list[Statement]:
+        """Computes into buffers what a top-k ranks or a spread places."""
+        step = self._steps.step(self._loops[sweep], f"stage{sweep.number}")
+        return [
+            *_params_for(step),
+            *rows.store(step, self._span(sweep.ranks), self._steps.line_type),
+        ]
 
-    def _bounded(self, visitor: Visitor, masked: Visitor) -> Visitor:
-        bound = visitor.loop.bound
-        assert bound
-        if bound.op == "const":
-            text = VECTOR_C.constant(bound)
-        elif bound in self._schedule.uniforms:
-            text = f"splat_i32(((const {self.stem}_params *)tile->params)->{self._fields[bound]})"
-        else:
-            text = f"line.{self._fields[bound]}"
-        return visitor._replace(bound=text, masked=masked)
+    def _selection(self, sweep: Sweep) -> None:
+        (top,), (value,), views = sweep.folds, sweep.step, self._views
+        k, span, dtype = self._length(top.ranks), self._span(sweep.ranks), value.dtype
+        is_staged = top in views.buffers
+        source = views.buffer(top, False) if is_staged else views.input(value.attr)
+        body = self._staging(sweep) if is_staged else []
+        body.append(
+            Do(f"rank_rows_{dtype}(tile, {source.number}, {span.first}, {span.length}, {k})")
+        )
+        merge = [Do(f"rank_merge_{dtype}(into, from, count, {k})")]
+        self._describe(sweep, f"sizeof({C_STORAGE[dtype.name]})", merge)
+        values, indices = (views.buffer(part, True).number for part in sweep.picks)
+        whole = [
+            Do(f"rank_start_{dtype}(tile, {k})"),
+            *self._visit(sweep, body, "tile->lists"),
+            Do(f"rank_results_{dtype}(tile, {values}, {indices}, {k})"),
+            *self._steps.stage(sweep.number),
+        ]
+        self._add([Scope(f"Pass {sweep.number}: top_k", whole)])
+
+    def _spread(self, sweep: Sweep) -> None:
+        (spread,), views = sweep.folds, self._views
+        into = views.buffer(sweep.picks[0], True)
+        values, indices = views.buffer(spread, False), views.buffer(sweep.picks[1], False)
+        span = self._span(spread.ranks)
+        place = [
+            const("size_t", "at", f"(size_t){indices.line('row')}[rank] - {span.first}"),
+            If("at < count", [Assign("into[at]", f"{values.line('row')}[rank]")]),
+        ]
+        row = [
+            Let(f"{into.type} *", "into", into.line("row")),
+            Do("memset(into, 0, count * sizeof *into)"),
+            counted("rank", self._length(sweep.ranks), place),
+        ]
+        name = f"{self.stem}_spread{sweep.number}"
+        self.definitions.append(
+            Function("static void", name, ["const af_tile *tile"], rows.each_row(span, row))
+        )
+        whole = self._visit(sweep, self._staging(sweep), "NULL")
+        whole += [Do(f"{name}(tile)")] * (spread.ranks is not None)
+        self._add([Scope(f"Pass {sweep.number}: spread", whole + self._steps.stage(sweep.number))])
+
+    def _store(self, sweep: Sweep) -> None:
+        tuned, steps, span = self._tuned, self._steps, self._span(sweep.ranks)
+        is_ranked = sweep.ranks is not None
+        step = steps.step(
+            self._loops[sweep], f"store_ranked{sweep.number}" if is_ranked else "store"
+        )
+        bodies = [rows.store(step, span, steps.line_type, tuned.tabulates), columns.store(step)]
+        params = _params_for(step)
+        if (
+            tuned.recomputing_store
+        ):  # a buffer holds the kept value only of lines that are one chunk
+            again = steps.step(tuned.recomputing_store, "store_again")
+            others = [rows.store(again, span, steps.line_type), columns.store(again)]
+            bodies = [[If("tile->is_whole", *each)] for each in zip(bodies, others, strict=True)]
+            params = params or _params_for(again)
+        self._describe(sweep)
+        heading = "The store along a top-k's axis" if is_ranked else "The store"
+        self._add(
+            *([Scope(heading, [*params, *self._visit(sweep, each, "NULL")])] for each in bodies)
+        )
 
 
-def _linkage(is_inlined: bool) -> str:
-    return "INLINE" if is_inlined else "OUTLINE"
+def _params_for(step: Step, state: State | None = None) -> list[Statement]:
+    return [_PARAMS] * bool(step.uses_params or (state and state.uses_params))
+
+
+def _vectors_for(lines: int) -> str:
+    return f"{lines} / LANES" if lines % 16 == 0 else f"({lines} + LANES - 1) / LANES"
+
+
+def _if_any_line(
+    guard: str, body: Sequence[Statement], state: State, is_rare: bool
+) -> list[Statement]:
+    own = "first_lanes(af_min(LANES, tile->lines - v * LANES))"
+    return [
+        Let("uint32_t", "needed", "0"),
+        each_vector([Assign("needed", f"needed | lane_bits(and_bool(line[v].{guard}, {own}))")]),
+        If(
+            "RARELY(needed)" if is_rare else "needed",
+            body,
+            [each_vector([Assign("totals[v]", state.identity)])],
+        ),
+    ]

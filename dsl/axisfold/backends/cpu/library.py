@@ -1,134 +1,179 @@
 """The files of a generated C library."""
 
-from collections.abc import Iterable, Sequence
-from functools import cache
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Sequence, Set
+from typing import Any, NamedTuple
 
-from axisfold.backends import Files, Language
+from axisfold.backends import Files, Language, Options
 from axisfold.backends.cpu.kernel import CKernel
-from axisfold.backends.cpu.targets import DEFAULT_TARGETS, Target, find_targets
-from axisfold.backends.cpu.tuning import tune
-from axisfold.backends.request import REQUEST
+from axisfold.backends.cpu.simd import helpers_for
+from axisfold.backends.cpu.targets import DEFAULT_TARGETS, TARGETS, Target, find_targets
+from axisfold.backends.cpu.tuning import Tuned, tune
 from axisfold.calling.outputs import WORTH_ALIGNING
 from axisfold.calling.quick import SHARED, WORTH_THREADS
+from axisfold.language import limits
+from axisfold.language.graph import walk
+from axisfold.language.program import Program
 from axisfold.printing.declaration import Declaration
 from axisfold.printing.fields import Fields
-from axisfold.printing.functions import every_function
-from axisfold.printing.host import Door, Host, host_headers
+from axisfold.printing.helpers import joined
+from axisfold.printing.host import DESCRIBERS, Entry, Host, Interface
 from axisfold.printing.render import render
 
-# Each source file of the driver, and the headers that only it includes.
-_DRIVER = {
-    "shape.c": (),
-    "dispatch.c": (),
-    "plan.c": ("direction.h",),
-    "execute.c": ("worker.h", "scans.h"),
-    "copy.c": ("transpose.h",),
-    "pool.c": (),
-}
-_VECTOR_LAYER = ("types", "vector", "memory", "math", "slides")
-_DOOR = Door("", "run", ["const af_threads *threads"], holds_defaults=True)
+_INTERFACE = Interface("", "run", ["const af_threads *threads"], holds_defaults=True)
+_MOST_BUFFERS = limits.MAX_SCANNED_VALUES + 6 * limits.MAX_TOP_KS + 1
 
 
 class Needs(NamedTuple):
-    """What some op of a library asks of the driver. By default, everything."""
+    """What a library's ops ask of the driver. The defaults suit any op without a scan or top-k."""
 
-    scans: bool = True
-    ranks: bool = True
-    tabulated: bool = True
-    sizes: tuple[int, ...] = (1, 2, 4, 8)
+    scans: int = 0  # of one op
+    ranks: bool = False
+    sizes: tuple[int, ...] = (1, 2, 4, 8)  # of elements
+    tensors: int = limits.MAX_TENSORS
+    views: int = limits.MAX_TENSORS + _MOST_BUFFERS
+    columns: bool = True
+    positions: bool = True
+    describers: tuple[str, ...] = DESCRIBERS
+    only_dense_rows: bool = False
+    state_bytes: int = 0
+
+    @property
+    def packed(self) -> bool:
+        return "packed_loops" in self.describers
 
     @classmethod
-    def of(cls, declarations: Sequence[Declaration]) -> "Needs":
-        tuned = [tune(program) for each in declarations for program in each.programs]
+    def of(cls, tuned: Sequence[Tuned], entries: Set[Entry]) -> "Needs":
         programs = [each.schedule.program for each in tuned]
+        described = [len(each.tensors) + len(each.positions) for each in programs]
         return cls(
-            any(each.schedule.scans for each in tuned),
-            any(program.ranks for program in programs),
-            any(each.tabulates for each in tuned),
-            tuple(sorted({spec.dtype.size for program in programs for spec in program.tensors})),
+            scans=max(len(each.schedule.scans) for each in tuned),
+            ranks=any(program.ranks for program in programs),
+            sizes=tuple(sorted({spec.dtype.size for each in programs for spec in each.tensors})),
+            tensors=max(described),
+            views=max(n + len(each.buffers) for n, each in zip(described, tuned, strict=True)),
+            columns=any(each.has_columns for each in tuned),
+            positions=any(program.positions for program in programs),
+            describers=tuple(sorted({entry.describer for entry in entries})),
+            only_dense_rows=all(entry.name == "plain" for entry in entries)
+            and all(each.takes_dense_rows for each in tuned),
+            state_bytes=64 * max(1, *(each.state_words for each in tuned)),
         )
 
+    @classmethod
+    def shared_by(cls, programs: Sequence[Program]) -> "Needs":
+        """Of a driver that is compiled once, and serves many ops like these."""
+        scans = any(n.op == "scan" for program in programs for n in walk(program.results))
+        return cls(limits.MAX_SCANNED_VALUES * scans, any(program.ranks for program in programs))
 
-_EVERYTHING = Needs()
+
+class CLibrary:
+    """Ops, as the templates see them. With `for_python`, Python can call each through a request."""
+
+    def __init__(
+        self,
+        name: str,
+        declarations: Sequence[Declaration],
+        targets: Sequence[Target],
+        for_python: bool = False,
+        shares_driver: bool = False,
+    ) -> None:
+        forms = [
+            [(each, Fields(each.schedule)) for each in map(tune, declaration.programs)]
+            for declaration in declarations
+        ]
+        hosts = [
+            [Host(each.schedule, fields, declaration.entries) for each, fields in own]
+            for declaration, own in zip(declarations, forms, strict=True)
+        ]
+        tuned = [each for own in forms for each, _ in own]
+        entries = {entry for own in hosts for host in own for entry in host.entries}
+        self.needs = (
+            Needs.shared_by(declarations[0].programs) if shares_driver else Needs.of(tuned, entries)
+        )
+        self._kernels = [
+            [CKernel(*each, self.needs.only_dense_rows) for each in own] for own in forms
+        ]
+        ops = [
+            {
+                "name": declaration.name,
+                "summary": declaration.summary,
+                "declaration": declaration.source or declaration.summary,
+                "hosts": own_hosts,
+                "kernels": kernels,
+            }
+            for declaration, kernels, own_hosts in zip(
+                declarations, self._kernels, hosts, strict=True
+            )
+        ]
+        self.name, self._targets = name, targets
+        self._context = driver_context(self.needs, targets) | {
+            "name": name,
+            "interface": _INTERFACE,
+            "ops": ops,
+            "for_python": for_python,
+            "shares_driver": shares_driver,
+        }
+        self.kernels = render("cpu/kernels.j2", **self._context)
+        self.entries = render("cpu/entries.j2", **self._context)
+
+    def header(self, has_pool: bool) -> str:
+        return render("cpu/api.h.j2", has_pool=has_pool, **self._context)
+
+    def source(self, kernels_file: str = "", has_pool: bool = False) -> str:
+        """Without a `kernels_file` to include for each target, it holds the kernels itself."""
+        helpers = {target: helpers_for(self.kernels, target) for target in self._targets}
+        host_helpers = helpers_for(self.entries, TARGETS["scalar"])
+        own = [each.name for op in self._kernels for kernel in op for each in kernel.definitions]
+        defined = Counter(h.name for each in (*helpers.values(), host_helpers) for h in each)
+        defined.update(own * len(self._targets))
+        return render(
+            "cpu/library.c.j2",
+            helpers={target: joined(each) for target, each in helpers.items()},
+            host_helpers=joined(host_helpers),
+            suffixed=[name for name, times in defined.items() if times > 1],
+            kernels=self.kernels,
+            kernels_file=kernels_file,
+            entries=self.entries,
+            has_pool=has_pool,
+            **self._context,
+        )
+
+    def folder(self) -> Files:
+        name = self.name
+        return {
+            f"{name}.h": self.header(has_pool=True),
+            f"{name}.c": self.source(f"{name}_kernels.inc"),
+            f"{name}_kernels.inc": self.kernels,
+            f"{name}_pool.c": render("cpu/pool.c.j2", name=name),
+        }
+
+
+def driver_context(needs: Needs, targets: Sequence[Target]) -> dict[str, Any]:
+    return {
+        "needs": needs,
+        "targets": targets,
+        "prefix": "af",
+        "describers": needs.describers,
+        "most_tensors": needs.tensors,
+    }
 
 
 class C(Language):
     title = "C"
 
-    def files(
-        self, name: str, declarations: Sequence[Declaration], targets: Sequence[str]
-    ) -> Files:
-        chosen = find_targets(targets or DEFAULT_TARGETS)
-        support = support_files(name, tuple(chosen), Needs.of(declarations))
-        return op_files(name, declarations, chosen) | support
+    def files(self, name: str, declarations: Sequence[Declaration], options: Options) -> Files:
+        library = CLibrary(name, declarations, find_targets(options.targets or DEFAULT_TARGETS))
+        if not options.single_file:
+            return library.folder()
+        return {
+            f"{name}.h": library.header(options.has_pool),
+            f"{name}.c": library.source(has_pool=options.has_pool),
+        }
 
     def listing(self, declaration: Declaration) -> str:
-        files = op_files("af", [declaration], [])
-        return files[f"af_op_{declaration.name}.inc"] + "\n" + files["af.c"]
-
-
-def support_files(name: str, targets: tuple[Target, ...], needs: Needs = _EVERYTHING) -> Files:
-    """The driver, the pool and the SIMD layer."""
-    return kernel_headers(name, targets, needs) | driver_files(name, targets, _DRIVER)
-
-
-def driver_files(name: str, targets: Sequence[Target], sources: Iterable[str]) -> Files:
-    context = {"name": name, "prefix": name, "targets": targets}
-    return {
-        f"{name}_{file}": render(
-            f"{'host' if file == 'shape.c' else 'cpu/driver'}/{file}.j2", **context
-        )
-        for source in sources
-        for file in (source, *_DRIVER[source])
-    }
-
-
-@cache
-def kernel_headers(name: str, targets: tuple[Target, ...], needs: Needs = _EVERYTHING) -> Files:
-    context: dict[str, object] = {"name": name, "targets": targets, "needs": needs}
-    files = host_headers(name, name, f"{name}.h")
-    for file in ("kernel.h", "plan.h"):
-        files[f"{name}_{file}"] = render(f"cpu/driver/{file}.j2", **context)
-    if needs.ranks:
-        files[f"{name}_select.h"] = render("cpu/select.h.j2", **context)
-    vector_targets = [target.name for target in targets if target.name != "scalar"]
-    context["functions"] = {target: every_function(target) for target in vector_targets}
-    for layer in (*vector_targets, *_VECTOR_LAYER) if vector_targets else ():
-        files[f"{name}_simd_{layer}.h"] = render(f"cpu/simd/{layer}.h.j2", **context)
-    return files
-
-
-def op_files(
-    name: str,
-    declarations: Sequence[Declaration],
-    targets: Sequence[Target],
-    for_python: bool = False,
-) -> Files:
-    """The header, the entry points, each op's kernel body, and each target's compilation unit."""
-    ops = []
-    for declaration in declarations:
-        named = [(each, Fields(each.schedule)) for each in map(tune, declaration.programs)]
-        ops.append(
-            {
-                "name": declaration.name,
-                "summary": declaration.summary,
-                "declaration": declaration.source or declaration.summary,
-                "hosts": [Host(each.schedule, fields) for each, fields in named],
-                "kernels": [CKernel(each, fields) for each, fields in named],
-            }
-        )
-    context = {"name": name, "prefix": name, "door": _DOOR, "ops": ops, "for_python": for_python}
-    files = {
-        f"{name}.h": render("cpu/api.h.j2", **context),
-        f"{name}.c": render("cpu/entries.c.j2", **context),
-        f"{name}_params.h": render("cpu/params.h.j2", **context),
-    }
-    for op in ops:
-        files[f"{name}_op_{op['name']}.inc"] = render("cpu/kernels.inc.j2", name=name, op=op)
-    for target in targets:
-        files[f"{name}_{target.name}.c"] = render("cpu/target.c.j2", target=target, **context)
-    return files | ({"request.h": render(REQUEST)} if for_python else {})
+        library = CLibrary("af", [declaration], find_targets(["scalar"]))
+        return f"{library.kernels}\n{library.entries}"
 
 
 def python_files(name: str) -> Files:

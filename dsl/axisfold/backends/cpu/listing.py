@@ -4,9 +4,11 @@ from axisfold.backends.cpu.tuning import tune
 from axisfold.language.dtypes import DTYPES
 from axisfold.language.graph import Fold, Node, Ranks, substitute, walk
 from axisfold.language.program import Program
+from axisfold.loops.statements import Assign, Statements
 from axisfold.printing.dialect import Dialect
 from axisfold.printing.fields import Fields, title
 from axisfold.printing.printer import print_code
+from axisfold.printing.render import render
 
 _SYMBOLS = {
     "add": "+",
@@ -34,7 +36,8 @@ def _span(ranks: Ranks) -> str:
 def list_passes(program: Program) -> str:
     tuned = tune(program)
     schedule, kept = tuned.schedule, tuned.kept
-    fields, lines = Fields(schedule, ending=""), [f"{program.name}, {program.dtype}"]
+    fields = Fields(schedule, ending="")
+    sections: list[tuple[str, Statements]] = []
     known: dict[Node, str] = {}
 
     def section(heading: str, names: list[str], roots: list[Node], states: dict[Node, str]) -> None:
@@ -44,15 +47,10 @@ def list_passes(program: Program) -> str:
             elif not n.args and n.op not in ("const", "state"):
                 known[n] = n.attr.name if n.op == "input" else n.attr or n.op
         code = print_code(roots, known | states, _PLAIN, names=fields.names)
-        assigned = [
-            f"{name} = {text};"
-            for name, text in zip(names, code.results, strict=True)
-            if name != text
-        ]
-        if assigned or code.statements:
-            lines.extend(
-                [f"  // {heading}", *(f"    {line}" for line in code.statements + assigned)]
-            )
+        pairs = zip(names, code.results, strict=True)
+        body = [*code.lets, *(Assign(name, text) for name, text in pairs if name != text)]
+        if body:
+            sections.append((heading, body))
 
     def computed(heading: str, values: tuple[Node, ...]) -> None:
         section(heading, [fields[n] for n in values], list(values), {})
@@ -93,4 +91,4 @@ def list_passes(program: Program) -> str:
         section(
             f"store, {heading}", [spec.name for spec, _ in outputs], [n for _, n in outputs], {}
         )
-    return "\n".join(lines) + "\n"
+    return render("cpu/passes.j2", program=program, sections=sections)

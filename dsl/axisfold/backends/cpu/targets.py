@@ -1,4 +1,4 @@
-"""The instruction sets, best first. Each has one header in templates/cpu/simd."""
+"""The instruction sets, best first. Each has a table of helpers in templates/cpu/simd."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,12 +10,26 @@ _LITTLE = f"{_GNU} && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__"
 _X86 = f"{_GNU} && defined(__x86_64__)"
 _NEON_32 = "defined(__ARM_NEON) && !defined(__aarch64__)"
 _ANY_128 = f"defined(__SSE2__) || defined(__wasm_simd128__) || ({_NEON_32})"
+_ARM_64 = f"{_LITTLE} && defined(__aarch64__)"
+_AVX512 = ("avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi2", "fma")
+_HEADERS_128 = """#if defined(__SSE2__)
+#include <emmintrin.h>
+#elif defined(__wasm_simd128__)
+#include <wasm_simd128.h>
+#endif"""
 
 
 class Target(NamedTuple):
     name: str
+    lanes: int
     compiles_if: str = "1"
     features: tuple[str, ...] = ()  # beyond the compiler's baseline, so tested at run time
+    preamble: str = ""
+    shuffles_bytes: bool = False  # it looks up a table of bytes faster than a loop does
+
+    @property
+    def is_for_tests(self) -> bool:
+        return self.name == "generic"
 
     @property
     def attribute(self) -> str:
@@ -25,13 +39,13 @@ class Target(NamedTuple):
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", _X86, ("avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi2", "fma")),
-        Target("avx2", _X86, ("avx2", "fma", "f16c")),
-        Target("neon", f"{_LITTLE} && defined(__aarch64__)"),
-        Target("vector128", f"{_LITTLE} && ({_ANY_128})"),
+        Target("avx512", 16, _X86, _AVX512, shuffles_bytes=True),
+        Target("avx2", 8, _X86, ("avx2", "fma", "f16c"), shuffles_bytes=True),
+        Target("neon", 4, _ARM_64, preamble="#include <arm_neon.h>", shuffles_bytes=True),
+        Target("vector128", 4, f"{_LITTLE} && ({_ANY_128})", preamble=_HEADERS_128),
         # avx512's sixteen lanes with no intrinsics, to test that logic on any CPU.
-        Target("generic", _LITTLE),
-        Target("scalar"),
+        Target("generic", 16, _LITTLE, preamble='#pragma GCC diagnostic ignored "-Wpsabi"'),
+        Target("scalar", 1),
     )
 }
 DEFAULT_TARGETS = ("avx512", "avx2", "neon", "vector128", "scalar")

@@ -3,9 +3,11 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from axisfold.backends.cpu.staging import Buffer, staged_buffers
 from axisfold.language.dtypes import BOOL, F32, F64, I64
 from axisfold.language.graph import Level, Node, node, walk, with_args
-from axisfold.language.program import Program, TensorSpec
+from axisfold.language.limits import table_room
+from axisfold.language.program import Loops, Program, TensorSpec
 from axisfold.language.promotion import convert
 from axisfold.lowering import rules
 from axisfold.lowering.masks import beyond_a_bound
@@ -21,8 +23,12 @@ _BLOCKS_IN_A_CHUNK = 8
 _EXACT_CHUNK_VECTORS = 2048
 _DEFAULT_UNROLL = 4
 _ACCUMULATOR_WORDS = 64
-_LONGEST_TURN = 96
+_LONGEST_STEP = 96
 _REGISTERS = 14  # what AVX2 has left for accumulators
+_MOST_LANES = 16
+_MOST_ROWS = 128
+_LOCAL_BYTES = 16 * 1024  # for a tile's states and line values, on the kernel's stack
+_CROWDED_LOCAL_BYTES = 8 * 1024  # beside tables, or a top-k's own arrays
 
 
 class Kept(NamedTuple):
@@ -37,7 +43,7 @@ class TunedSweep(NamedTuple):
     """How one sweep is run."""
 
     sweep: Sweep
-    steps: int  # vectors handled by one turn
+    steps: int  # vectors in one iteration of its loop
     accumulators: int
     keeps: Node | None
     given: Node | None
@@ -45,7 +51,9 @@ class TunedSweep(NamedTuple):
     prefetches_written: list[TensorSpec | None]  # outputs, and None for the kept value
     warmed: list[TensorSpec]  # outputs that a long last pass fetches for the store, along rows
     prefetches_rows: bool
-    interleaves: bool  # short rows are swept four at a time
+    interleaves: (
+        bool  # it is light and alone, so short rows and narrow columns get loops of their own
+    )
     is_inlined: bool
     inlines_merge: bool
     bound: Node | None = None  # past this index, rows run `masked`, which gives the same bits
@@ -53,7 +61,7 @@ class TunedSweep(NamedTuple):
 
     @property
     def block_steps(self) -> int:
-        """Turns that a rounding fold takes before its accumulators are merged away."""
+        """Iterations that a rounding fold takes before its accumulators are merged away."""
         return max(_ADDS_IN_A_BLOCK * self.accumulators // self.steps, 1)
 
     @property
@@ -68,10 +76,70 @@ class Tuned(NamedTuple):
     schedule: Schedule
     loops: list[TunedSweep]  # one for each sweep
     kept: Kept | None
+    recomputing_store: TunedSweep | None  # for lines too long for the kept value's buffer
+    buffers: dict[Node, Buffer]
     cost: int  # of all sweeps over one vector, counting their loads and stores
     chunk_vectors: int
-    weaves: bool  # a vector may mix lines and positions
     tabulates: bool  # one input byte decides the stored element, so 256 results serve a row
+
+    @property
+    def _program(self) -> Program:
+        return self.schedule.program
+
+    @property
+    def has_columns(self) -> bool:
+        return not self._program.ranks and self._program.inside != (1,)
+
+    @property
+    def takes_dense_rows(self) -> bool:
+        """Whether dense tensors are always rows, which it can sweep with no buffer."""
+        program = self._program
+        by_line = all(spec.loops & (Loops.OUTSIDE | Loops.AXIS) for spec in program.inputs)
+        has_default = any(spec.default is not None for spec in program.inputs)  # one is broadcast
+        needs_buffer = self.buffers or program.positions or has_default
+        return program.inside == (1,) and by_line and not needs_buffer
+
+    @property
+    def can_spread(self) -> bool:
+        """Whether a line may lie in several lanes."""
+        by_position = any(spec.has_axis and not spec.is_full for spec in self._program.inputs)
+        return not (by_position or self._program.is_ordered or self.tabulates)
+
+    @property
+    def can_repeat(self) -> bool:
+        return not (self.tabulates or self._program.ranks)
+
+    @property
+    def has_large_tables(self) -> bool:
+        size = sum(table.attr * table.dtype.size for table in self.schedule.tables)
+        return size > table_room(bool(self._program.ranks)) // 2
+
+    @property
+    def state_words(self) -> int:
+        """Of the largest state, with the padding that 64-bit fields may need."""
+        states = [each.picks for each in self.schedule.passes if each.kind == "fold"]
+        pads = [
+            any(pick.dtype.size == 8 for pick in picks) and words(picks) % 2 for picks in states
+        ]
+        return max((words(picks) + pad for picks, pad in zip(states, pads, strict=True)), default=0)
+
+    @property
+    def _local_words(self) -> int:
+        is_crowded = self.schedule.tables or self._program.ranks
+        return (_CROWDED_LOCAL_BYTES if is_crowded else _LOCAL_BYTES) // 4
+
+    @property
+    def most_rows(self) -> int:
+        """Each row has a whole vector for its state, and a lane for its line's values."""
+        line = words(self.schedule.line_values)
+        room = self._local_words - _MOST_LANES * line
+        fitting = room // max(_MOST_LANES * self.state_words + line, 1)
+        return min(max(fitting, 1), _MOST_ROWS)
+
+    @property
+    def most_columns(self) -> int:
+        fitting = self._local_words // max(self.state_words + words(self.schedule.line_values), 1)
+        return max(fitting - fitting % 64 or fitting - fitting % _MOST_LANES, _MOST_LANES)
 
 
 def tune(program: Program) -> Tuned:
@@ -89,13 +157,13 @@ def tune(program: Program) -> Tuned:
         for each in loops
         if each.sweep.ranks is None and not each.sweep.is_rare
     )
-    chunk = min(
-        (each.chunk_vectors for each in loops if each.sweep.rounds), default=_EXACT_CHUNK_VECTORS
-    )
-    by_position = program.is_ordered or any(s.has_axis and not s.is_full for s in program.inputs)
-    return Tuned(
-        schedule, loops, kept, max(sum(costs), 1), chunk, not (by_position or tabulates), tabulates
-    )
+    rounding = (each for each in loops if each.sweep.rounds and not each.sweep.is_rare)
+    chunk = min((each.chunk_vectors for each in rounding), default=_EXACT_CHUNK_VECTORS)
+    buffers, recomputing = staged_buffers(schedule), None
+    if kept and not kept.holder and schedule.store:
+        buffers[kept.value] = Buffer(kept.value.dtype, None)
+        recomputing = _with_masked(schedule, _loop(schedule, schedule.store, None))
+    return Tuned(schedule, loops, kept, recomputing, buffers, max(sum(costs), 1), chunk, tabulates)
 
 
 def _own_cost(sweep: Sweep) -> int:
@@ -145,18 +213,18 @@ def _with_masked(schedule: Schedule, tuned: TunedSweep) -> TunedSweep:
         prefetched=[],
         warmed=[],
     )
-    return tuned._replace(bound=beyond.bound, masked=masked, interleaves=False)
+    return tuned._replace(bound=beyond.bound, masked=masked)
 
 
 def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
     keeps = kept.value if kept and sweep is kept.keeper else None
     given = kept.value if kept and sweep.stores else None
     work, state = cost(schedule.work(sweep.roots, given)), words(sweep.picks)
-    steps = schedule.program.unroll or _DEFAULT_UNROLL
+    steps = schedule.program.unroll or (_DEFAULT_UNROLL // 2 if sweep.is_rare else _DEFAULT_UNROLL)
     while (
         not schedule.program.unroll
         and steps > 1
-        and (steps * state > _REGISTERS or steps * work > _LONGEST_TURN)
+        and (steps * state > _REGISTERS or steps * work > _LONGEST_STEP)
     ):
         steps //= 2
     # The store has its outputs to wait for, so an input is left to the last pass that reads it.
@@ -184,10 +252,7 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         else [],
         # One light pass along a row is what a processor's own prefetcher does best, left alone.
         prefetches_rows=len(usual) > 1 or bool(sweep.stores) or work >= _LIGHT,
-        interleaves=sweep.kind == "fold"
-        and steps >= 4
-        and work < _LIGHT
-        and not (keeps or sweep.guard),
+        interleaves=sweep.kind == "fold" and len(usual) == 1 and steps >= 4 and work < _LIGHT,
         is_inlined=work <= _INLINE_LIMIT,
         inlines_merge=cost(merging) <= _INLINE_LIMIT,
     )

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from axisfold.backends import Files
+from axisfold.backends import Files, Options
 from axisfold.backends.gpu.dialect import Spelling
 from axisfold.backends.gpu.library import GpuLanguage
 from axisfold.printing.declaration import Declaration
-from axisfold.printing.host import Door
+from axisfold.printing.host import Interface
 from axisfold.printing.render import render
 
 _STORED = {
@@ -37,11 +37,9 @@ class Cuda(GpuLanguage):
         after_seek="settle",
         before_held_store="forget_bounds",
     )
-    door = Door("_cuda", "launch", ["void *scratch", "void *stream"])
+    interface = Interface("_cuda", "launch", ["void *scratch", "void *stream"])
 
-    def files(
-        self, name: str, declarations: Sequence[Declaration], targets: Sequence[str]
-    ) -> Files:
+    def files(self, name: str, declarations: Sequence[Declaration], options: Options) -> Files:
         context = self.context(name, declarations)
         entries = {f"{name}_cuda.cu": render("cuda/entries.cu.j2", **context)}
         return self.planner_files(context, ".cu") | self.kernel_files(context, ".cuh") | entries

@@ -35,12 +35,17 @@ def _in_params(dtype: DType) -> str:
 
 
 class GpuKernel:
-    def __init__(self, library: str, tuned: Tuned, spelling: Spelling, defaults: bool) -> None:
+    def __init__(
+        self, library: str, tuned: Tuned, spelling: Spelling, defaults: bool, entries: Sequence[str]
+    ) -> None:
         """With `defaults`, as in CUDA, a null pointer for an input stands for its default."""
         schedule, program = tuned.schedule, tuned.schedule.program
         values = self._values = Values(schedule)
         self._tuned, self._schedule, self._spelling = tuned, schedule, spelling
-        self.symbol, self.host = f"{library}_{values.fields.stem}", Host(schedule, values.fields)
+        self.symbol, self.host = (
+            f"{library}_{values.fields.stem}",
+            Host(schedule, values.fields, entries),
+        )
         self.kernels, self.words, self.steps = tuned.kernels, tuned.words, len(tuned.steps)
         self.is_online, self.is_staged = bool(tuned.online), schedule.is_staged
         self.positions = values.positions

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from axisfold.backends import Files, Language
+from axisfold.backends.cpu.simd import host_helpers
 from axisfold.backends.gpu.dialect import Spelling
 from axisfold.backends.gpu.kernel import GpuKernel
 from axisfold.backends.gpu.prelude import prelude
 from axisfold.backends.gpu.tuning import KINDS, SHARED_SLOTS, tune
-from axisfold.language.limits import MAX_FOLDED_VALUES, MAX_SCANNED_VALUES, MAX_TOP_KS
+from axisfold.language.limits import MAX_FOLDED_VALUES, MAX_SCANNED_VALUES, MAX_TENSORS, MAX_TOP_KS
 from axisfold.printing.declaration import Declaration
-from axisfold.printing.host import Door, host_headers
+from axisfold.printing.host import DESCRIBERS, Interface
 from axisfold.printing.render import render
 
 _QUICK_RANK = 3  # loops over lines that any kernel but the general one can count in 32 bits
@@ -22,7 +23,7 @@ PLAN_SIZES = {"max_dispatches": 4 * _MOST_STEPS + 3, "max_parameter_bytes": 4096
 
 class GpuLanguage(Language):
     spelling: Spelling
-    door: Door
+    interface: Interface
 
     def context(
         self, name: str, declarations: Sequence[Declaration] = (), for_python: bool = False
@@ -32,13 +33,15 @@ class GpuLanguage(Language):
             "name": name,
             "prefix": f"{name}_{self.spelling.name}",
             "d": self.spelling,
-            "door": self.door,
+            "interface": self.interface,
         }
         context |= {
             "kinds": KINDS,
             "shared_slots": SHARED_SLOTS,
             "quick_rank": _QUICK_RANK,
             "for_python": for_python,
+            "most_tensors": MAX_TENSORS,
+            "host_helpers": host_helpers,
             **PLAN_SIZES,
         }
         ops: list[dict[str, Any]] = []
@@ -47,7 +50,10 @@ class GpuLanguage(Language):
             tuned = list(map(tune, declaration.programs))
             dispatches += [each.most_dispatches for each in tuned]
             kernels = [
-                GpuKernel(name, each, self.spelling, self.door.takes_tensors) for each in tuned
+                GpuKernel(
+                    name, each, self.spelling, self.interface.takes_tensors, declaration.entries
+                )
+                for each in tuned
             ]
             op = {
                 "name": declaration.name,
@@ -62,6 +68,8 @@ class GpuLanguage(Language):
         kernels = [kernel for op in ops for kernel in op["kernels"]]
         context["is_online"] = for_python or any(kernel.is_online for kernel in kernels)
         context["is_staged"] = for_python or any(kernel.is_staged for kernel in kernels)
+        used = {entry.describer for kernel in kernels for entry in kernel.host.entries}
+        context["describers"] = DESCRIBERS if for_python else sorted(used)
         return context | {"ops": ops}
 
     def prelude(self, context: dict[str, Any]) -> str:
@@ -76,13 +84,12 @@ class GpuLanguage(Language):
 
     def planner_files(self, context: dict[str, Any], suffix: str) -> Files:
         """The public header, and the host code that does not depend on the ops."""
-        name, prefix = context["name"], context["prefix"]
+        prefix = context["prefix"]
         return {
             f"{prefix}.h": render(f"{self.spelling.name}/api.h.j2", **context),
-            f"{prefix}_shape{suffix}": render("host/shape.c.j2", **context),
             f"{prefix}_planner.h": render("gpu/planner.h.j2", **context),
             f"{prefix}_planner{suffix}": render("gpu/planner.c.j2", **context),
-        } | host_headers(name, prefix, f"{prefix}.h")
+        }
 
     def kernel_files(self, context: dict[str, Any], suffix: str) -> Files:
         header = f"{context['name']}_prelude.h"

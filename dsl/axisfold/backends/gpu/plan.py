@@ -41,5 +41,5 @@ def planner_library(
     def shared() -> Files:
         return language.planner_files(language.context("af", for_python=True), ".c")
 
-    objects = [c_object(f"af_{name}_{unit}.c", shared) for unit in ("planner", "shape")]
+    objects = [c_object(f"af_{name}_planner.c", shared)]
     return c_library(f"{stem(program)}-{name}", program.fingerprint, sources, objects)

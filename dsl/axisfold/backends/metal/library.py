@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from axisfold.backends import Files
+from axisfold.backends import Files, Options
 from axisfold.backends.gpu.dialect import Spelling
 from axisfold.backends.gpu.library import GpuLanguage
 from axisfold.errors import ArgumentError
@@ -11,7 +11,7 @@ from axisfold.language.dtypes import F64
 from axisfold.language.graph import Level, walk
 from axisfold.language.program import Program
 from axisfold.printing.declaration import Declaration
-from axisfold.printing.host import Door
+from axisfold.printing.host import Interface
 from axisfold.printing.render import render
 
 _STORED = {
@@ -34,7 +34,9 @@ def code_lines(source: str) -> list[str]:
 class Metal(GpuLanguage):
     title = "Metal"
     spelling = Spelling("metal", "device ", "thread ", "constant ", "threadgroup", _STORED, 1 << 16)
-    door = Door("_metal_plan", "fill", ["af_metal_limits limits", "af_metal_plan *plan"], False)
+    interface = Interface(
+        "_metal_plan", "fill", ["af_metal_limits limits", "af_metal_plan *plan"], False
+    )
 
     def supports(self, program: Program) -> bool:
         """Metal has no f64. Scalars alone may use it, as the host computes with those."""
@@ -50,9 +52,7 @@ class Metal(GpuLanguage):
             "use f32, or the C backend"
         )
 
-    def files(
-        self, name: str, declarations: Sequence[Declaration], targets: Sequence[str]
-    ) -> Files:
+    def files(self, name: str, declarations: Sequence[Declaration], options: Options) -> Files:
         context = self.context(name, declarations)
         lines = code_lines(self.whole_text(context))
         return (

@@ -1,0 +1,223 @@
+"""The loops of a tile of rows: one line at a time, with vectors along the axis."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from axisfold.backends.cpu.steps import Place, State, Step
+from axisfold.backends.cpu.views import vectors
+from axisfold.loops.statements import Assign, Comment, Do, If, Let, Loop, Statement, const, counted
+from axisfold.printing.dialect import C_STORAGE
+
+_BELOW_TAIL = "i < count - count % LANES"
+_SHORT_ROW = "8 * LANES"
+_WORTH_A_TABLE = 768  # elements of a row
+
+
+class Span(NamedTuple):
+    """The part of an axis that a sweep visits."""
+
+    first: str = "tile->first"
+    length: str = "tile->count"
+
+
+def each_row(span: Span, body: Sequence[Statement]) -> list[Statement]:
+    return [const("size_t", "count", span.length), counted("row", "tile->lines", body)]
+
+
+def open_row(step: Step, line_type: str) -> list[Statement]:
+    body = [each for view in step.views for each in view.open_row()]
+    if step.line_fields:
+        lanes = [
+            f"    .{name} = lane_{dtype}(&line[row / LANES].{name}, row % LANES),"
+            for name, dtype in step.line_fields
+        ]
+        body.append(const(line_type, "own", "\n".join(["{", *lanes, "}"])))
+    return body
+
+
+def place(step: Step, lanes: str, vector: int = 0) -> Place:
+    operands = [view.operand(view.in_row(vector), lanes) for view in step.views]
+    return Place(operands, "index", "&own")
+
+
+def _start(step: Step, span: Span, line_type: str) -> list[Statement]:
+    body = open_row(step, line_type)
+    if step.uses_index:
+        body.append(Let("vi32", "index", f"indices_from({span.first})"))
+    if step.masked:
+        body.append(const("size_t", "unmasked", f"elements_up_to({step.bound}, {span.first})"))
+    fetched = [*step.prefetched] * step.loop.prefetches_rows + [*step.warmed]
+    body += [const("ptrdiff_t", view.ahead, view.member("ahead")) for view in fetched]
+    return [*body, Let("size_t", "i", "0")]
+
+
+def _next_index(step: Step) -> list[Statement]:
+    return [Assign("index", "advanced(index)")] * step.uses_index
+
+
+def _prefetches(step: Step) -> list[Statement]:
+    def size(name: str) -> str:
+        return f"{vectors(step.loop.steps)} * sizeof({C_STORAGE[name]})"
+
+    body: list[Statement] = []
+    for view in step.prefetched if step.loop.prefetches_rows else ():
+        fetch = f"prefetch({view.name} + i, {view.ahead}, {size(view.dtype.name)})"
+        body.append(If(view.ahead, [Do(fetch)]))
+    for view in step.warmed:
+        fetch = f"prefetch({view.line('row')} + i, 0, {size(view.dtype.name)})"
+        body.append(If(f"{view.ahead} && !tile->first", [Do(fetch)]))
+    return body
+
+
+def _unrolled(step: Step, condition: str, accumulators: Sequence[str] = ()) -> list[Statement]:
+    count = step.loop.steps
+    states = [accumulators[k % len(accumulators)] for k in range(count)] if accumulators else []
+    loops: list[Statement] = []
+    for each in filter(None, [step, step.masked]):
+        places = [place(each, "LANES", k) for k in range(count)]
+        body = _prefetches(step) if each is step else []
+        body += each.calls(places, states, "LANES", count % 2 == 0, _next_index(step))
+        until = f"{condition} && i < unmasked" if each.masked else condition
+        loops.append(Loop("", until, f"i += {vectors(count)}", body))
+    return loops
+
+
+def _rest(step: Step, states: Sequence[str], partial: Sequence[Statement]) -> list[Statement]:
+    """What the unrolled loop leaves: whole vectors, and then a part of one."""
+    if step.loop.sweep.is_rare:
+        lanes = const("size_t", "n", "af_min(count - i, LANES)")
+        return [Loop("", "i < count", "i += LANES", [lanes, *partial, *_next_index(step)])]
+    whole = Loop(
+        "",
+        _BELOW_TAIL,
+        "i += LANES",
+        step.calls([place(step, "LANES")], states, "LANES", after=_next_index(step)),
+    )
+    return [*[whole] * (step.loop.steps > 1), _tail(partial)]
+
+
+def _tail(body: Sequence[Statement]) -> Statement:
+    return If("count % LANES", [const("size_t", "n", "count % LANES"), *body])
+
+
+def _masked(step: Step, state: State, at: Place, total: str) -> list[Statement]:
+    """Takes in the first n lanes. It is the state that is masked, and never the input."""
+    last = f"{total}_next"
+    return [
+        const(state.type, last, step.call(at, "n", total)),
+        Assign(total, state.select("first_lanes(n)", last, total)),
+    ]
+
+
+def _short_rows(step: Step, state: State) -> Statement:
+    """Four at a time, which share the loop's overhead. Each gets the bits that it would alone."""
+    (view,), totals = step.views, [f"s{k}" for k in range(4)]
+
+    def places(lanes: str) -> list[Place]:
+        return [
+            Place([view.operand(f"{view.local(f'row{k}')} + i", lanes)], "", "") for k in range(4)
+        ]
+
+    partial = [
+        s
+        for at, total in zip(places("n"), totals, strict=True)
+        for s in _masked(step, state, at, total)
+    ]
+    body = [
+        *(Let(f"{view.type} *", view.local(f"row{k}"), view.line(f"row + {k}")) for k in range(4)),
+        state.declared(totals),
+        Let("size_t", "i", "0"),
+        Loop("", _BELOW_TAIL, "i += LANES", step.calls(places("LANES"), totals, "LANES")),
+        _tail(partial),
+        *(Assign(f"totals[row + {k}]", total) for k, total in enumerate(totals)),
+    ]
+    return Loop(
+        "", f"AF_FOR_SPEED && count < {_SHORT_ROW} && row + 4 <= tile->lines", "row += 4", body
+    )
+
+
+def _merge_tree(state: State, accumulators: Sequence[str]) -> list[Statement]:
+    merges: list[Statement] = []
+    while len(accumulators) > 1:
+        pairs = zip(accumulators[::2], accumulators[1::2], strict=False)
+        merges += [Assign(into, state.merged(into, other)) for into, other in pairs]
+        accumulators = accumulators[::2]
+    return merges
+
+
+def fold(step: Step, state: State, span: Span, line_type: str, guard: str) -> list[Statement]:
+    """Leaves in `totals[row]` a state whose lanes together come to that row's."""
+    loop, stride = step.loop, vectors(step.loop.steps)
+    accumulators = [f"s{k}" for k in range(loop.accumulators)]
+    block: list[Statement] = [state.declared(accumulators)]
+    block += _unrolled(step, "i < end", accumulators) + _merge_tree(state, accumulators)
+    whole = f"count - count % ({stride})"
+    if loop.sweep.rounds:
+        block = [
+            Comment("Short blocks keep each accumulator small beside what is added to it."),
+            const("size_t", "end", f"af_min({whole}, i + {loop.block_steps} * {stride})"),
+            *block,
+            Assign("total", state.merged("total", "s0")),
+        ]
+        blocks: Statement = Loop("", f"i < {whole}", "", block)
+    else:
+        block = [const("size_t", "end", whole), *block, Assign("total", "s0")]
+        blocks = If(f"count >= {stride}", block)
+    interleaves = loop.interleaves and len(step.views) == 1 and step.views[0].number == 0
+    interleaves = interleaves and not (step.uses_index or step.line_fields)
+    if interleaves:
+        blocks = If(f"count >= {_SHORT_ROW}", block if isinstance(blocks, If) else [blocks])
+    partial = _masked(step, state, place(step, "n"), "total")
+    body = [*_start(step, span, line_type), blocks, *_rest(step, ["total"], partial)]
+    if guard:
+        body = [If(f"lane_bits(lane_bool(&line[row / LANES].{guard}, row % LANES))", body)]
+    body = [Let(state.type, "total", state.identity), *body, Assign("totals[row]", "total")]
+    if not interleaves:
+        return each_row(span, body)
+    return [
+        const("size_t", "count", span.length),
+        Let("size_t", "row", "0"),
+        _short_rows(step, state),
+        Loop("", "row < tile->lines", "row++", body),
+    ]
+
+
+def collapse(halving: str) -> list[Statement]:
+    alone = Assign("totals[0]", halving.format("totals[0]", "totals[0]"))
+    pair = Assign("totals[k / 2]", halving.format("totals[k]", "totals[af_min(k + 1, left - 1)]"))
+    in_registers = Loop("size_t lanes = LANES", "lanes > 1", "lanes /= 2", [alone])
+    in_pairs = Loop(
+        "size_t lanes = LANES, left = tile->lines",
+        "lanes > 1",
+        "lanes /= 2, left = (left + 1) / 2",
+        [counted("k", "left", [pair], "2")],
+    )
+    return [
+        Comment("Each round halves the lanes that a row occupies, until each lane is a row."),
+        If("AF_FOR_SPEED && tile->lines == 1", [in_registers], [in_pairs]),
+    ]
+
+
+def store(step: Step, span: Span, line_type: str, tabulates: bool = False) -> list[Statement]:
+    body = _start(step, span, line_type) + ([_tabulated(step)] if tabulates else [])
+    body += _unrolled(step, f"i < count - count % ({vectors(step.loop.steps)})")
+    return each_row(span, body + _rest(step, [], step.calls([place(step, "n")], [], "n")))
+
+
+def _tabulated(step: Step) -> Statement:
+    source, target = step.views
+    operands = [source.operand(f"({source.type} *)bytes", "LANES"), "table + i"]
+    fill = [
+        Let("uint8_t", "bytes[LANES]"),
+        Do("store_u8(bytes, indices_from(i), LANES)"),
+        Do(step.call(Place(operands, "", "&own"), "LANES")),
+    ]
+    translate = f"translate_{'bytes' if target.dtype.size == 1 else target.dtype.size}"
+    body = [
+        Comment("One byte decides each result, so 256 results serve the row."),
+        Let(target.type, "table[256]"),
+        Loop("", "i < 256", "i += LANES", fill),
+        Do(f"{translate}({target.name}, {source.name}, table, count)"),
+        Do("continue"),
+    ]
+    return If(f"count >= {_WORTH_A_TABLE}", body)
