@@ -3,7 +3,8 @@ BIN := .venv/bin
 COMMA := ,
 CORE := axisfold.ops --out generated --dtypes f32,f16,i32 \
 	--ops sum,mean,min,max,prod,any,all,softmax,spatial_product
-BUILD_TESTS := tests/integration tests/backends/cpu/test_c_builds.py tests/backends/cuda/test_builds.py
+BUILD_TESTS := tests/integration tests/backends/cpu/test_c_builds.py tests/backends/cpu/test_dense_rows.py \
+	tests/backends/cuda/test_builds.py tests/cli/test_self_test.py
 
 .PHONY: demo test test-builds test-torch test-oldest-torch test-ports test-gpu example-web example-ggml lint generated
 

@@ -8,7 +8,7 @@ import pytest
 import axisfold as af
 from axisfold.verification.cases import cases_for
 from axisfold.verification.values import KINDS
-from support import BACKENDS, axisfold, failures, library, normal, write
+from support import BACKENDS, axisfold, failures, normal, write
 
 REFUSAL = "an inside of 4 or 32, but this call's is"
 
@@ -65,18 +65,6 @@ def test_a_wider_form_keeps_the_sizes():
     half = af.op(["f16"], inside=(4, 32))(centred.__wrapped__)
     with pytest.raises(af.ArgumentError, match=REFUSAL):
         half(normal(2, 5, 3, dtype="f2"), normal(5), axis=1, backend="numpy")
-
-
-def test_through_pytorch():
-    torch, wrapped = library("torch"), library("axisfold.torch").wrap(centred)
-    x, gain = torch.tensor(normal(3, 5, 4)), torch.tensor(normal(5), requires_grad=True)
-    wrapped(x, gain, axis=1).square().sum().backward()
-    plain = (x - x.mean(1, keepdim=True)) * gain[:, None]
-    torch.testing.assert_close(gain.grad, torch.autograd.grad(plain.square().sum(), gain)[0])
-    for device in ("cpu", "meta"):
-        for weight in (gain, gain.detach()):
-            with pytest.raises(af.ArgumentError, match=f"{REFUSAL} 2 "):
-                wrapped(x[..., :2].to(device), weight.to(device), axis=1)
 
 
 @pytest.mark.parametrize("inside", [0, 513, -1, 2.0, True, "4", (), (4, None)])

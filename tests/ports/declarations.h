@@ -10,6 +10,7 @@ OF_ONE(expm1) OF_ONE(exp2) OF_ONE(log2) OF_ONE(erf) OF_ONE(erfc) OF_ONE(sin) OF_
 double pow(double, double), fmod(double, double);
 float powf(float, float), fmodf(float, float);
 void *memcpy(void *, const void *, size_t), *memset(void *, int, size_t);
+void *memchr(const void *, int, size_t);
 int memcmp(const void *, const void *, size_t);
 typedef struct { unsigned long control, status; } fenv_t;
 int fegetenv(fenv_t *), fesetenv(const fenv_t *);

@@ -221,3 +221,19 @@ def test_a_gradient_fills_tensors(torch):
 
 def test_axisfold_alone_never_imports_it():
     python("import sys, axisfold as af; af.grad(af.ops.sum); assert 'torch' not in sys.modules")
+
+
+def test_an_op_for_some_sizes_of_inside(torch, wrap):
+    @af.op(inside=(32, 4))
+    def centred(x, gain: af.Tensor[af.Axis]):
+        return (x - af.mean(x)) * gain
+
+    wrapped = wrap(centred)
+    x, gain = torch.randn(3, 5, 4), torch.randn(5, requires_grad=True)
+    wrapped(x, gain, axis=1).square().sum().backward()
+    plain = (x - x.mean(1, keepdim=True)) * gain[:, None]
+    torch.testing.assert_close(gain.grad, torch.autograd.grad(plain.square().sum(), gain)[0])
+    for device in ("cpu", "meta"):
+        for weight in (gain, gain.detach()):
+            with pytest.raises(af.ArgumentError, match="of 4 or 32, but this call's is 2 "):
+                wrapped(x[..., :2].to(device), weight.to(device), axis=1)

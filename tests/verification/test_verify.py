@@ -36,7 +36,7 @@ def op_named(name, body):
 @pytest.mark.parametrize(
     ("name", "old", "new", "complaint"),
     [
-        ("dropped_tail", "if (i < count) {", "if (i < count && i == 0) {", "as declared gives"),
+        ("dropped_tail", "if (count % LANES) {", "if (count < LANES) {", "as declared gives"),
         ("wrong_identity", "splat_f32(-INFINITY)", "splat_f32(0)", "as declared gives"),
         ("over_read", "load_f32(x_ + i, n)", "load_f32(x_ + i, LANES)", "guard page"),
         ("lost_nan", "without_nan(a.no_nan_, x_, pair)", "a.no_nan_", "as declared gives nan"),
