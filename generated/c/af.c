@@ -846,9 +846,9 @@ static void af_choose_chunks(af_plan *plan, size_t spacing, bool spans_runs) {
     const bool has_rows = plan->strategy == AF_ROWS;
     size_t length = has_rows ? kernel->row_chunk : AF_COLUMN_CHUNK;
     size_t lines = has_rows ? af_min(spacing, kernel->lanes) : af_max(kernel->lanes, plan->spread);
-    /* Whether columns are gathered depends on the other lines, which must not decide the chunks. */
+    /* Whether columns or short runs are gathered depends on the other lines, which must not decide the chunks. */
     const uint32_t gathered = plan->gathered;
-    if (!has_rows || gathered & 1) plan->gathered = UINT32_MAX;
+    if (!has_rows || spans_runs || gathered & 1) plan->gathered = UINT32_MAX;
     for (size_t t = 0; t < plan->signature->count; t++) {
         if (!(plan->signature->tensors[t].loops & AF_AXIS)) plan->gathered |= 1u << t;
     }

@@ -10,6 +10,7 @@ class Struct(NamedTuple):
     name: str
     members: Sequence[tuple[str, str]]  # the type and name of each
     comment: str = ""
+    is_packed: bool = False
 
 
 class Constant(NamedTuple):

@@ -100,15 +100,11 @@ class CKernel:
             scans = self._schedule.scans_for(sweep)
             return [*(Do(f"{self._scans[s]}(tile, (af_carries){{0}})") for s in scans), *body]
         first = f"bool more = af_first_chunk(tile, &{self.stem}_sweep{sweep.number}, {states})"
-        chunks = Loop(
-            first, "more", "more = af_next_chunk(tile)", [*self._spreads_for(sweep), *body]
-        )
-        is_last = sweep is self._schedule.store and not self._schedule.ranked_stores
-        return (
-            [chunks]
-            if self._is_dense or is_last
-            else [chunks, If("tile->is_paused", [Do("return")])]
-        )
+        work = [*self._spreads_for(sweep), *body]
+        chunks = Loop(first, "more", "more = af_next_chunk(tile)", work)
+        if self._is_dense or (sweep is self._schedule.store and not self._schedule.ranked_stores):
+            return [chunks]
+        return [chunks, If("tile->is_paused", [Do("return")])]
 
     def _describe(self, sweep: Sweep, size: str = "", merge: Sequence[Statement] = ()) -> None:
         """Tells the driver of a sweep that it takes through the chunks."""
@@ -216,9 +212,8 @@ class CKernel:
         )
         bodies = [rows.store(step, span, steps.line_type, tuned.tabulates), columns.store(step)]
         params = _params_for(step)
-        if (
-            tuned.recomputing_store
-        ):  # a buffer holds the kept value only of lines that are one chunk
+        # A buffer holds the kept value only of lines that are one chunk.
+        if tuned.recomputing_store:
             again = steps.step(tuned.recomputing_store, "store_again")
             others = [rows.store(again, span, steps.line_type), columns.store(again)]
             bodies = [[If("tile->is_whole", *each)] for each in zip(bodies, others, strict=True)]

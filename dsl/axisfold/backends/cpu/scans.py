@@ -46,7 +46,8 @@ class Scan:
         comment = (
             "What some chunks come to. Once a line is taken in order, that is its whole state."
         )
-        return Struct(self.total, [(self._state.type, "state"), ("vbool", "is_in_order")], comment)
+        members = [(self._state.type, "state"), ("vbool", "is_in_order")]
+        return Struct(self.total, members, comment, is_packed=True)
 
     def _merge_all(self) -> Function:
         state = self._state
