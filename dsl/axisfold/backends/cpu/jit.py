@@ -113,7 +113,8 @@ def _build(compiler: Compiler, programs: Sequence[Program], target: str, folder:
         write_files(folder, op_files(programs, target))
         # Given as flags, the target's features halve the time that gcc takes over its intrinsics.
         features = [f"-m{feature}" for feature in TARGETS[target].features]
-        return compiler.make("kernel.o", ["-O2", *features, "-c", f"{NAME}.c"], folder)
+        level = "-O1" if TARGETS[target].is_for_tests else "-O2"
+        return compiler.make("kernel.o", [level, *features, "-c", f"{NAME}.c"], folder)
 
     needs = Needs.shared_by(programs)
     sizes = sorted({spec.dtype.size for program in programs for spec in program.tensors})
