@@ -6,7 +6,7 @@ from axisfold.backends.cpu import columns, rows
 from axisfold.backends.cpu.definitions import Constant
 from axisfold.backends.cpu.description import Description
 from axisfold.backends.cpu.scans import Scan
-from axisfold.backends.cpu.steps import State, Step, Steps, each_vector
+from axisfold.backends.cpu.steps import PARAMS, State, Step, Steps, each_vector
 from axisfold.backends.cpu.tuning import Tuned
 from axisfold.backends.cpu.views import Views
 from axisfold.language.graph import Ranks
@@ -27,7 +27,6 @@ from axisfold.printing.dialect import C_STORAGE
 from axisfold.printing.fields import Fields, title
 
 _MERGE_PARAMETERS = ["const af_tile *tile", "void *into", "const void *from", "size_t count"]
-_PARAMS = Let("const void *", "params", "tile->params")
 
 
 class CKernel:
@@ -121,7 +120,7 @@ class CKernel:
         state = steps.state(loop, str(sweep.number))
         step = steps.step(loop, f"step{sweep.number}", state)
         merge = [
-            _PARAMS if state.merge_uses_params else Do("(void)tile"),
+            PARAMS if state.merge_uses_params else Do("(void)tile"),
             Let(f"{state.type} *", "a", "into"),
             Let(f"const {state.type} *", "b", "from"),
             counted("k", "count", [Assign("a[k]", state.merged("a[k]", "b[k]"))]),
@@ -226,7 +225,7 @@ class CKernel:
 
 
 def _params_for(step: Step, state: State | None = None) -> list[Statement]:
-    return [_PARAMS] * bool(step.uses_params or (state and state.uses_params))
+    return [PARAMS] * bool(step.uses_params or (state and state.uses_params))
 
 
 def _vectors_for(lines: int) -> str:

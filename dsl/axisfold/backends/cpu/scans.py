@@ -11,13 +11,12 @@ from functools import reduce
 
 from axisfold.backends.cpu import columns, rows
 from axisfold.backends.cpu.definitions import Struct
-from axisfold.backends.cpu.steps import Steps
+from axisfold.backends.cpu.steps import PARAMS, Steps
 from axisfold.backends.cpu.tuning import TunedSweep
 from axisfold.backends.cpu.views import View, plus_vectors
 from axisfold.loops.statements import Assign, Do, Function, If, Let, Loop, Statement, const, counted
 
 _GROUP = 4  # vectors that a light scan takes at once
-_PARAMS = Let("const void *", "params", "tile->params")
 
 
 class Scan:
@@ -38,7 +37,7 @@ class Scan:
     def _function(
         self, prefix: str, name: str, parameters: Sequence[str], body: Sequence[Statement]
     ) -> Function:
-        start = [_PARAMS, Do("(void)params")] if self._state.uses_params else [Do("(void)tile")]
+        start = [PARAMS, Do("(void)params")] if self._state.uses_params else [Do("(void)tile")]
         parameters = ["const af_tile *tile", *parameters]
         return Function(prefix, f"{self.name}_{name}", parameters, [*start, *body])
 
@@ -80,7 +79,7 @@ class Scan:
         return function._replace(comment="The running state before a chunk.")
 
     def _over_a_chunk(self, name: str, body: Sequence[Statement]) -> str:
-        start: list[Statement] = [_PARAMS] * (self._state.uses_params or self._step.uses_params)
+        start: list[Statement] = [PARAMS] * (self._state.uses_params or self._step.uses_params)
         if self._step.line_fields:
             start.append(Let(f"const {self._steps.line_type} *", "line", "tile->line_values"))
         whole = [*start, Let("bool", "any_in_order", "false"), *body, Do("return any_in_order")]

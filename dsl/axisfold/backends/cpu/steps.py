@@ -7,13 +7,14 @@ from axisfold.backends.cpu.definitions import Definition, Struct
 from axisfold.backends.cpu.tuning import Tuned, TunedSweep
 from axisfold.backends.cpu.views import View, Views
 from axisfold.language.dtypes import BOOL
-from axisfold.language.graph import Level, Node, node, walk
+from axisfold.language.graph import Node, walk
 from axisfold.loops.statements import Assign, Do, Function, Let, Loop, Statement, const
 from axisfold.printing.dialect import VECTOR_C
 from axisfold.printing.fields import Field, Fields, title
 from axisfold.printing.printer import Code, print_code
 
 _LONGEST_LITERAL = 80
+PARAMS = Let("const void *", "params", "tile->params")
 
 
 class State(NamedTuple):
@@ -141,13 +142,8 @@ class Steps:
         return [f"const {self.stem}_params *params"] * (not code.reads.isdisjoint(self._params))
 
     def _states(self, loop: TunedSweep, state: State) -> dict[Node, str]:
-        return {
-            node("state", pick.dtype, attr=(side, at), level=Level.STATE): state.member(
-                side, self._fields[pick]
-            )
-            for side in "ab"
-            for at, pick in enumerate(loop.sweep.picks)
-        }
+        members = self._fields.states(loop.sweep)
+        return members if len(state.fields) > 1 else {n: n.attr[0] for n in members}
 
     def _returning(self, loop: TunedSweep, state: State, code: Code) -> Statement:
         names = (self._fields[pick] for pick in loop.sweep.picks)
