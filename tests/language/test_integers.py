@@ -148,3 +148,49 @@ def test_literals_that_vary_never_wrap():
     assert halved(100)(np.uint8([0, 2]), backend="numpy").tolist() == [0, 52]
     with pytest.raises(af.ArgumentError, match="made from literals must fit in u8"):
         halved(200)(np.uint8([0, 2]), backend="numpy")
+
+
+WEAK_STEPS = {
+    "mod": lambda a, b, n: (a + b) % (a + 7),
+    "abs": lambda a, b, n: 100 - abs(a + b - n),
+    "and": lambda a, b, n: (a + 1) & (b + 2),
+    "or": lambda a, b, n: (a + 1) | (b + 2),
+    "xor": lambda a, b, n: (a - 3) ^ (b + 2),
+    "floordiv": lambda a, b, n: (n + a) // (a + b - n - 1),
+    "shl": lambda a, b, n: (a + 1) << (b + b - n),
+}
+
+
+@pytest.mark.parametrize("step", WEAK_STEPS.values(), ids=WEAK_STEPS)
+def test_a_weak_integer_is_right_or_refused_after_any_operator(step):
+    def formula(where, x, n):
+        a, b = where(x & 1 != 0, n, 0), where(x & 2 != 0, n, 0)
+        return step(a, b, n) + a + 3
+
+    @af.op(dtypes=["i8"])
+    def stepped(x, n: int):
+        return af.where(x >= 0, formula(af.where, x, n), x)
+
+    x, outcomes = np.arange(4, dtype=np.int8), set()
+    for n in range(-70, 130):
+        try:
+            got = stepped(x, n, backend="numpy")
+        except af.ArgumentError as error:
+            assert "must fit in i8" in str(error)
+            outcomes.add("refused")
+            continue
+        with np.errstate(all="ignore"):
+            assert got.tolist() == formula(np.where, x.astype(np.int64), n).tolist(), n
+        outcomes.add("right")
+    assert outcomes == {"right", "refused"}
+
+
+@pytest.mark.parametrize("meet", [af.maximum, lambda a, b: a | b], ids=["maximum", "or"])
+def test_an_integer_does_not_wrap_in_a_table(meet, backend):
+    @af.op(dtypes=["u8"])
+    def looked_up(x, n: int):
+        return af.table(4, lambda i: meet(af.cast(0, "u8"), i * n), "i32")[x]
+
+    assert looked_up(np.uint8([1, 3]), 85, backend=backend).tolist() == [85, 255]
+    with pytest.raises(af.ArgumentError, match="a table's index and `n` must fit in u8"):
+        looked_up(np.uint8([1, 3]), 86, backend=backend)

@@ -1,29 +1,24 @@
 """What a call must meet so that no run-time integer wraps to fit a tensor's dtype."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
-from itertools import product
-
-import numpy as np
 
 from axisfold.language.dtypes import BOOL, I32, WEAK_INT, DType
 from axisfold.language.graph import Level, Node, constant, node, walk
-from axisfold.language.primitives import apply, primitive
+from axisfold.language.primitives import primitive
 from axisfold.language.promotion import is_narrow, is_narrowed, narrowed_while_varying
-
-Span = tuple[Node, Node]  # the least and the greatest value, on the host
+from axisfold.language.spans import Span, span_of, whole_range
 
 
 def fit_requirements(results: Sequence[Node]) -> Iterator[tuple[Node, str]]:
     """Each condition, and its message."""
     nodes = walk(results)
     names = _names(nodes)
-    for n in filter(is_narrowed, nodes):
-        (integer,) = n.args
-        subject = " and ".join(names[n]) or "literals"
+    for integer, dtype, span in _narrowed(nodes):
+        subject = " and ".join(names[integer]) or "literals"
         if integer.args:
             subject = f"a value made from {subject}"
-        yield _within((integer, integer), n.dtype), f"{subject} must fit in {n.dtype}{_ADVICE}"
+        if not all(_surely_fits(end, dtype) for end in span):
+            yield _within(span, dtype), f"{subject} must fit in {dtype}{_ADVICE}"
     weak = narrowed_while_varying()
     spans = _spans(nodes, weak)
     for n in (n for n in spans if n in weak and n.op != "where"):
@@ -48,6 +43,8 @@ def _names(nodes: list[Node]) -> dict[Node, list[str]]:
             names[n] = [f"`{n.attr}`"]
         elif n.op == "count":
             names[n] = ["af.count()"]
+        elif n.op == "entry":
+            names[n] = ["a table's index"]
         elif n.op == "extent":
             names[n] = [f"af.count(af.{n.attr.title()})"]
         else:
@@ -55,10 +52,34 @@ def _names(nodes: list[Node]) -> dict[Node, list[str]]:
     return names
 
 
+def _narrowed(nodes: list[Node]) -> Iterator[tuple[Node, DType, Span]]:
+    """Each run-time integer that has met a narrow dtype. In a table it varies with the entry."""
+    for n in nodes:
+        if is_narrowed(n) and n.level < Level.ENTRY:
+            yield n.args[0], n.dtype, (n.args[0], n.args[0])
+        for entry in walk(n.args) if n.op == "table" else ():
+            if is_narrowed(entry) and entry.level == Level.ENTRY:
+                yield entry.args[0], entry.dtype, _over_entries(entry.args[0], n.attr)
+
+
+def _over_entries(integer: Node, size: int) -> Span:
+    spans: dict[Node, Span] = {}
+    for n in walk([integer], stop=lambda n: n.level < Level.ENTRY or n.dtype is not WEAK_INT):
+        if n.dtype is not WEAK_INT:
+            spans[n] = whole_range(n.dtype)
+        elif n.level < Level.ENTRY:
+            spans[n] = n, n
+        elif n.op == "entry":
+            spans[n] = constant(0, WEAK_INT), constant(size - 1, WEAK_INT)
+        else:
+            spans[n] = span_of(n, spans)
+    return spans[integer]
+
+
 def _spans(nodes: list[Node], weak: set[Node]) -> dict[Node, Span]:
     """Of weak integers, and of their sums with positions, as in `af.index() + window`."""
     spans: dict[Node, Span] = {}
-    for n in (n for n in nodes if is_narrow(n.dtype)):
+    for n in (n for n in nodes if is_narrow(n.dtype) and n.level != Level.ENTRY):
         if n.op in ("index", "position"):
             op = "count" if n.op == "index" else "extent"
             length = node(op, WEAK_INT, attr=n.attr, level=Level.UNIFORM)
@@ -70,28 +91,8 @@ def _spans(nodes: list[Node], weak: set[Node]) -> dict[Node, Span]:
         elif n in weak or (n.dtype is I32 and n.op in ("add", "sub")):
             operands = n.args[1:] if n.op == "where" else n.args
             if all(operand in spans for operand in operands):
-                spans[n] = _span_of(n.op, [spans[operand] for operand in operands])
+                spans[n] = span_of(n, spans)
     return spans
-
-
-def _span_of(op: str, operands: list[Span]) -> Span:
-    """From the operands' ends. For `%` and bitwise operators, values may lie outside it."""
-    if op in ("add", "sub"):
-        (a_low, a_high), b = operands
-        b_low, b_high = b if op == "add" else b[::-1]
-        return _on_host(op, a_low, b_low), _on_host(op, a_high, b_high)
-    if op == "where":
-        lows, highs = zip(*operands, strict=True)
-    else:
-        lows = highs = tuple({_on_host(op, *ends): None for ends in product(*operands)})
-    return reduce(partial(_on_host, "minimum"), lows), reduce(partial(_on_host, "maximum"), highs)
-
-
-def _on_host(op: str, *args: Node) -> Node:
-    if any(arg.op != "const" for arg in args):
-        return node(op, WEAK_INT, *args)
-    with np.errstate(all="ignore"):
-        return constant(int(apply(op, *(np.array(arg.attr, np.int64) for arg in args))), WEAK_INT)
 
 
 def _surely_fits(value: Node, dtype: DType) -> bool:

@@ -6,7 +6,7 @@ from axisfold.language.comparisons import compare, truth
 from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT, DType
 from axisfold.language.graph import Level, Node, constant, node
 from axisfold.language.location import mistake
-from axisfold.language.promotion import adopt, convert, is_narrow, saturated, unify, unify_numbers
+from axisfold.language.promotion import adopt, convert, is_narrow, unify, unify_numbers
 
 _MAX_MULTIPLIED_POWER = 4  # beyond it, repeated multiplication drifts past 4 ulp
 _SHIFTS_ALL_OUT = 64
@@ -82,9 +82,7 @@ def _as_bound(op: str, value: Node, dtype: DType) -> Node:
     """A run-time integer need not fit on the side where it is never the result."""
     if value.dtype is not WEAK_INT or not is_narrow(dtype):
         return value
-    if value.level == Level.ENTRY:  # no call checks a table's entries
-        return saturated(value, dtype)
-    if value.level != Level.UNIFORM:
+    if value.level not in (Level.UNIFORM, Level.ENTRY):
         return value
     end = dtype.lowest if op == "maximum" else dtype.highest
     return node(op, WEAK_INT, value, constant(end, WEAK_INT))

@@ -134,7 +134,7 @@ def _adopt_leaf(value: Node, dtype: DType) -> Node:
         return constant(value.attr, dtype)
     if dtype is BOOL:
         raise mistake("a number cannot meet bool values; compare it first, as in `n != 0`")
-    if value.level <= Level.UNIFORM and is_narrow(dtype):
+    if value.level <= Level.ENTRY and is_narrow(dtype):
         return node("cast", dtype, value, attr=_MUST_FIT)
     return convert(value if value.level <= Level.ENTRY else settle(value), dtype)
 
