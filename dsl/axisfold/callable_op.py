@@ -195,7 +195,7 @@ class Op:
 
     def _has_changed(self, declared: Program) -> bool:
         assert self._function
-        now, _ = trace(self._function, declared.dtype, None, False, user_location())
+        now, _ = trace(self._function, declared.dtype, declared.inside, user_location())
         return now.roots != declared.roots
 
     def select(self, dtypes: Iterable[object] | None = None) -> list[Program]:
@@ -257,7 +257,7 @@ def op(
     `unroll` is how many vectors a loop step handles, `packed` adds the NC4HW4 form, and
     `reference` is a NumPy version for `af.verify` and `axisfold check` to compare with.
     With `full_range` they also check that no result which fits is lost to overflow or underflow.
-    With `inside`, the op takes only that size of inside, or those; 1 makes an op for rows.
+    With `inside`, the op takes only that size of inside, or those, and may fold over it.
     """
     at = user_location()
     if isinstance(dtypes, str) or not isinstance(dtypes, Iterable) or not dtypes:
@@ -269,14 +269,17 @@ def op(
     except ArgumentError as error:
         raise at.error(str(error)) from None
     declared = list(dict.fromkeys(map(named_dtype, dtypes)))
+    options: Any = {"unroll": unroll, "packed": bool(packed), "full_range": bool(full_range)}
 
     def decorate(function: Callable[..., Any]) -> Op:
         programs = []
         for dtype in declared:
-            program, custom_folds = trace(function, dtype, unroll, bool(packed), at)
+            program, custom_folds = trace(function, dtype, sizes, at)
+            if packed and program.folds_inside:
+                raise at.error("an op that folds over=af.Inside has no packed form")
             for fold, used_at in custom_folds.items():
                 check_laws(program, fold, used_at)
-            programs.append(replace(program, full_range=bool(full_range), inside=sizes))
+            programs.append(replace(program, **options))
         return Op(programs, function, reference)
 
     return decorate

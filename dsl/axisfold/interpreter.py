@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from axisfold.language.dtypes import BOOL, F32, DType, register_type
-from axisfold.language.graph import Fold, Node, Ranks, ranks_of, walk
+from axisfold.language.graph import Fold, Level, Node, Ranks, ranks_of, walk
 from axisfold.language.primitives import Array, apply, primitive
 from axisfold.language.program import Program, Requirement, length
 
@@ -31,6 +32,7 @@ class Interpreter:
 
     def __init__(self, shape: tuple[int, int, int], arguments: Mapping[str, Any]) -> None:
         self.shape, self.arguments = shape, arguments
+        self._counts = shape  # what af.count() gives, whatever the shape becomes
         self._orders: dict[tuple[Node, ...], tuple[list[Node], Counter[Node]]] = {}
 
     @staticmethod
@@ -59,9 +61,26 @@ class Interpreter:
         outside, count, inside = self.shape
         return outside, count if ranks is None else length(ranks, self.arguments, count), inside
 
+    def turned(self, inner: Node, operands: list[Any]) -> tuple[Self, list[Array]]:
+        """An interpreter whose axis is this one's inside, and a fold's operands for it."""
+        outside, length, inside = self.shape_along(inner.ranks)
+        length = length if inner.level == Level.ELEMENT else 1
+        parts = [np.broadcast_to(v, (outside, length, inside)).swapaxes(1, 2) for v in operands]
+        return self._with_shape((outside, inside, length)), parts
+
+    def _with_shape(self, shape: tuple[int, int, int]) -> Self:
+        other = copy(self)
+        other.shape = shape
+        return other
+
     def _value(self, n: Node, operands: list[Any]) -> Any:
+        if n.op == "inner":
+            turned, parts = self.turned(n, operands)
+            return [result.swapaxes(1, 2) for result in turned.fold(Fold.of(n), parts)]
         if n.op not in ("fold", "scan", "top_k", "spread"):
             return self.compute(n, operands)
+        if self.shape[2] > 1 and not n.varies_inside:
+            return self._with_shape((*self.shape[:2], 1))._value(n, operands)
         parts = [np.broadcast_to(v, self.shape_along(ranks_of(n.args))) for v in operands]
         if n.op == "top_k":
             return self.top_k(parts[0], self.shape_along(n.ranks)[1])
@@ -78,16 +97,16 @@ class Interpreter:
             case "scalar":
                 value = self.arguments[n.attr]
             case "count":
-                value = self.shape[1]
+                value = self._counts[1]
             case "index":
                 value = np.arange(self.shape[1]).reshape(1, -1, 1)
             case "extent":
-                value = self.shape[0 if n.attr == "outside" else 2]
+                value = self._counts[0 if n.attr == "outside" else 2]
             case "position" if n.attr == "outside":
                 value = np.arange(self.shape[0]).reshape(-1, 1, 1)
             case "position":
                 value = np.arange(self.shape[2]).reshape(1, 1, -1)
-            case "pick" | "part":
+            case "pick" | "inner_pick" | "part":
                 value = operands[0][n.attr]
             case "cast":
                 value = _cast(operands[0], n.args[0].dtype, n.dtype)
@@ -196,7 +215,7 @@ def prefixes(
 
 def _operands(n: Node) -> tuple[Node, ...]:
     """The arguments that are computed before a node; the rest are functions that it calls."""
-    if n.op in ("fold", "scan"):
+    if n.op in ("fold", "scan", "inner"):
         return Fold.of(n).inputs
     return () if n.op == "table" else n.args[:1] if n.op == "top_k" else n.args
 

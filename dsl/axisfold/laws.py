@@ -13,6 +13,7 @@ from axisfold.language.program import Program
 from axisfold.samples import modest_sample, sample_scalars
 
 _TRIALS, _LENGTH = 192, 7
+_FEWEST = 4  # elements that the claims need
 _TOLERANCE = 1e-6  # literals are rounded to f32, so exact algebra may hold only this far
 _JITTER = 1e-9
 
@@ -44,7 +45,8 @@ class _Jittery(Interpreter):
 def check_laws(program: Program, fold: Node, at: Location) -> None:
     """Raises a definition error if modest values break a law. The verifier tries hard ones."""
     count = max([_LENGTH, *(k for k in program.ranks if isinstance(k, int))])
-    shape, random = (_TRIALS, count, 1), np.random.default_rng(0)
+    inside = max(program.inside[0], _FEWEST) if program.folds_inside else 1
+    shape, random = (max(_TRIALS // inside, _FEWEST), count, inside), np.random.default_rng(0)
     samples = {spec.name: modest_sample(spec, shape, random) for spec in program.inputs}
     longest = {k: _LENGTH for k in program.ranks if isinstance(k, str)}
     interpreter = Interpreter(shape, samples | sample_scalars(program, shape, fixed=longest))
@@ -56,10 +58,16 @@ def check_laws(program: Program, fold: Node, at: Location) -> None:
 def broken_law(interpreter: Interpreter, node: Node, with_nan: bool = True) -> str | None:
     """Which values of the interpreter's lines break which law, if any do."""
     fold, shape = Fold.of(node), interpreter.shape_along(ranks_of(node.args))
-    if shape[1] < 4:
+    jittery = _Jittery(interpreter.shape, interpreter.arguments)
+    elements = interpreter.evaluate(fold.inputs)
+    if node.op == "inner":
+        jittery = jittery.turned(node, elements)[0]
+        interpreter, elements = interpreter.turned(node, elements)
+        shape = interpreter.shape
+    if shape[1] < _FEWEST:
         return None
     order = slice(None, None, -1 if node.op == "scan" and node.attr.reverse else 1)
-    elements = [np.broadcast_to(v, shape)[:, order] for v in interpreter.evaluate(fold.inputs)]
+    elements = [np.broadcast_to(v, shape)[:, order] for v in elements]
     waived = ["step"] * (node.op == "scan")  # a scan only combines
     waived += ["commutativity"] * (node.op == "scan" and not node.attr.commutative)
     has_nan = _has_nan(elements).any(axis=1, keepdims=True)
@@ -69,13 +77,13 @@ def broken_law(interpreter: Interpreter, node: Node, with_nan: bool = True) -> s
             continue
         broken = _differ(claim, claim, fold.rounds) & (with_nan | ~has_nan)
         if broken.any() and fold.rounds:
-            jittery = _Jittery(interpreter.shape, interpreter.arguments)
             jittered = jittered or list(_claims(jittery, fold, elements))
             broken &= _differ(claim, jittered[at], fold.rounds)
         if broken.any():
             advice = "; if the order matters, declare it with commutative=False"
             found = _explain(claim, int(np.flatnonzero(broken)[0]))
-            return f"{kind_name(node)} {found}{advice * claim.law.startswith('commutativity')}"
+            may_help = claim.law.startswith("commutativity") and node.op != "inner"
+            return f"{kind_name(node)} {found}{advice * may_help}"
     return None
 
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from axisfold.interpreter import Interpreter, unmet_requirement
+from axisfold.language.graph import Loops
 from axisfold.language.limits import MAX_K
 from axisfold.language.primitives import Array
-from axisfold.language.program import Loops, Program, TensorSpec
+from axisfold.language.program import Program, TensorSpec
 
 _WIDE = 40_000
 _KS = (0, 1, 3, 8, 16, 17, 50, MAX_K)

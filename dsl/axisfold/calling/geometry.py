@@ -10,8 +10,9 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from axisfold.errors import ArgumentError
+from axisfold.language.graph import Loops
 from axisfold.language.primitives import Array
-from axisfold.language.program import Loops, TensorSpec, length
+from axisfold.language.program import TensorSpec, length
 
 
 @dataclass(frozen=True)
@@ -77,16 +78,16 @@ class Geometry:
         return tuple(n for d, n in enumerate(self.shape) if d not in dropped)
 
     def dropped(self, spec: TensorSpec) -> tuple[int, ...]:
-        """The dimensions that an output has only with keepdims."""
-        return () if spec.is_full else self.axes if spec.ranks is None else self.axes[:-1]
+        """The dimensions that a tensor lacks, and that an output has only with keepdims."""
+        lacking = (d for d, loop in enumerate(self.loops) if loop not in spec.loops)
+        return tuple(d for d in lacking if spec.ranks is None or d != self.axes[-1])
 
     def full_rank_shape(
         self, shape: tuple[int, ...], spec: TensorSpec, scalars: Mapping[str, float] = {}
     ) -> tuple[int, ...]:
         """A secondary tensor's shape, with one dimension for each of the first's."""
         kept = self.of_output(spec, scalars).shape
-        missing = [d for d, loop in enumerate(self.loops) if loop not in spec.loops]
-        missing = missing if spec.ranks is None else missing[:-1]
+        missing = self.dropped(spec)
         choices = [(1,) * (len(kept) - len(shape)) + shape]
         if len(shape) + len(missing) == len(kept):
             own = iter(shape)

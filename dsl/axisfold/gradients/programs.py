@@ -11,6 +11,7 @@ from axisfold.language.dtypes import I32, I64, register_type
 from axisfold.language.graph import (
     Fold,
     Level,
+    Loops,
     Node,
     constant,
     rewrite,
@@ -20,7 +21,7 @@ from axisfold.language.graph import (
 )
 from axisfold.language.limits import MAX_STATE_WIDTH, MAX_TOP_KS
 from axisfold.language.location import mistake, user_location
-from axisfold.language.program import Loops, Program, ScalarSpec, TensorSpec
+from axisfold.language.program import Program, ScalarSpec, TensorSpec
 from axisfold.language.promotion import convert
 from axisfold.language.trace import argument_node, check_graph
 

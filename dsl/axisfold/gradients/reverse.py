@@ -9,9 +9,8 @@ from axisfold.gradients.ranking import gathered, spread
 from axisfold.gradients.scales import Scaled, in_common, through_scale
 from axisfold.gradients.shifts import is_immaterial
 from axisfold.gradients.totals import Totals
-from axisfold.language.graph import Fold, Level, Node, part, ranks_of, walk
+from axisfold.language.graph import Fold, Level, Node, part, ranks_of, walk, words
 from axisfold.language.limits import MAX_SCANNED_VALUES, MAX_STATE_WIDTH
-from axisfold.lowering.schedule import words
 
 
 def gradients(seeds: Sequence[tuple[Node, Node]], leaves: Sequence[Node]) -> dict[Node, Node]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from axisfold.calling.geometry import Geometry
 from axisfold.gradients.programs import Derived
-from axisfold.language.program import Loops
+from axisfold.language.graph import Loops
 
 Shape = tuple[int, ...]
 

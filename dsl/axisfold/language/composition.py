@@ -15,6 +15,8 @@ from axisfold.language.trace import argument_node
 
 def inlined(program: Program, arguments: Sequence[object]) -> Any:
     """The program's results, in the trace in progress."""
+    if program.folds_inside:
+        current_trace().require_inside()
     given: dict[Node, Node] = {}
     for spec, argument in zip(program.arguments, arguments, strict=True):
         own = argument_node(spec)

@@ -14,6 +14,7 @@ from axisfold.language.program import Requirement
 @dataclass
 class Trace:
     dtype: DType
+    inside: tuple[int, ...] = ()
     requirements: dict[Node, Requirement] = field(default_factory=dict)
     custom_folds: dict[Node, Location] = field(default_factory=dict)
     nodes: set[Node] = field(default_factory=set)
@@ -21,6 +22,13 @@ class Trace:
     rewritten: dict[object, dict[Node, Node]] = field(default_factory=dict)
 
     frames: dict[FrameType, None] = field(default_factory=dict)  # whose variables name values
+
+    def require_inside(self) -> None:
+        if not self.inside:
+            raise mistake(
+                "an op that folds over=af.Inside is compiled for its size of inside, so state "
+                'that, as in @af.op(dtypes=["f32"], inside=32)'
+            )
 
     def record(self, node: Node) -> None:
         self.frames[user_frame()] = None

@@ -1,9 +1,8 @@
 """The built-in reduce kinds: their folds and their scans."""
 
 import operator
-from collections.abc import Callable
-from functools import wraps
-from typing import Any
+from functools import partial, wraps
+from typing import Any, Protocol
 
 from axisfold.language import comparisons, functions
 from axisfold.language.dtypes import BOOL, I64, WEAK_FLOAT
@@ -12,22 +11,26 @@ from axisfold.language.kinds import Combine, ReduceKind, length_of
 from axisfold.language.location import mistake
 from axisfold.language.promotion import adopt, settle
 from axisfold.language.rescaling import float_mean, float_product
-from axisfold.language.tensor import Operand, Tensor, as_node
+from axisfold.language.tensor import Axis, Operand, Tensor, as_node
 from axisfold.language.widening import refuse_narrow_products, widened
 
 
-def takes_one_value(fold: Callable[[Operand], Tensor]) -> Callable[[Operand], Tensor]:
+class BuiltInFold(Protocol):
+    def __call__(self, value: Operand, *, over: type = Axis) -> Tensor: ...
+
+
+def takes_one_value(fold: BuiltInFold) -> BuiltInFold:
     """Explains the other arguments that NumPy's or Python's namesake would take."""
-    name = fold.__name__
+    name = getattr(fold, "__name__", "")
 
     @wraps(fold)
-    def checked(*values: Any, **options: Any) -> Tensor:
+    def checked(*values: Any, over: type = Axis, **options: Any) -> Tensor:
         if len(values) + len(options) == 1 and options.keys() <= {"value"}:
-            return fold(*values, **options)
+            return fold(*values, over=over, **options)
         pairwise = f"; to compare two values, write af.{name}imum(a, b)" * (name in ("min", "max"))
         raise mistake(
-            f"af.{name} takes one value and no options: it folds along the op's axis, which each "
-            f"call chooses, as in op(x, axis=0){pairwise}"
+            f"af.{name} takes one value and no options but over=af.Inside: it folds along the "
+            f"op's axis, which each call chooses, as in op(x, axis=0){pairwise}"
         )
 
     return checked
@@ -39,8 +42,8 @@ def _kind(name: str, combine: Combine, identity: Operand) -> ReduceKind:
     return kind
 
 
-def _fold(name: str, combine: Combine, identity: Operand, value: Operand) -> Tensor:
-    result: Tensor = _kind(name, combine, identity)(value)
+def _fold(name: str, combine: Combine, identity: Operand, value: Operand, over: type) -> Tensor:
+    result: Tensor = _kind(name, combine, identity)(value, over=over)
     return result
 
 
@@ -54,64 +57,64 @@ def _wide(name: str, value: Operand) -> Tensor:
 
 
 @takes_one_value
-def sum(value: Operand) -> Tensor:
-    """The sum along the axis. That of i8, u8 or bool is i32."""
-    return _fold("sum", operator.add, 0, _wide("sum", value))
+def sum(value: Operand, *, over: type = Axis) -> Tensor:
+    """The sum along the axis, or `over=af.Inside`. That of i8, u8 or bool is i32."""
+    return _fold("sum", operator.add, 0, _wide("sum", value), over)
 
 
 @takes_one_value
-def prod(value: Operand) -> Tensor:
+def prod(value: Operand, *, over: type = Axis) -> Tensor:
     """The product along the axis. That of i8, u8 or bool is i32."""
     factor = _wide("prod", value)
-    product = _fold("prod", operator.mul, 1, factor)
-    return float_product(factor, product) if factor.dtype.is_float else product
+    product = _fold("prod", operator.mul, 1, factor, over)
+    return float_product(factor, product, over) if factor.dtype.is_float else product
 
 
 @takes_one_value
-def max(value: Operand) -> Tensor:
+def max(value: Operand, *, over: type = Axis) -> Tensor:
     """The greatest value along the axis, or NaN if there is one."""
-    return _fold("max", functions.maximum, functions.lowest, value)
+    return _fold("max", functions.maximum, functions.lowest, value, over)
 
 
 @takes_one_value
-def min(value: Operand) -> Tensor:
+def min(value: Operand, *, over: type = Axis) -> Tensor:
     """The least value along the axis, or NaN if there is one."""
-    return _fold("min", functions.minimum, functions.highest, value)
+    return _fold("min", functions.minimum, functions.highest, value, over)
 
 
 @takes_one_value
-def any(value: Operand) -> Tensor:
+def any(value: Operand, *, over: type = Axis) -> Tensor:
     """Whether some value along the axis is not equal to zero."""
-    return _fold("any", operator.or_, False, Tensor(comparisons.truth(as_node(value))))
+    return _fold("any", operator.or_, False, Tensor(comparisons.truth(as_node(value))), over)
 
 
 @takes_one_value
-def all(value: Operand) -> Tensor:
+def all(value: Operand, *, over: type = Axis) -> Tensor:
     """Whether no value along the axis is equal to zero."""
-    return _fold("all", operator.and_, True, Tensor(comparisons.truth(as_node(value))))
+    return _fold("all", operator.and_, True, Tensor(comparisons.truth(as_node(value))), over)
 
 
 @takes_one_value
-def mean(value: Operand) -> Tensor:
+def mean(value: Operand, *, over: type = Axis) -> Tensor:
     """The mean along the axis. That of integers is exact, and truncated toward zero."""
     # Weak whole numbers, as from af.where(mask, 1, 0), are wanted as a fraction.
     value = Tensor(settle(adopt(as_node(value), WEAK_FLOAT)))
     if value.dtype is BOOL:
         raise mistake('af.mean does not work on bool; convert with af.cast(value, "f32")')
     refuse_narrow_products("mean", value.node)
+    total, count = partial(sum, over=over), length_of(value.node, over)
     if value.dtype.is_float:
-        return float_mean(value, sum)
-    count = length_of(value.node)
+        return float_mean(value, total, count)
     wide = functions.cast(value, I64)
     # Long division. The sums may wrap, but what is left of each after the digits before it fits.
     shifts = (42, 21) if value.dtype is I64 else ()
     why = "The leading bits, whose sum tells how often the whole sum wrapped"
     leading, *others = *(Tensor(explained((wide >> by).node, why)) for by in shifts), wide
-    floored = sum(leading) // count
+    floored = total(leading) // count
     for part in others:
         floored = Tensor(explained((floored << 21).node, "Long division, 21 bits at a time"))
-        floored = floored + (sum(part) - floored * count) // count
-    inexact_below_zero = (floored < 0) & (sum(wide) != floored * count)
+        floored = floored + (total(part) - floored * count) // count
+    inexact_below_zero = (floored < 0) & (total(wide) != floored * count)
     return functions.cast(functions.where(inexact_below_zero, floored + 1, floored), value.dtype)
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Flag, IntEnum, auto
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -12,6 +14,14 @@ from axisfold.language.dtypes import BOOL, F32, I32, DType, register_type
 from axisfold.language.location import mistake
 from axisfold.language.primitives import primitive
 from axisfold.locks import ProcessLock
+
+
+class Loops(Flag):
+    OUTSIDE = auto()
+    AXIS = auto()
+    INSIDE = auto()
+    LINE = OUTSIDE | INSIDE
+    ALL = OUTSIDE | AXIS | INSIDE
 
 
 class Level(IntEnum):
@@ -37,6 +47,11 @@ class Node:
     attr: Any
     level: Level
     ranks: Ranks
+    loops: Loops  # that it varies along. With `ranks`, the axis is that top_k's
+
+    @property
+    def varies_inside(self) -> bool:
+        return Loops.INSIDE in self.loops
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}>"
@@ -53,11 +68,14 @@ class Scan(NamedTuple):
 
 def kind_name(n: Node) -> str:
     """Of a fold, a scan or a top_k."""
-    return str(n.attr.name if n.op == "scan" else n.attr if n.op == "fold" else n.op)
+    return str(n.attr.name if n.op == "scan" else n.attr if n.op in ("fold", "inner") else n.op)
 
 
 class Fold(NamedTuple):
-    """The arguments of a `fold` or `scan` node. Each part has one node for each state component."""
+    """The arguments of a `fold`, a `scan`, or an `inner`, which is a fold over inside.
+
+    Each part has one node for each state component.
+    """
 
     inputs: tuple[Node, ...]
     identity: tuple[Node, ...]
@@ -73,6 +91,10 @@ class Fold(NamedTuple):
         args = [component for each in self for component in each]
         op, level = ("scan", Level.ELEMENT) if isinstance(attr, Scan) else ("fold", Level.LINE)
         return node(op, self.inputs[0].dtype, *args, attr=attr, level=level)
+
+    def over_inside(self, name: str) -> Node:
+        args = [component for each in self for component in each]
+        return node("inner", self.inputs[0].dtype, *args, attr=name)
 
     def state(self, side: str) -> tuple[Node, ...]:
         return state(side, [component.dtype for component in self.inputs])
@@ -111,7 +133,9 @@ _interning = ProcessLock()
 
 
 def node(op: str, dtype: DType, *args: Node, attr: Any = None, level: Level | None = None) -> Node:
-    if level is None:
+    if op == "inner":
+        level = max(Level.LINE, *(arg.level for arg in args[: len(args) // 4]))
+    elif level is None:
         level = max((arg.level for arg in args), default=Level.LITERAL)
     # A node keeps its arguments alive, so their ids are safe keys. repr tells -0.0 from 0.0.
     key = (op, dtype.name, repr(attr), *map(id, args))
@@ -120,9 +144,21 @@ def node(op: str, dtype: DType, *args: Node, attr: Any = None, level: Level | No
         ranks = _k_of(args[1])
     elif op in ("spread", "input"):  # the first puts values back at a top_k's indices, among zeros
         ranks = attr if op == "spread" else attr.ranks
-    made = Node(op, dtype, args, attr, level, ranks if level == Level.ELEMENT else None)
+    is_element = level == Level.ELEMENT
+    loops = _line_loops(op, args, attr) | (Loops.AXIS if is_element else _NO_LOOPS)
+    made = Node(op, dtype, args, attr, level, ranks if is_element else None, loops)
     with _interning:
         return _interned.setdefault(key, made)
+
+
+_NO_LOOPS = Loops(0)
+
+
+def _line_loops(op: str, args: Sequence[Node], attr: Any) -> Loops:
+    if op == "position":
+        return Loops[attr.upper()]
+    given: Loops = attr.loops if op == "input" else reduce(or_, {a.loops for a in args}, _NO_LOOPS)
+    return given & (Loops.OUTSIDE if op == "inner" else Loops.LINE)
 
 
 def ranks_of(values: Iterable[Node]) -> Ranks:
@@ -145,6 +181,11 @@ def _k_of(k: Node) -> Ranks:
         )
     ranks: Ranks = k.attr
     return ranks
+
+
+def words(values: Iterable[Node]) -> int:
+    """The 32-bit words that hold one of each."""
+    return sum(max(value.dtype.size // 4, 1) for value in values)
 
 
 def constant(value: float, dtype: DType) -> Node:
@@ -185,7 +226,9 @@ def state(side: str, dtypes: Sequence[DType]) -> tuple[Node, ...]:
 
 
 def pick(fold: Node, position: int) -> Node:
-    return node("pick", fold.args[position].dtype, fold, attr=position)
+    """One component of a fold's result."""
+    op = "inner_pick" if fold.op == "inner" else "pick"
+    return node(op, fold.args[position].dtype, fold, attr=position)
 
 
 def part(of: Node, position: int) -> Node:

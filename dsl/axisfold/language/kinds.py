@@ -11,13 +11,13 @@ from axisfold.language.graph import Fold, Level, Node, Scan, part, pick, ranks_o
 from axisfold.language.limits import MAX_STATE_WIDTH
 from axisfold.language.location import mistake, user_location
 from axisfold.language.promotion import adopt, cast, settle
-from axisfold.language.tensor import Operand, Tensor, as_node
+from axisfold.language.tensor import Axis, Inside, Operand, Outside, Tensor, as_node
 
 Combine = Callable[[Any, Any], Any]
 
 
 class ReduceKind:
-    """Call it inside an op to fold its arguments, one for each state component, along the axis."""
+    """Call it inside an op to fold its arguments, one for each component of its state."""
 
     def __init__(
         self,
@@ -39,12 +39,17 @@ class ReduceKind:
         if any(each.level > Level.UNIFORM for each in self._identity):
             raise mistake("an identity is made of numbers, af.lowest and af.highest")
 
-    def __call__(self, *values: Operand, **options: object) -> Any:
+    def __call__(self, *values: Operand, over: type = Axis, **options: object) -> Any:
         if options:
-            raise mistake(f"{self.name} takes no options: each call of the op chooses the axis")
-        fold = self._applied(values)
+            raise mistake(
+                f"{self.name} takes no options but over=af.Inside: each call of the op chooses "
+                "the axis"
+            )
+        fold, is_inner = self._applied(values), is_over_inside(over)
+        if is_inner and not self._commutative:
+            raise mistake(f"{self.name} is not commutative, so it cannot fold over=af.Inside")
         if self._commutative:
-            made = self._checked(fold.node(self.name))
+            made = self._checked(fold.over_inside(self.name) if is_inner else fold.node(self.name))
             return self._returned([Tensor(pick(made, at)) for at in range(len(values))])
         made = self._checked(fold.node(Scan(self.name, False, False, False)))
         return self._returned([_last(part(made, at), e) for at, e in enumerate(fold.identity)])
@@ -106,8 +111,23 @@ class ReduceKind:
         return results
 
 
-def length_of(value: Node) -> Tensor:
-    """Of the axis that a value lies along."""
+def is_over_inside(over: object) -> bool:
+    """What a fold's `over=` says."""
+    if over is not Axis and over is not Inside:
+        given = "af.Outside" if over is Outside else repr(over)
+        raise mistake(
+            f"a fold is over=af.Axis or over=af.Inside, not over={given}; each call chooses "
+            "which dimensions those are, as in op(x, axis=1)"
+        )
+    if over is Inside:
+        current_trace().require_inside()
+    return over is Inside
+
+
+def length_of(value: Node, over: type = Axis) -> Tensor:
+    """Of inside, or of the axis that a value lies along."""
+    if over is Inside:
+        return functions.count(Inside)
     if (k := ranks_of([value])) is None:
         return functions.count()
     return Tensor(next(n for n in walk([value]) if n.op == "top_k" and n.ranks == k).args[1])

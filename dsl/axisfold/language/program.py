@@ -4,22 +4,13 @@ import hashlib
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Flag, auto
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from axisfold.errors import ArgumentError
 from axisfold.language.dtypes import DType
-from axisfold.language.graph import FlatNode, Level, Node, Ranks, flatten, unflatten, walk
+from axisfold.language.graph import FlatNode, Level, Loops, Node, Ranks, flatten, unflatten, walk
 from axisfold.language.limits import MAX_INSIDE
-
-
-class Loops(Flag):
-    OUTSIDE = auto()
-    AXIS = auto()
-    INSIDE = auto()
-    LINE = OUTSIDE | INSIDE
-    ALL = OUTSIDE | AXIS | INSIDE
 
 
 class TensorSpec(NamedTuple):
@@ -38,6 +29,10 @@ class TensorSpec(NamedTuple):
     @property
     def has_axis(self) -> bool:
         return Loops.AXIS in self.loops
+
+    @property
+    def has_inside(self) -> bool:
+        return Loops.INSIDE in self.loops
 
 
 class ScalarSpec(NamedTuple):
@@ -79,11 +74,11 @@ class Program:
     returns_tuple: bool
     conditions: tuple[Node, ...]
     requirements: tuple[Requirement, ...]  # one for each condition
-    unroll: int | None
-    packed: bool
     names: Mapping[Node, str]  # for readers; they are no part of the fingerprint or a pickle
     result_names: tuple[str, ...]  # if it returns a NamedTuple
     result_type: Any  # its class, which a pickle leaves behind
+    unroll: int | None = None
+    packed: bool = False
     full_range: bool = False  # it claims to be right whenever its result fits
     inside: tuple[int, ...] = ()  # the only sizes of inside that it takes, if it says
 
@@ -107,11 +102,20 @@ class Program:
             TensorSpec(
                 f"out{position}" if len(self.results) > 1 else "out",
                 result.dtype,
-                Loops.ALL if result.level == Level.ELEMENT and result.ranks is None else Loops.LINE,
+                self._output_loops(result),
                 ranks=result.ranks,
             )
             for position, result in enumerate(self.results)
         )
+
+    def _output_loops(self, result: Node) -> Loops:
+        loops = Loops.LINE if result.varies_inside or not self.folds_inside else Loops.OUTSIDE
+        is_along = result.level == Level.ELEMENT and result.ranks is None
+        return loops | Loops.AXIS if is_along else loops
+
+    @cached_property
+    def folds_inside(self) -> bool:
+        return any(n.op == "inner" for n in walk(self.results))
 
     @cached_property
     def tensors(self) -> tuple[TensorSpec, ...]:
@@ -147,7 +151,9 @@ class Program:
     @cached_property
     def positions(self) -> list[str]:
         """Which of "outside" and "inside" it asks a line's place in."""
-        return sorted(n.attr for n in walk(self.results) if n.op == "position")
+        asked = sorted(n.attr for n in walk(self.results) if n.op == "position")
+        # A kernel that folds over inside has that loop itself.
+        return [loop for loop in asked if loop == "outside" or not self.folds_inside]
 
     @cached_property
     def fingerprint(self) -> str:

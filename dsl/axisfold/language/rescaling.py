@@ -11,8 +11,8 @@ import numpy as np
 from axisfold.language.dtypes import F64, register_type
 from axisfold.language.functions import clip, isinf, where
 from axisfold.language.graph import redone
-from axisfold.language.kinds import ReduceKind, length_of
-from axisfold.language.tensor import Tensor
+from axisfold.language.kinds import ReduceKind
+from axisfold.language.tensor import Axis, Tensor
 
 Scaled = tuple[Tensor, Tensor]  # m and e, which stand for m * step**e
 _LONGEST_LINE = 2.0**64
@@ -23,10 +23,10 @@ def _redone(fits: Tensor, usual: Tensor, careful: Tensor) -> Tensor:
     return Tensor(redone(fits.node, usual.node, careful.node))
 
 
-def float_mean(value: Tensor, total_of: Callable[[Tensor], Tensor]) -> Tensor:
+def float_mean(value: Tensor, total_of: Callable[[Tensor], Tensor], count: Tensor) -> Tensor:
     total = total_of(value)
     fits = abs(total) < math.inf
-    mean = _redone(fits, total, total_of(value * (1 / _LONGEST_LINE))) / length_of(value.node)
+    mean = _redone(fits, total, total_of(value * (1 / _LONGEST_LINE))) / count
     # Rounding may carry the mean of the largest numbers just past them.
     largest = float(np.finfo(register_type(value.dtype).numpy).max) / _LONGEST_LINE
     return _redone(
@@ -34,10 +34,10 @@ def float_mean(value: Tensor, total_of: Callable[[Tensor], Tensor]) -> Tensor:
     )
 
 
-def float_product(value: Tensor, product: Tensor) -> Tensor:
+def float_product(value: Tensor, product: Tensor, over: type = Axis) -> Tensor:
     tiny = float(np.finfo(register_type(value.dtype).numpy).tiny)
     fits = (abs(product) >= tiny) & (abs(product) < math.inf)
-    mantissa, exponent = _scaled_product(*_near_one(*_near_one(value, 0)))
+    mantissa, exponent = _scaled_product(*_near_one(*_near_one(value, 0)), over=over)
     step = _step(value)
     for taken in range(_MOST_STEPS):
         mantissa = mantissa * where(exponent > taken, step, where(exponent < -taken, 1 / step, 1))

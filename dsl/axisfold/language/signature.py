@@ -9,8 +9,9 @@ from typing import Annotated, Any, get_args, get_origin
 import numpy as np
 
 from axisfold.language.dtypes import BOOL, DTYPES, F32, F64, I64, DType, find_dtype
+from axisfold.language.graph import Loops
 from axisfold.language.location import Location, user_frame
-from axisfold.language.program import Loops, ScalarSpec, TensorSpec
+from axisfold.language.program import ScalarSpec, TensorSpec
 from axisfold.language.tensor import Axis, Inside, Outside, Tensor
 
 CALL_OPTIONS = ("axis", "keepdims", "out", "backend", "threads")

@@ -95,6 +95,14 @@ class Tensor(Generic[*_Loops]):
     def __repr__(self) -> str:
         return f"<traced {self.dtype} value>"
 
+    def __matmul__(self, _: object) -> NoReturn:
+        raise mistake(
+            "`@` has no meaning in an op, which says what happens to one line; write "
+            "af.sum(a * b), or af.sum(a * b, over=af.Inside) for a product within each block"
+        )
+
+    __rmatmul__ = __matmul__
+
     def __bool__(self) -> NoReturn:
         raise mistake(
             "a traced value has no truth while the op is being traced, so `if`, `and`, `or`, "

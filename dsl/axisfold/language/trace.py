@@ -8,7 +8,7 @@ from axisfold.language import functions, limits
 from axisfold.language.context import Trace, active_trace
 from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT, DType, register_type
 from axisfold.language.fitting import fit_requirements
-from axisfold.language.graph import Fold, Level, Node, node, walk, without_redoing
+from axisfold.language.graph import Fold, Level, Node, node, walk, without_redoing, words
 from axisfold.language.location import Location, blaming_misused_functions
 from axisfold.language.program import Program, Requirement, ScalarSpec, TensorSpec
 from axisfold.language.promotion import settle
@@ -17,14 +17,14 @@ from axisfold.language.tensor import Axis, Inside, Outside, Tensor, as_node
 
 
 def trace(
-    function: Callable[..., Any], dtype: DType, unroll: int | None, packed: bool, at: Location
+    function: Callable[..., Any], dtype: DType, inside: tuple[int, ...], at: Location
 ) -> tuple[Program, dict[Node, Location]]:
     """The program, and where it uses each custom kind, whose laws are yet to be checked."""
     signature = read_signature(function, at)
     specs = arguments(signature, dtype, at)
     bound = signature.bind_partial()
     bound.arguments.update({spec.name: Tensor(argument_node(spec)) for spec in specs})
-    recording = Trace(dtype)
+    recording = Trace(dtype, inside)
     token = active_trace.set(recording)
     try:
         with blaming_misused_functions():
@@ -48,11 +48,10 @@ def trace(
         returns_tuple=isinstance(returned, tuple | list),
         conditions=tuple(recording.requirements),
         requirements=tuple(recording.requirements.values()),
-        unroll=unroll,
-        packed=packed,
         names=variable_names(recording, results),
         result_names=getattr(returned, "_fields", ()),
         result_type=type(returned) if hasattr(returned, "_fields") else None,
+        inside=inside,
     )
     check_graph(program, at)
     return program, recording.custom_folds
@@ -124,6 +123,28 @@ def check_graph(program: Program, at: Location) -> None:
             limits.table_room(bool(program.ranks)),
         ),
     }
+    if program.folds_inside:
+        sizes |= _sizes_along_inside(program, at)
     for what, (size, most) in sizes.items():
         if size > most:
             raise at.error(f"an op may have at most {most} {what}, and this one has {size}")
+
+
+def _sizes_along_inside(program: Program, at: Location) -> dict[str, tuple[int, int]]:
+    """A kernel that folds over inside holds these values for all of inside at once."""
+    along = [n for n in walk(program.results) if n.varies_inside]
+    if any(n.ranks is not None for n in along):
+        raise at.error(
+            "in an op that folds over=af.Inside, what af.top_k takes and gives cannot vary along "
+            "inside; rank a value that has been folded, as in af.sum(v, over=af.Inside)"
+        )
+    folded, scanned = (
+        [program.inside[-1] * words(Fold.of(n).inputs) for n in along if n.op == op]
+        for op in ("fold", "scan")
+    )
+    unit = "32-bit words, over all of inside, in"
+    return {
+        f"{unit} one fold along the axis": (max(folded, default=0), limits.MAX_BLOCK_STATE_WORDS),
+        f"{unit} its folds along the axis": (sum(folded), limits.MAX_BLOCK_FOLDED_WORDS),
+        f"{unit} its scans": (sum(scanned), limits.MAX_BLOCK_SCANNED_WORDS),
+    }

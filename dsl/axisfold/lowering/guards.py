@@ -40,8 +40,13 @@ def arms_around(roots: Sequence[Node]) -> dict[Node, Arms]:
     for n in reversed(walk(roots)):
         for position, operand in enumerate(n.args):
             own = (*around[n], *_arm(n, position))[:_MOST_ARMS]
+            own = _for_all_of_inside(own) if n.op == "inner" else own
             around[operand] = tuple(arm for arm in around.get(operand, own) if arm in own)
     return around
+
+
+def _for_all_of_inside(arms: Arms) -> Arms:
+    return tuple(arm for arm in arms if not arm.condition.varies_inside)
 
 
 def _arm(n: Node, position: int) -> Arms:
@@ -65,9 +70,13 @@ def guarded_folds(roots: Sequence[Node], speculates: bool) -> dict[Node, Arms]:
     """If it `speculates`, a plain fold does not wait for a condition that is known no sooner."""
     depths = Depths()
     found = {}
-    for n, arms in arms_around(roots).items():
+    around = arms_around(roots)
+    folds_inside = any(n.op == "inner" for n in around)
+    for n, arms in around.items():
         if n.op != "fold":
             continue
+        if folds_inside and not n.varies_inside:
+            arms = _for_all_of_inside(arms)
         if speculates and Fold.of(n).is_plain:
             arms = tuple(arm for arm in arms if depths.of(arm.condition) < depths.of(n))
         if arms:
@@ -99,6 +108,8 @@ def fold_unscaled_first(roots: Sequence[Node]) -> list[Node]:
     for n in walk(roots):
         if n.level == Level.ELEMENT or n.op == "fold":
             scalings[n].update(*(scalings[operand] for operand in n.args))
+        if n.op == "inner" and any(fits.varies_inside for fits in scalings[n]):
+            scalings[n].add(n)  # it mixes lines that fit with lines that may not
         if n.op == "mul" and n.level == Level.ELEMENT:
             scalings[n].update(operand.args[0] for operand in n.args if _is_scale(operand))
 

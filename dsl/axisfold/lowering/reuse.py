@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from axisfold.language.dtypes import BOOL
-from axisfold.language.graph import Level, Node
+from axisfold.language.graph import Level, Node, words
 from axisfold.language.primitives import primitive
 from axisfold.lowering.guards import arms_around
-from axisfold.lowering.schedule import Schedule, Sweep, words
+from axisfold.lowering.schedule import Schedule, Sweep
 
 _WORTH_KEEPING = 10
 

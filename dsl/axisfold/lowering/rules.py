@@ -80,7 +80,7 @@ def _is_nonpositive(n: Node, known: list[bool]) -> bool:
 
 
 def _is_upper_bound(bound: Node, of: Node) -> bool:
-    if bound.op != "pick":
+    if bound.op not in ("pick", "inner_pick"):
         return bound.op == "maximum" and of in bound.args
     fold, at = Fold.of(bound.args[0]), bound.attr
     return fold.operator(at) == "maximum" and fold.inputs[at] is of

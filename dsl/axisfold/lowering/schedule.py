@@ -14,11 +14,14 @@ from axisfold.language.graph import (
     Scan,
     node,
     part,
+    pick,
     ranks_of,
     rewrite,
     substitute,
     walk,
+    words,
 )
+from axisfold.language.limits import MAX_BLOCK_FOLDED_WORDS, MAX_BLOCK_STATE_WORDS
 from axisfold.language.program import Program, TensorSpec
 from axisfold.lowering import rules
 from axisfold.lowering.guards import Arms, fold_unscaled_first, guard_of, guarded_folds
@@ -76,7 +79,7 @@ class Sweep:
 
     @property
     def kind(self) -> str:
-        """fold, scan, top_k, spread or store."""
+        """fold, inner, scan, top_k, spread or store."""
         return self.folds[0].op if self.folds else "store"
 
     @property
@@ -91,7 +94,7 @@ class Sweep:
 
     @property
     def rounds(self) -> bool:
-        return self.kind in ("fold", "scan") and any(Fold.of(fold).rounds for fold in self.folds)
+        return self.kind not in _LISTING and any(Fold.of(fold).rounds for fold in self.folds)
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,8 @@ class Schedule:
     ranked_stores: tuple[Sweep, ...]
     store: Sweep | None
     names: Mapping[Node, str]  # the declaration's own
+    # Each fold over inside, after those that it reads. Whatever reads one computes it.
+    inners: Mapping[Node, Sweep]
 
     @cached_property
     def sweeps(self) -> tuple[Sweep, ...]:
@@ -145,10 +150,6 @@ class Schedule:
         return [spec for spec in self.program.inputs if spec in found and spec.has_axis]
 
 
-def words(values: Iterable[Node]) -> int:
-    return sum(max(value.dtype.size // 4, 1) for value in values)
-
-
 def make_schedule(program: Program, *own_rules: Rule, speculates: bool = False) -> Schedule:
     """A backend may bring rewrites of its own, and may prefer needless sums to another pass."""
     # Named values go through each rewrite beside the results, so that they keep their names.
@@ -163,21 +164,15 @@ def make_schedule(program: Program, *own_rules: Rule, speculates: bool = False) 
         return (guards[n], *n.args) if n in guards else n.args
 
     nodes = walk(results, stop=lambda n: n.level <= Level.UNIFORM, edges=awaited)
-    ready, folds = _order_folds(nodes, guards)
+    ready, folds = _order_folds(nodes, guards, program)
     outputs = list(zip(program.outputs, results, strict=True))
-    stores = tuple((spec, value) for spec, value in outputs if spec.is_full)
+    stores = tuple((spec, value) for spec, value in outputs if spec.has_axis)
     reduced = tuple((spec, value) for spec, value in outputs if value.level < Level.ELEMENT)
     ranked = {k: tuple(each for each in outputs if each[0].ranks == k) for k in program.ranks}
 
-    # Whatever is constant on a line is computed once, as early as it can be, and saved.
     needed = {value for _, value in stores} | {*guards.values()}
     needed |= {value for _, value in reduced if ready[value] < len(folds)}
-    for n in nodes:
-        needed |= {arg for arg in n.args if n.level > Level.LINE or ready[arg] < ready[n]}
-    saved = [n for n in nodes if n.level == Level.LINE and n in needed and n.op != "fold"]
-    if words(saved) > _MAX_HOISTED_WORDS:
-        least = {n for n in nodes if n.op in ("pick", "input", "position")} | {*guards.values()}
-        saved = [n for n in nodes if n.level == Level.LINE and n in least]
+    saved = _saved(nodes, needed, {*guards.values()}, ready, program)
     stages = [
         Stage(tuple(n for n in saved if ready[n] == at), reduced if at == len(folds) else ())
         for at in range(len(folds) + 1)
@@ -204,11 +199,41 @@ def make_schedule(program: Program, *own_rules: Rule, speculates: bool = False) 
         ),
         store=Sweep(len(passes) + 1, stores=stores) if stores else None,
         names=names,
+        inners={
+            n: _make_pass(at, [n], Stage(), products, names, ())
+            for at, n in enumerate((n for n in nodes if n.op == "inner"), 1)
+        },
     )
 
 
+def _saved(
+    nodes: Sequence[Node],
+    needed: set[Node],
+    guards: set[Node],
+    ready: Mapping[Node, int],
+    program: Program,
+) -> list[Node]:
+    """Whatever is constant on a line is computed once, as early as it can be, and saved."""
+
+    def is_block(n: Node) -> bool:
+        return program.folds_inside and n.varies_inside
+
+    # A block that is made from the inputs alone is read again, which costs less than keeping it.
+    reread = {n for n in nodes if is_block(n) and n.level == Level.LINE and not ready[n]} - guards
+    for n in nodes:
+        is_repeated = n.level > Level.LINE or n in reread
+        needed |= {arg for arg in n.args if is_repeated or ready[arg] < ready[n]}
+    on_line = [n for n in nodes if n.level == Level.LINE and n not in reread]
+    saved = [n for n in on_line if n in needed and n.op not in ("fold", "inner")]
+    block_words = words(filter(is_block, saved)) * max(program.inside, default=1)
+    if words(saved) <= _MAX_HOISTED_WORDS and block_words <= MAX_BLOCK_FOLDED_WORDS:
+        return saved
+    least = ("pick", "inner_pick", "input", "position")
+    return [n for n in on_line if n.op in least or n in guards]
+
+
 def _order_folds(
-    nodes: Sequence[Node], guards: Mapping[Node, Node]
+    nodes: Sequence[Node], guards: Mapping[Node, Node], program: Program
 ) -> tuple[dict[Node, int], dict[int, list[Node]]]:
     """After which pass each value is known, and the folds of each pass."""
     ready: dict[Node, int] = defaultdict(int)
@@ -219,18 +244,23 @@ def _order_folds(
             ready[n] = max(ready[n], ready[guards[n]])
         if n.op in ("fold", *_LISTING):
             ready[n] += 1
-            while ready[n] in folds and not _share_a_pass([*folds[ready[n]], n], guards):
+            while ready[n] in folds and not _share_a_pass([*folds[ready[n]], n], guards, program):
                 ready[n] += 1
             folds.setdefault(ready[n], []).append(n)
     return ready, folds
 
 
-def _share_a_pass(folds: Sequence[Node], guards: Mapping[Node, Node]) -> bool:
+def _share_a_pass(folds: Sequence[Node], guards: Mapping[Node, Node], program: Program) -> bool:
     if any(n.op in _LISTING for n in folds):
         return False
     if len({(ranks_of(n.args), guards.get(n)) for n in folds}) > 1:
         return False
-    return sum(words(Fold.of(fold).inputs) for fold in folds) <= _MAX_PASS_WORDS
+    state = sum(words(Fold.of(fold).inputs) for fold in folds)
+    if program.folds_inside and any(n.varies_inside for n in folds):
+        fits = state * program.inside[-1] <= MAX_BLOCK_STATE_WORDS
+        if not (fits and all(n.varies_inside for n in folds)):
+            return False
+    return state <= _MAX_PASS_WORDS
 
 
 def _make_scan(number: int, scan: Node) -> Sweep:
@@ -271,7 +301,7 @@ def _make_pass(
         for placed in (moved, moved | element):
             names |= zip(substitute(own, placed), [names[n] for n in own], strict=True)
         identity += fold.identity
-        picks += [node("pick", n.dtype, fold_node, attr=at) for at, n in enumerate(fold.inputs)]
+        picks += [pick(fold_node, at) for at in range(len(fold.inputs))]
     step = rewrite(step, rules.drop_infinite_operands, stop=lambda n: n.level < Level.STATE)
     return Sweep(
         number,

@@ -34,13 +34,11 @@ class Fields:
         for each in schedule.passes:
             if each.guard:
                 self._wanted.setdefault(each.guard, f"needs_pass{each.number}")
-        picks = [pick for each in schedule.passes + schedule.scans for pick in each.picks]
+        inners = tuple(schedule.inners.values())
+        picks = [pick for each in schedule.passes + schedule.scans + inners for pick in each.picks]
         crossing = (*schedule.tables, *schedule.uniforms, *picks, *schedule.line_values)
-        used = set(
-            walk(
-                [*crossing, *(root for each in schedule.sweeps for root in each.roots + each.merge)]
-            )
-        )
+        roots = [root for each in schedule.sweeps + inners for root in each.roots + each.merge]
+        used = set(walk([*crossing, *roots]))
         for value in (
             *(n for n in schedule.names if n in used and n.level == Level.LINE),
             *crossing,
@@ -65,7 +63,7 @@ class Fields:
     def _word(self, value: Node, depth: int = 2) -> str:
         if value in self._wanted:
             return self._wanted[value]
-        if value.op == "pick":
+        if value.op in ("pick", "inner_pick"):
             folded = Fold.of(value.args[0]).inputs[value.attr]
             is_flag = folded.op == "eq" and folded.args[0] is folded.args[1]
             return (

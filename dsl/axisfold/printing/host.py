@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from axisfold.language.dtypes import F32
-from axisfold.language.graph import Node, walk
-from axisfold.language.program import Loops, Program, ScalarSpec, TensorSpec
+from axisfold.language.graph import Loops, Node, walk
+from axisfold.language.program import Program, ScalarSpec, TensorSpec
 from axisfold.lowering.schedule import Schedule
 from axisfold.printing.declaration import ENTRY_NAMES
 from axisfold.printing.dialect import C_STORAGE, HOST_C

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from axisfold.backends.cpu.steps import Place, State, Step
 from axisfold.backends.cpu.views import vectors
-from axisfold.language.program import Loops
+from axisfold.language.graph import Loops
 from axisfold.loops.statements import Assign, Comment, Do, If, Let, Loop, Statement, const, counted
 
 _Visit = Callable[[int, str], list[Statement]]  # of so many vectors, each of so many lanes

@@ -17,9 +17,10 @@ from axisfold.calling.geometry import Geometry
 from axisfold.calling.outputs import dense_strides
 from axisfold.calling.packed import Packed
 from axisfold.calling.tensors import has_pending_sign
+from axisfold.language.graph import Loops
 from axisfold.language.limits import MAX_DIMENSIONS, MAX_K
 from axisfold.language.primitives import Array
-from axisfold.language.program import Loops, Program, TensorSpec, length
+from axisfold.language.program import Program, TensorSpec, length
 from axisfold.printing.declaration import stem
 from axisfold.samples import sample_scalars
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from axisfold.backends.cpu.staging import Buffer, staged_buffers
 from axisfold.language.dtypes import BOOL, F32, F64, I64
-from axisfold.language.graph import Level, Node, node, walk, with_args
+from axisfold.language.graph import Level, Loops, Node, node, walk, with_args, words
 from axisfold.language.limits import table_room
-from axisfold.language.program import Loops, Program, TensorSpec
+from axisfold.language.program import Program, TensorSpec
 from axisfold.language.promotion import convert
 from axisfold.lowering import rules
 from axisfold.lowering.masks import beyond_a_bound
 from axisfold.lowering.nodes import make
 from axisfold.lowering.reuse import cost, worth_keeping
-from axisfold.lowering.schedule import Schedule, Sweep, make_schedule, words
+from axisfold.lowering.schedule import Schedule, Sweep, make_schedule
 
 _LIGHT = 10  # a sweep that costs less waits mostly for memory
 _WORTH_TABULATING = 16

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from axisfold.backends.cpu.tuning import Tuned
 from axisfold.language.dtypes import DType, register_type
-from axisfold.language.graph import Node
-from axisfold.language.program import Loops, TensorSpec
+from axisfold.language.graph import Loops, Node
+from axisfold.language.program import TensorSpec
 from axisfold.loops.statements import Let, Statement, const
 from axisfold.printing.dialect import C_STORAGE
 from axisfold.printing.fields import Fields

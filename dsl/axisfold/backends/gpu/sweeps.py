@@ -10,10 +10,10 @@ from axisfold.backends.gpu.structs import Method, Struct, braced, static
 from axisfold.backends.gpu.tuning import Tuned
 from axisfold.backends.gpu.values import Values
 from axisfold.language.dtypes import BOOL
-from axisfold.language.graph import Fold, Node, state
+from axisfold.language.graph import Fold, Node, state, words
 from axisfold.loops.statements import Assign, Do, Let, Statement, const
 from axisfold.lowering.online import BLOCK_LENGTH, Online
-from axisfold.lowering.schedule import Sweep, words
+from axisfold.lowering.schedule import Sweep
 from axisfold.printing.fields import title
 
 LISTING = ("top_k", "spread")  # their state is a value and its index

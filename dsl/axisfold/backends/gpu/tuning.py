@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from axisfold.language.graph import words
 from axisfold.language.program import Program
 from axisfold.lowering.online import Online, online_form
 from axisfold.lowering.reuse import Reused, worth_keeping
-from axisfold.lowering.schedule import Schedule, Sweep, make_schedule, words
+from axisfold.lowering.schedule import Schedule, Sweep, make_schedule
 
 # The kinds of kernel, in the planner's order, each with its strategy and the form of its packs.
 KINDS = {
