@@ -133,6 +133,7 @@ class Host:
         offered = [PLAIN, STRIDED, GENERAL] + [C4, PACKED] * program.packed
         self.entries = [entry for entry in offered if entry.name in entries]
         self.inside, self.ranked_axes = program.inside, len(program.ranks)
+        self.folds_inside = program.folds_inside
         self.input_count, self.is_ordered = len(program.inputs), program.is_ordered
         self.positions = [f"{{4, AF_{loop.upper()}, 0}}" for loop in program.positions]
         self.returns_tuple = program.returns_tuple

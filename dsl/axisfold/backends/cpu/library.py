@@ -37,6 +37,7 @@ class Needs(NamedTuple):
     describers: tuple[str, ...] = DESCRIBERS
     only_dense_rows: bool = False
     state_bytes: int = 0
+    folds_inside: bool = False
 
     @property
     def packed(self) -> bool:
@@ -58,13 +59,18 @@ class Needs(NamedTuple):
             only_dense_rows=all(entry.name == "plain" for entry in entries)
             and all(each.takes_dense_rows for each in tuned),
             state_bytes=64 * max(1, *(each.state_words for each in tuned)),
+            folds_inside=any(program.folds_inside for program in programs),
         )
 
     @classmethod
     def shared_by(cls, programs: Sequence[Program]) -> "Needs":
         """Of a driver that is compiled once, and serves many ops like these."""
         scans = any(n.op == "scan" for program in programs for n in walk(program.results))
-        return cls(limits.MAX_SCANNED_VALUES * scans, any(program.ranks for program in programs))
+        return cls(
+            limits.MAX_SCANNED_VALUES * scans,
+            any(program.ranks for program in programs),
+            folds_inside=any(program.folds_inside for program in programs),
+        )
 
 
 class CLibrary:
@@ -156,6 +162,7 @@ def driver_context(needs: Needs, targets: Sequence[Target]) -> dict[str, Any]:
         "prefix": "af",
         "describers": needs.describers,
         "most_tensors": needs.tensors,
+        "folds_inside": needs.folds_inside,
     }
 
 
