@@ -32,6 +32,8 @@ from axisfold.printing.declaration import Declaration
 class Op:
     """A declared op. Call it on arrays, or ask for its source."""
 
+    broadcasts_natively = True  # else a call that broadcasts the first argument is a checked one
+
     def __init__(
         self,
         programs: Iterable[Program],
@@ -156,7 +158,8 @@ class Op:
         self._runners[backend, program] = run
         if isinstance(run, Compiled):
             device_type = CUDA if find_backend(backend).takes_device_arrays else CPU
-            self.quick.setdefault(backend, Quick(self.programs, device_type)).add(program, run)
+            quick = Quick(self.programs, device_type, self.broadcasts_natively)
+            self.quick.setdefault(backend, quick).add(program, run)
 
     def _runner(self, backend: str, program: Program) -> Run:
         if (backend, program) not in self._runners:

@@ -24,3 +24,22 @@ def test_the_hessian_is_pytorchs(ours, theirs, torch, wrap):
         for f in (wrap(ours), theirs)
     )
     torch.testing.assert_close(got, want)
+
+
+def test_a_first_argument_that_is_broadcast(torch, wrap):
+    op = af.op()(lambda w, x: (af.sum(w * x), w - x))
+    w, x = torch.randn(5, 8, requires_grad=True), torch.randn(3, 1, 8, requires_grad=True)
+    want = (w * x).sum(-1), w - x
+    incoming = [torch.randn_like(each) for each in want]
+    slopes = torch.autograd.grad(want, (w, x), incoming)
+    compiled = torch.compile(
+        lambda *a: wrapped(*a), fullgraph=True, backend="aot_eager", dynamic=True
+    )
+    wrapped = wrap(op)
+    for call in [wrapped, wrapped, compiled]:
+        got = call(w, x)
+        torch.testing.assert_close(got, want)
+        torch.testing.assert_close(torch.autograd.grad(got, (w, x), incoming), slopes)
+    assert [each.shape for each in wrapped(w.to("meta"), x.to("meta"))] == [(3, 5), (3, 5, 8)]
+    torch.testing.assert_close(wrapped(w, x, axis=None)[0], (w * x).sum())
+    torch.testing.assert_close(wrap(af.grad(op))(w, x, *incoming), slopes[0])

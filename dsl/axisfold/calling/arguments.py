@@ -38,12 +38,16 @@ def bind(
     first = values[program.inputs[0].name]
     packed = first if isinstance(first, Packed) else None
     array = addressable(_memory(first))
-    geometry = Geometry.of(first.shape, axis)
+    shapes = {name: values[name].shape for name in dtypes}
+    geometry = Geometry.of(first.shape, axis) if packed else Geometry.of_call(program, shapes, axis)
     if packed and not program.packed:
         raise ArgumentError(f"{program.name} has no packed form; declare packed=True, or unpack")
     if packed and len(geometry.axes) != 1:
         raise ArgumentError(f"a packed tensor takes one axis, not {axis!r}")
+    geometry.check_inside(program)
     packing = packed.packing if packed else None
+    if first.shape != geometry.shape:
+        array = np.broadcast_to(array, geometry.shape)
     inputs = [array.ravel() if packed else array]
     scalars = {spec.name: scalar(values[spec.name], spec) for spec in program.scalars}
     inputs += [

@@ -20,7 +20,7 @@ UNSUPPORTED = 2  # an af_status
 
 @dataclass
 class Call:
-    """Tensors have the first one's rank. In a packed call they are dense, and full ones are flat.
+    """Inputs are broadcast views. In a packed call they are dense, and full ones are flat.
 
     An output either is exactly an input or overlaps none.
     """
@@ -62,7 +62,7 @@ class Call:
                 geometry.unfold_into(target, result)
 
     def check_requirements(self) -> None:
-        self.program.check_inside(self.geometry.three_loops()[2])
+        self.geometry.check_inside(self.program)
         if unmet := unmet_requirement(self.program, self.geometry.three_loops(), self.scalars):
             verdict = "does not support this call" if unmet.unsupported else "refuses this call"
             facts = [f"the axis has length {self.geometry.three_loops()[1]}"]

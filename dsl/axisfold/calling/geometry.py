@@ -12,18 +12,29 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from axisfold.errors import ArgumentError
 from axisfold.language.graph import Loops
 from axisfold.language.primitives import Array
-from axisfold.language.program import TensorSpec, length
+from axisfold.language.program import Program, TensorSpec, length
+
+Shape = tuple[int, ...]
+
+
+def _is_one(size: Any) -> bool:
+    """PyTorch's symbolic sizes never are, and some of them cannot be asked."""
+    return isinstance(size, int) and size == 1
+
+
+def _fits(shape: Shape, target: Shape) -> bool:
+    return all(_is_one(n) or n == m for n, m in zip(shape, target, strict=True))
 
 
 @dataclass(frozen=True)
 class Geometry:
     """With several axes, inside is what follows the last of them and outside is all the rest."""
 
-    shape: tuple[int, ...]
-    axes: tuple[int, ...]
+    shape: Shape
+    axes: Shape
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], axis: Any) -> "Geometry":
+    def of(cls, shape: Shape, axis: Any) -> "Geometry":
         if axis is None:
             return cls(shape, tuple(range(len(shape))))
         try:
@@ -39,6 +50,52 @@ class Geometry:
             raise ArgumentError(f"axis={axis!r} does not fit the shape {shape}: {error}") from None
         return cls(shape, tuple(sorted(axes)) if shape else ())
 
+    @classmethod
+    def of_call(cls, program: Program, shapes: Mapping[str, Shape], axis: Any) -> "Geometry":
+        """Of the tensors together. One that cannot fit is left for `full_rank_shape` to refuse."""
+        first, rank = shapes[program.inputs[0].name], max(map(len, shapes.values()))
+        geometry = cls.of((1,) * (rank - len(first)) + first, axis)
+        for spec in program.inputs[1:]:
+            if spec.name in shapes and any(map(_is_one, geometry.shape)):
+                geometry = geometry._stretched(shapes[spec.name], spec)
+        return geometry
+
+    def _stretched(self, shape: Shape, spec: TensorSpec) -> "Geometry":
+        """Only if the tensor does not fit as things are."""
+        readings = self._readings(shape, spec)
+        if spec.ranks is not None and self.axes:  # k says nothing of the axis
+            readings = [(*r[: self.axes[-1]], 1, *r[self.axes[-1] + 1 :]) for r in readings]
+        if any(_fits(reading, self.kept_shape(spec.loops)) for reading in readings):
+            return self
+        for reading in readings:
+            sizes = (n if _is_one(m) else m for n, m in zip(reading, self.shape, strict=True))
+            wider = Geometry(tuple(sizes), self.axes)
+            if _fits(reading, wider.kept_shape(spec.loops)):
+                return wider
+        return self
+
+    def check_inside(self, program: Program) -> None:
+        if program.inside and not program.takes_inside(size := self.three_loops()[2]):
+            program.check_inside(size, self._inside_advice(program))
+
+    def _inside_advice(self, program: Program) -> str:
+        rank, name = len(self.shape), program.inputs[0].name
+        for d in reversed(range(rank)):
+            if program.takes_inside(math.prod(self.shape[d + 1 :])):
+                return f"For the shape {self.shape}, pass axis={d}"
+        if not rank or (rank > 2 and rank - 1 not in self.axes):
+            return ""  # it has blocks already, of another size
+        row = self.shape[-1]
+        if blocks := [size for size in program.inside if row % size == 0]:
+            return (
+                f"Cut the rows of {row} into blocks, as in "
+                f"{name}.reshape(*{name}.shape[:-1], -1, {blocks[-1]}), and pass axis=-2"
+            )
+        return (
+            f"A row of {row} is not a multiple of {' or '.join(map(str, program.inside))}, "
+            "so it cannot be cut into blocks; pad it"
+        )
+
     @cached_property
     def loops(self) -> list[Loops]:
         """The loop that each dimension belongs to."""
@@ -48,13 +105,13 @@ class Geometry:
             for d in range(len(self.shape))
         ]
 
-    def kept_shape(self, loops: Loops) -> tuple[int, ...]:
+    def kept_shape(self, loops: Loops) -> Shape:
         """The shape of a tensor over `loops`, with 1 for each other dimension."""
         return tuple(
             n if loop in loops else 1 for n, loop in zip(self.shape, self.loops, strict=True)
         )
 
-    def own_shape(self, loops: Loops) -> tuple[int, ...]:
+    def own_shape(self, loops: Loops) -> Shape:
         return tuple(n for n, loop in zip(self.shape, self.loops, strict=True) if loop in loops)
 
     def three_loops(self, loops: Loops = Loops.ALL) -> tuple[int, int, int]:
@@ -72,31 +129,33 @@ class Geometry:
             shape[self.axes[-1]] = length(spec.ranks, scalars, self.three_loops()[1])
         return Geometry(tuple(shape), self.axes)
 
-    def as_returned(self, spec: TensorSpec, keepdims: bool) -> tuple[int, ...]:
+    def as_returned(self, spec: TensorSpec, keepdims: bool) -> Shape:
         """An output's shape, as the caller sees it."""
         dropped = () if keepdims else self.dropped(spec)
         return tuple(n for d, n in enumerate(self.shape) if d not in dropped)
 
-    def dropped(self, spec: TensorSpec) -> tuple[int, ...]:
+    def dropped(self, spec: TensorSpec) -> Shape:
         """The dimensions that a tensor lacks, and that an output has only with keepdims."""
         lacking = (d for d, loop in enumerate(self.loops) if loop not in spec.loops)
         return tuple(d for d in lacking if spec.ranks is None or d != self.axes[-1])
 
-    def full_rank_shape(
-        self, shape: tuple[int, ...], spec: TensorSpec, scalars: Mapping[str, float] = {}
-    ) -> tuple[int, ...]:
-        """A secondary tensor's shape, with one dimension for each of the first's."""
-        kept = self.of_output(spec, scalars).shape
-        missing = self.dropped(spec)
-        choices = [(1,) * (len(kept) - len(shape)) + shape]
-        if len(shape) + len(missing) == len(kept):
+    def _readings(self, shape: Shape, spec: TensorSpec) -> list[Shape]:
+        """At the call's rank: as just the tensor's own dimensions, then as the last ones."""
+        rank, missing = len(self.shape), self.dropped(spec)
+        readings = [(1,) * (rank - len(shape)) + shape] if len(shape) <= rank else []
+        if len(shape) + len(missing) == rank:
             own = iter(shape)
-            choices.insert(0, tuple(1 if d in missing else next(own) for d in range(len(kept))))
-        for choice in choices:
-            if len(choice) == len(kept) and all(
-                n == m or n == 1 for n, m in zip(choice, kept, strict=True)
-            ):
-                return choice
+            readings.insert(0, tuple(1 if d in missing else next(own) for d in range(rank)))
+        return readings
+
+    def full_rank_shape(
+        self, shape: Shape, spec: TensorSpec, scalars: Mapping[str, float] = {}
+    ) -> Shape:
+        """An input's shape, with one dimension for each of the call's."""
+        kept, missing = self.of_output(spec, scalars).shape, self.dropped(spec)
+        for reading in self._readings(shape, spec):
+            if _fits(reading, kept):
+                return reading
         alone = tuple(n for d, n in enumerate(kept) if d not in missing)
         raise ArgumentError(
             f"`{spec.name}` has the shape {shape}; for the shape {self.shape} and axes "

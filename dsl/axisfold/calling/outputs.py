@@ -34,9 +34,13 @@ class Output(NamedTuple):
 
 
 def dense_strides(shape: Sequence[int], step: int, like: Sequence[int] | None) -> list[int]:
-    """In the memory order of the strides `like`, as NumPy's results are."""
-    strides, order = [0] * len(shape), range(len(shape) - 1, -1, -1)
-    for d in sorted(order, key=lambda d: abs(like[d]) or math.inf) if like else order:
+    """In the memory order of the strides `like`, and in C order where those are broadcast."""
+    strides, order = [0] * len(shape), [*reversed(range(len(shape)))]
+    if like:
+        stepping = [d for d in order if like[d] and shape[d] > 1]
+        by_step = iter(sorted(stepping, key=lambda d: abs(like[d])))
+        order = [next(by_step) if d in stepping else d for d in order]
+    for d in order:
         strides[d], step = step, step * shape[d]
     return strides
 

@@ -52,7 +52,7 @@ SHARED: dict[str, Any] = {
     "exchange_name": "__dlpack_c_exchange_api__",
     "dtypes": [None] * len(DTYPES),
     "types": {},
-    **{name: getattr(np, name) for name in ("ndarray", "integer", "floating", "empty")},
+    **{name: getattr(np, name) for name in ("ndarray", "memmap", "integer", "floating", "empty")},
     "adapt": _adapt,
     "allocate": allocate,
     "sort_of": sort_of,
@@ -64,8 +64,11 @@ SHARED: dict[str, Any] = {
 class Quick:
     """One op's compiled forms. `call` returns None for what needs the checked path."""
 
-    def __init__(self, programs: Mapping[DType, Program], device_type: int) -> None:
+    def __init__(
+        self, programs: Mapping[DType, Program], device_type: int, broadcasts_first: bool
+    ) -> None:
         self._programs, self._device_type = programs, device_type
+        self._broadcasts_first = broadcasts_first
         # For each dtype: a bit for each input that may come as f32, those that may come as i64,
         # and each form's address, or 0 until it is compiled.
         self._forms = [[0] * (2 + FORM_COUNT) for _ in DTYPES]
@@ -84,7 +87,10 @@ class Quick:
         )
         by_position = declared.most_by_position
         library = None if self._device_type == CPU else library_of
-        op = (self._forms, names, defaults, by_position, self._device_type, library, thread_limit())
+        op = (
+            *(self._forms, names, defaults, by_position),
+            *(self._device_type, library, thread_limit(), self._broadcasts_first),
+        )
         for at, dtype in enumerate(DTYPES.values()):
             if dtype is not BF16 or "ml_dtypes" in sys.modules:  # importing it can take a second
                 SHARED["dtypes"][at], SHARED["types"][dtype.numpy] = dtype.numpy, at

@@ -1,8 +1,11 @@
-"""The gradient of a broadcast half is summed in f32, and only then rounded."""
+"""Broadcast arguments. The gradient of a half is summed in f32, and only then rounded."""
 
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
+from typing import Any
+
+import numpy as np
 
 from axisfold import ops
 from axisfold.callable_op import Op, op
@@ -11,6 +14,11 @@ from axisfold.language.dtypes import F32, DType
 from axisfold.language.program import Program
 from axisfold.language.promotion import convert
 from axisfold.language.tensor import Tensor
+
+
+def stretched(array: Any, shape: tuple[int, ...]) -> Any:
+    """Of any library. NumPy hands CuPy's arrays to CuPy, but not PyTorch's to PyTorch."""
+    return array.expand(shape) if hasattr(array, "expand") else np.broadcast_to(array, shape)
 
 
 def unrounded(program: Program, names: Collection[str]) -> Program:

@@ -12,12 +12,13 @@ from axisfold.calling.arguments import by_name, tensors_given
 from axisfold.calling.arrays import as_array, as_result, our_dtype
 from axisfold.calling.tensors import check_memory, has_pending_sign, mark_written
 from axisfold.errors import ArgumentError
-from axisfold.gradients.broadcasts import sum_to, unrounded
+from axisfold.gradients.broadcasts import stretched, sum_to, unrounded
 from axisfold.gradients.programs import Derived, derive
 from axisfold.gradients.route import Along, Route, route
 from axisfold.language.dtypes import DType
 from axisfold.language.location import mistake
 from axisfold.language.program import Program
+from axisfold.language.tensor import Tensor
 
 RunKernel = Callable[[Op, tuple[Any, ...], Along], Any]
 
@@ -119,14 +120,23 @@ class Gradient(Op):
     def _through_kernels(
         self, args: Sequence[Any], named: Mapping[str, Any], axis: Any, run: RunKernel
     ) -> list[Any]:
+        values = self._bound(args, named)
+        return self.computed(
+            values, self.route(values, axis), run, partial(np.arange, dtype=np.int32)
+        )
+
+    def _bound(self, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
         values = by_name(self.signature, args, named)
         for name in tensors_given(self.signature, values):
             check_memory(values[name], name)
             if not hasattr(values[name], "reshape"):
                 values[name] = as_array(values[name], name)
-        return self.computed(
-            values, self.route(values, axis), run, partial(np.arange, dtype=np.int32)
-        )
+        return values
+
+    def broadcasts_first(self, args: Sequence[Any], named: Mapping[str, Any], axis: Any) -> bool:
+        if any(isinstance(value, Tensor) for value in (*args, *named.values())):
+            return False
+        return self.route(self._bound(args, named), axis).stretched is not None
 
     def route(self, values: Mapping[str, Any], axis: Any) -> Route:
         tensors = ((spec.name, values[spec.name]) for spec in self.signature.inputs)
@@ -160,6 +170,9 @@ class Gradient(Op):
         """For any library's arrays. Adds to `values` all that the kernels give."""
         for name, shape in way.views.items():
             values[name] = values[name].reshape(shape)
+        if way.stretched is not None:  # a kernel may lack the tensor that gave the call its shape
+            first = self.signature.inputs[0].name
+            values[first] = stretched(values[first], way.stretched)
         for name, (length, shape) in way.indices.items():
             values[name] = arange(length).reshape(shape)
         values |= way.lengths
@@ -181,6 +194,45 @@ class Gradient(Op):
     def __reduce__(self) -> tuple[Any, ...]:
         wanted = [*self._derived.results]
         return grad, (self._source, wanted if self._returns_tuple else wanted[0])
+
+
+class FirstGradient(Op):
+    """That of the first argument alone. It is one kernel, unless a call broadcasts the argument."""
+
+    broadcasts_natively = False
+
+    def __init__(
+        self, op: Op, wanted: Sequence[str], derived: Sequence[Derived], returns_tuple: bool
+    ) -> None:
+        self._summing = Gradient(op, wanted, derived, returns_tuple)
+        (kernel,) = self._summing.kernels
+        super().__init__(replace(each, returns_tuple=returns_tuple) for each in kernel.select())
+        self.summary = kernel.summary
+
+    def _checked_call(
+        self,
+        args: Sequence[Any],
+        named: Mapping[str, Any],
+        axis: Any,
+        keepdims: bool,
+        out: Any,
+        backend: Any,
+        threads: int | None,
+    ) -> Any:
+        if self._summing.broadcasts_first(args, named, axis):
+            options: Any = {"axis": axis, "out": out, "backend": backend, "threads": threads}
+            return self._summing(*args, **options, **named)
+        return super()._checked_call(args, named, axis, keepdims, out, backend, threads)
+
+    def _planned(
+        self, args: Sequence[Any], named: Mapping[str, Any], axis: Any, keepdims: bool, threads: Any
+    ) -> tuple[str, Any]:
+        if self._summing.broadcasts_first(args, named, axis):
+            return self._summing.explain(*args, axis=axis, threads=threads, **named), None
+        return super()._planned(args, named, axis, keepdims, threads)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._summing.__reduce__()
 
 
 def _delivered(results: Sequence[Any], out: Sequence[Any]) -> list[Any]:
@@ -268,11 +320,4 @@ def grad(op: Op, wrt: str | Sequence[str] | None = None) -> Op:
     first = next(iter(op.programs.values())).inputs[0].name
     wanted = [first] if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
     derived, returns_tuple = derivations(op, wanted), not isinstance(wrt, str | None)
-    if wanted != [first]:
-        return Gradient(op, wanted, derived, returns_tuple)
-    lines = [
-        each._replace(lines=replace(each.lines, returns_tuple=returns_tuple))
-        for each in derived
-        if each.lines
-    ]
-    return _lines_kernel(op, wanted, lines)
+    return (FirstGradient if wanted == [first] else Gradient)(op, wanted, derived, returns_tuple)

@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from axisfold.calling.geometry import Geometry
+from axisfold.calling.geometry import Geometry, Shape
 from axisfold.gradients.programs import Derived
 from axisfold.language.graph import Loops
-
-Shape = tuple[int, ...]
 
 
 class Result(NamedTuple):
@@ -22,6 +20,7 @@ class Along(NamedTuple):
 
 
 class Route(NamedTuple):
+    stretched: Shape | None  # the call's shape, if the first argument is broadcast to it
     views: dict[str, Shape]  # the tensors that need more dimensions
     lengths: dict[str, int]
     indices: dict[str, tuple[int, Shape]]
@@ -32,8 +31,8 @@ class Route(NamedTuple):
 def route(derived: Derived, shapes: Mapping[str, Shape], axis: Any) -> Route:
     """`shapes` lacks the tensors that were left out."""
     specs = {spec.name: spec for spec in derived.signature.inputs}
-    geometry = Geometry.of(shapes[derived.signature.inputs[0].name], axis)
-    derived.signature.check_inside(geometry.three_loops()[2])
+    geometry = Geometry.of_call(derived.signature, shapes, axis)
+    geometry.check_inside(derived.signature)
     full = {
         n: geometry.full_rank_shape(s, specs[n])
         for n, s in shapes.items()
@@ -42,7 +41,8 @@ def route(derived: Derived, shapes: Mapping[str, Shape], axis: Any) -> Route:
     # Across the lines, a tensor's own dimensions are others.
     turned = {spec.name for across in derived.across for spec in across.program.inputs}
     views = {n: shape for n, shape in full.items() if n in turned and len(shape) != len(shapes[n])}
-    found = Route(views, {}, {}, [Along(geometry.axes, True)] * bool(derived.lines), [])
+    stretched = geometry.shape if shapes[next(iter(specs))] != geometry.shape else None
+    found = Route(stretched, views, {}, {}, [Along(geometry.axes, True)] * bool(derived.lines), [])
     dropping = set()
     for name, result in derived.results.items():
         loops = specs[name].loops

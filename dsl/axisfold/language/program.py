@@ -163,11 +163,12 @@ class Program:
     def takes_inside(self, size: int) -> bool:
         return not self.inside or size in self.inside
 
-    def check_inside(self, size: int) -> None:
+    def check_inside(self, size: int, advice: str = "") -> None:
         if not self.takes_inside(size):
             raise ArgumentError(
                 f"{self.name} is declared for an inside of {' or '.join(map(str, self.inside))}, "
                 f"but this call's is {size} (the product of the dimensions after the axis)"
+                + (advice and f". {advice}")
             )
 
     def returned(self, results: Sequence[Any]) -> Any:

@@ -13,7 +13,6 @@ from torch.compiler import is_dynamo_compiling
 from axisfold.callable_op import Op
 from axisfold.calling.arguments import check_device, program_for, scalar
 from axisfold.calling.arrays import our_dtype
-from axisfold.calling.geometry import Geometry
 from axisfold.errors import ArgumentError, DefinitionError
 from axisfold.gradients.op import Gradient, derivations
 from axisfold.gradients.route import Along, Route
@@ -22,7 +21,7 @@ from axisfold.language.graph import Node, walk
 from axisfold.language.program import Program, TensorSpec
 from axisfold.locks import ProcessLock
 from axisfold.printing.names import ascii_name
-from axisfold.torch.running import TORCH_DTYPES, Runner
+from axisfold.torch.running import TORCH_DTYPES, Runner, geometry_of
 from axisfold.version import __version__
 
 _SCALARS = {"float": "float", "int": "SymInt", "bool": "bool"}
@@ -97,7 +96,7 @@ class CustomOp:
         for at, spec in zip(self._scalars, self._declared.scalars, strict=True):
             if not isinstance(inputs[at], _SYMBOLS):
                 scalar(inputs[at], spec)
-        Geometry.of(tuple(inputs[0].shape), tuple(inputs[-2]))
+        geometry_of(self._declared, dict(zip(self._names, inputs, strict=False)), tuple(inputs[-2]))
         if not isinstance(inputs[-1], bool):
             raise ArgumentError(f"keepdims must be True or False, not {inputs[-1]!r}")
         transforms = {each.key() for each in get_interpreter_stack() or ()}

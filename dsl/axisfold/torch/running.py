@@ -28,7 +28,7 @@ _threads, _records = torch.get_num_threads, torch.is_grad_enabled
 def is_elementwise(op: Op) -> bool:
     """PyTorch's elementwise results keep their input's order in memory. Others are contiguous."""
     nodes = walk(result for program in op.select() for result in program.results)
-    return not any(n.op in ("fold", "scan", "top_k") for n in nodes)
+    return not any(n.op in ("fold", "inner", "scan", "top_k") for n in nodes)
 
 
 class Runner:
@@ -54,9 +54,9 @@ class Runner:
     ) -> list[Any]:
         """Sizes may be symbolic."""
         first = values[program.inputs[0].name]
-        geometry, results = Geometry.of(tuple(first.shape), axis), []
+        geometry, results = geometry_of(program, values, axis), []
         if first.is_meta:  # no kernel will check the shapes
-            program.check_inside(geometry.three_loops()[2])
+            geometry.check_inside(program)
         for spec in program.inputs[1:] if first.is_meta else ():
             if values[spec.name] is not None:
                 geometry.full_rank_shape(tuple(values[spec.name].shape), spec, values)
@@ -64,7 +64,7 @@ class Runner:
             dtype = TORCH_DTYPES[spec.dtype]
             shape = geometry.of_output(spec, values, _symbolic_length).as_returned(spec, keepdims)
             results.append(
-                torch.empty_like(first, dtype=dtype, memory_format=self._format)
+                torch.empty_like(first.expand(shape), dtype=dtype, memory_format=self._format)
                 if spec.is_full
                 else first.new_empty(shape, dtype=dtype)
             )
@@ -84,6 +84,9 @@ class Runner:
             if isinstance(values[number.name], torch.Tensor):
                 values[number.name] = values[number.name].item()
         out = tuple(self.empty_results(program, values, axis, keepdims))
+        if not op.broadcasts_natively:
+            first = program.inputs[0].name
+            values[first] = values[first].expand(geometry_of(program, values, axis).shape)
         options = tuple(axis), keepdims, out, threads, self._library, True
         if backend not in op.quick or op.quick[backend].call((), values, *options) is None:
             plain = {name: _plain(value) for name, value in values.items()}
@@ -91,6 +94,11 @@ class Runner:
         if backend == "c":
             share_threads(op.quick[backend])
         return list(out)
+
+
+def geometry_of(program: Program, values: Mapping[str, Any], axis: Sequence[int]) -> Geometry:
+    tensors = ((spec.name, values[spec.name]) for spec in program.inputs)
+    return Geometry.of_call(program, {n: tuple(t.shape) for n, t in tensors if t is not None}, axis)
 
 
 def _symbolic_length(ranks: int | str, scalars: Mapping[str, Any], _count: int) -> Any:

@@ -12,6 +12,7 @@ from axisfold.callable_op import Op
 from axisfold.calling.arguments import by_name
 from axisfold.calling.tensors import check_layout, check_memory
 from axisfold.errors import ArgumentError
+from axisfold.gradients.op import FirstGradient
 from axisfold.language.forms import labels_of
 from axisfold.language.program import TensorSpec
 from axisfold.torch.custom_op import custom_op_for, is_unwatched
@@ -34,7 +35,7 @@ def wrap(op: Op) -> Callable[..., Any]:
             f"{op.name} runs other ops, its .kernels; wrap those, or the op that it was derived "
             "from, whose gradients autograd then finds"
         )
-    return Wrapped(op)
+    return WrappedGradient(op) if isinstance(op, FirstGradient) else Wrapped(op)
 
 
 def call_wrapped(operator: str, /, *args: Any, **named: Any) -> Any:
@@ -102,7 +103,7 @@ class Wrapped:
         for at, spec in self._integers if is_eager else ():
             values[at] = as_declared(values[at], spec)
         if axis is None:
-            axis = list(range(values[0].dim()))
+            axis = list(range(max([v.dim() for v in values if isinstance(v, torch.Tensor)])))
         axes = list(axis) if isinstance(axis, (tuple, list)) else [axis]
         custom = self._custom
         run = custom.eagerly if is_eager else self._traced if is_compiling() else custom.watched
@@ -148,3 +149,14 @@ class Wrapped:
 
     def __deepcopy__(self, memo: object) -> "Wrapped":
         return self
+
+
+class WrappedGradient(Wrapped):
+    """The operator gives a share of the gradient for each place that an element is broadcast to."""
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        shares = super().__call__(*args, **named)
+        shape = (args[0] if args else named[self._names[0]]).shape
+        if self._returns_tuple:
+            return (shares[0].sum_to_size(shape),)
+        return shares.sum_to_size(shape)
