@@ -15,16 +15,17 @@ import numpy as np
 import axisfold as af
 from axisfold.backends.cpu.jit import runnable_targets
 from axisfold.backends.metal.library import Metal
+from axisfold.language.dtypes import find_dtype
 from axisfold.language.graph import Level
 from axisfold.verification.cases import LAYOUTS, Case
 from axisfold.verification.subjects import prepare
 from axisfold.verification.trial import Trial
-from axisfold.verification.values import KINDS
+from axisfold.verification.values import KINDS, sample
 from axisfold.verification.verify import check_program
 from hostile_names import hostile_names
 
 FLOATS = ["f32", "f32", "f32", "f16", "bf16", "f64"]
-INTEGERS = ["i32", "i32", "i64", "u32", "u8", "i8"]
+INTEGERS = ["i32", "i32", "i64", "u32", "i16", "u16", "u8", "i8"]
 DTYPES = [*FLOATS, *INTEGERS, "bool"]
 LOOPS = [af.Outside, af.Axis, af.Inside]
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
@@ -44,7 +45,7 @@ UNARY = {
         *(af.exp2, af.expm1, af.log2, af.erf, af.erfc, af.sin, af.cos, af.sigmoid, af.trunc),
         *(af.ceil, af.sign, lambda v: af.exp(v - af.max(v))),
     ],
-    "int": [operator.neg, abs, operator.invert, af.sign, lambda v: v**3],
+    "int": [operator.neg, abs, operator.invert, af.sign, af.popcount, lambda v: v**3],
     "bool": [operator.invert],
 }
 
@@ -173,6 +174,9 @@ def _step(draw, pool, scale, shift, has_index=True):
             return draw.choice(COMPARISONS)(*pair)
         case 4:
             return af.where(draw.choice(pool), *pair)
+        case 5 if v.dtype != "bool" and not v.dtype.weak and draw.random() < 0.3:
+            twins = [each for each in FLOATS + INTEGERS if find_dtype(each).size == v.dtype.size]
+            return af.bitcast(v, draw.choice(twins))
         case 5:
             return af.cast(v, draw.choice(DTYPES))
         case 6 if draw.random() < 0.5:
@@ -183,7 +187,12 @@ def _step(draw, pool, scale, shift, has_index=True):
         case 8 if has_index or v.node.level == Level.ELEMENT:
             return _scan(draw, v)
     size, dtype = draw.choice([1, 5, 40, 256, 300]), draw.choice(DTYPES)
-    table = af.table(size, lambda i: (i * 7 % 11) * scale - shift, dtype)
+    if draw.random() < 0.5:
+        table = af.table(size, lambda i: (i * 7 % 11) * scale - shift, dtype)
+    else:
+        kind, shape = draw.choice(["wide", "special"]), (size, 1, 1)
+        values = sample(kind, np.random.default_rng(size), shape, find_dtype(dtype))
+        table = af.table(values.ravel(), dtype)
     return table[v if v.dtype.is_integer else af.cast(v, "i32")]
 
 

@@ -19,6 +19,7 @@ from axisfold.errors import (
     Error,
     VerificationError,
 )
+from axisfold.language.bits import bitcast, popcount
 from axisfold.language.folds import (
     all,
     any,
@@ -82,6 +83,7 @@ __all__ = [
     "all",
     "any",
     "available_backends",
+    "bitcast",
     "cast",
     "ceil",
     "clip",
@@ -115,6 +117,7 @@ __all__ = [
     "op",
     "ops",
     "pack",
+    "popcount",
     "prod",
     "reduce_kind",
     "require",

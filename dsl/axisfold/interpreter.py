@@ -90,7 +90,7 @@ class Interpreter:
 
     def compute(self, n: Node, operands: list[Any]) -> Array:
         match n.op:
-            case "const":
+            case "const" | "constants":
                 value = n.attr
             case "input":
                 value = self.arguments[n.attr.name]
@@ -110,6 +110,8 @@ class Interpreter:
                 value = operands[0][n.attr]
             case "cast":
                 value = _cast(operands[0], n.args[0].dtype, n.dtype)
+            case "bits" | "from_bits":
+                value = operands[0].astype(n.args[0].dtype.numpy).view(n.dtype.numpy)
             case "table":
                 value = self.table(n, np.arange(n.attr))
             case _:

@@ -75,6 +75,8 @@ F64 = DType("f64", "float", 8, "float64")
 I32 = DType("i32", "int", 4, "int32")
 I64 = DType("i64", "int", 8, "int64")
 U32 = DType("u32", "int", 4, "uint32")
+I16 = DType("i16", "int", 2, "int16")
+U16 = DType("u16", "int", 2, "uint16")
 U8 = DType("u8", "int", 1, "uint8")
 I8 = DType("i8", "int", 1, "int8")
 BOOL = DType("bool", "bool", 1, "bool")
@@ -83,9 +85,11 @@ BOOL = DType("bool", "bool", 1, "bool")
 WEAK_FLOAT = DType("weak float", "float", 8, "float64", weak=True)
 WEAK_INT = DType("weak int", "int", 8, "int64", weak=True)
 
-DTYPES = {dtype.name: dtype for dtype in (F32, F16, BF16, F64, I32, I64, U32, U8, I8, BOOL)}
+DTYPES = {each.name: each for each in (F32, F16, BF16, F64, I32, I64, U32, I16, U16, U8, I8, BOOL)}
 _BY_NUMPY_NAME = {dtype.numpy_name: dtype for dtype in DTYPES.values()}
-_HELD_IN = {F16: F32, BF16: F32, U8: I32, I8: I32, WEAK_FLOAT: F64, WEAK_INT: I64}
+_HELD_IN = {F16: F32, BF16: F32, WEAK_FLOAT: F64, WEAK_INT: I64}
+_HELD_IN |= dict.fromkeys((I16, U16, U8, I8), I32)
+_DIGITS = {BF16: 8, F16: 11, F32: 24, F64: 53}
 
 
 def find_dtype(spelling: object) -> DType | None:
@@ -102,3 +106,17 @@ def find_dtype(spelling: object) -> DType | None:
 def register_type(dtype: DType) -> DType:
     """The type that holds a value between its load and its store."""
     return _HELD_IN.get(dtype, dtype)
+
+
+def holding(*dtypes: DType) -> DType | None:
+    """A dtype that has every value of these: one of them, if any will do."""
+    choices = (*dtypes, I32, I64, F32, F64)
+    return next((wide for wide in choices if all(_holds(wide, each) for each in dtypes)), None)
+
+
+def _holds(wide: DType, other: DType) -> bool:
+    if other.is_float:
+        return wide is other or (wide.is_float and wide.size > other.size)
+    if wide.is_float:
+        return bool(other.highest <= 2 ** _DIGITS[wide])
+    return wide.lowest <= other.lowest and other.highest <= wide.highest

@@ -58,13 +58,13 @@ def _wide(name: str, value: Operand) -> Tensor:
 
 @takes_one_value
 def sum(value: Operand, *, over: type = Axis) -> Tensor:
-    """The sum along the axis, or `over=af.Inside`. That of i8, u8 or bool is i32."""
+    """The sum along the axis, or `over=af.Inside`. That of bool or a narrow integer is i32."""
     return _fold("sum", operator.add, 0, _wide("sum", value), over)
 
 
 @takes_one_value
 def prod(value: Operand, *, over: type = Axis) -> Tensor:
-    """The product along the axis. That of i8, u8 or bool is i32."""
+    """The product along the axis. That of bool or a narrow integer is i32."""
     factor = _wide("prod", value)
     product = _fold("prod", operator.mul, 1, factor, over)
     return float_product(factor, product, over) if factor.dtype.is_float else product

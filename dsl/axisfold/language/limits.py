@@ -16,6 +16,7 @@ MAX_UNIFORMS = 256  # distinct values computed from scalars alone that meet a te
 MAX_TABLES = 4
 MAX_TABLE_ENTRIES = 1024
 MAX_TABLE_BYTES = 16_384
+MAX_CONSTANTS = 4096  # in one table
 MAX_UNROLL = 16
 
 

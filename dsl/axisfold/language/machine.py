@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from axisfold.language.bits import bitcast
 from axisfold.language.dtypes import F32, F64, I32, I64, DType
 from axisfold.language.graph import constant, explained, node
 from axisfold.language.promotion import convert, unify_numbers
@@ -64,11 +65,11 @@ def times(a: Tensor, b: Tensor) -> Tensor:
 
 
 def bits(value: Tensor) -> Tensor:
-    return Tensor(node("bits", format_of(value).integer, value.node))
+    return bitcast(value, format_of(value).integer)
 
 
 def from_bits(value: Tensor) -> Tensor:
-    return Tensor(node("from_bits", format_of(value).dtype, value.node))
+    return bitcast(value, format_of(value).dtype)
 
 
 def to_float(small: Tensor) -> Tensor:

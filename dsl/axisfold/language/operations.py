@@ -3,10 +3,10 @@
 import math
 
 from axisfold.language.comparisons import compare, truth
-from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT, DType
+from axisfold.language.dtypes import BOOL, F32, WEAK_FLOAT, WEAK_INT, DType
 from axisfold.language.graph import Level, Node, constant, node
 from axisfold.language.location import mistake
-from axisfold.language.promotion import adopt, convert, is_narrow, unify, unify_numbers
+from axisfold.language.promotion import adopt, cast_advice, convert, is_narrow, unify, unify_numbers
 
 _MAX_MULTIPLIED_POWER = 4  # beyond it, repeated multiplication drifts past 4 ulp
 _SHIFTS_ALL_OUT = 64
@@ -22,10 +22,10 @@ def _numbers(symbol: str, *values: Node) -> list[Node]:
 def floats(symbol: str, *values: Node) -> list[Node]:
     operands = [adopt(operand, WEAK_FLOAT) for operand in unify_numbers(*values)]
     if not operands[0].dtype.is_float:
-        advice = "write // to floor, or " if symbol == "/" else ""
+        advice = "write // to floor, or make them floats: " if symbol == "/" else ""
         raise mistake(
             f"{symbol} needs floats, not {operands[0].dtype}; "
-            f'{advice}convert with af.cast(value, "f32")'
+            f"{advice}{cast_advice(operands[0].dtype, F32)}"
         )
     return operands
 

@@ -32,6 +32,11 @@ def _shift_right(value: Array, count: Array) -> Array:
     return np.where(in_range, value >> np.where(in_range, count, 0), np.minimum(value >> top, 0))
 
 
+def _popcount(value: Array) -> Array:
+    counts: Array = np.unpackbits(np.asarray(value)[..., None].view(np.uint8), axis=-1).sum(-1)
+    return counts
+
+
 def _round_to_half(value: Array, digits: int, least_exponent: int) -> Array:
     """Rounds once, where NumPy's conversions may go through another float on the way."""
     if value.dtype == np.int64:  # one bit stands for all that a float64 would round away
@@ -67,6 +72,10 @@ PRIMITIVES = {
     "not": Primitive(np.invert, wraps=True, monotonic=False),
     "shl": Primitive(_shift_left, wraps=True, monotonic=False),
     "shr": Primitive(_shift_right, monotonic=False),
+    "popcount": Primitive(_popcount, cost=8, monotonic=False),
+    # Between a float and the signed integer of its size. Their meaning depends on the dtype.
+    "bits": Primitive(monotonic=False),
+    "from_bits": Primitive(monotonic=False),
     "lt": Primitive(np.less, compares=True),
     "le": Primitive(np.less_equal, compares=True),
     "eq": Primitive(np.equal, compares=True),
@@ -85,6 +94,8 @@ PRIMITIVES = {
     "min_fast": Primitive(),
     "without_nan": Primitive(),  # a and b == b, which a CPU tests for two vectors at once
     "floordiv_by": Primitive(cost=12),  # given the divisor's reciprocal too
+    "to_f16": Primitive(),  # the bits of the nearest f16, as a u32
+    "from_f16": Primitive(),
     "round_to_odd": Primitive(cost=4),  # to 13 bits, so that f32 is no second rounding to a half
 }
 

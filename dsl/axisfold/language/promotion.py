@@ -6,7 +6,17 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from axisfold.language.context import active_trace, current_trace
-from axisfold.language.dtypes import BOOL, DTYPES, F32, I64, WEAK_FLOAT, WEAK_INT, DType, find_dtype
+from axisfold.language.dtypes import (
+    BOOL,
+    DTYPES,
+    F32,
+    I64,
+    WEAK_FLOAT,
+    WEAK_INT,
+    DType,
+    find_dtype,
+    holding,
+)
 from axisfold.language.graph import (
     Level,
     Node,
@@ -32,13 +42,20 @@ def named_dtype(spelling: object) -> DType:
     return dtype
 
 
+def cast_advice(*dtypes: DType) -> str:
+    """How to bring these to one dtype, and lose no value."""
+    if wide := holding(*dtypes):
+        return f'convert with af.cast(value, "{wide}")'
+    return "no float holds every i64, so use af.cast only where the values are known to fit"
+
+
 def unify(operands: Sequence[Node]) -> list[Node]:
     """The operands of one operation, all at one dtype."""
     strong = list(dict.fromkeys(n.dtype for n in operands if not n.dtype.weak))
     if len(strong) > 1:
         raise mistake(
             f"cannot mix {strong[0]} and {strong[1]}, as tensor values never promote; "
-            f'convert one of them with af.cast(value, "{strong[0]}")'
+            f"{cast_advice(*strong)}"
         )
     if strong:
         return [adopt(operand, strong[0]) for operand in operands]
@@ -125,8 +142,8 @@ def _adopt_leaf(value: Node, dtype: DType) -> Node:
         return constant(getattr(dtype, value.attr), dtype)
     if value.dtype.is_float and not dtype.is_float:
         raise mistake(
-            f"a float cannot meet {dtype} values; write an integer, or convert "
-            'the values with af.cast(value, "f32")'
+            f"a float cannot meet {dtype} values; write an integer, or make the values floats: "
+            f"{cast_advice(dtype, F32)}"
         )
     if value.op == "const":
         if not dtype.lowest <= value.attr <= dtype.highest and not dtype.is_float:

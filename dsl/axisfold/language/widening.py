@@ -26,9 +26,10 @@ def refuse_narrow_products(name: str, value: Node) -> None:
 
     products = (n for n in walk([value], stop=is_apart) if n.op == "mul" and not is_apart(n))
     if not all(any(map(_is_zero_or_one, product.args)) for product in products):
+        wide = "i32" if dtype.highest**2 <= I32.highest else "i64"
         raise mistake(
             f"a product of {dtype} values wraps before af.{name} sees it; widen the factors, "
-            f'as in af.{name}(af.cast(a, "i32") * af.cast(b, "i32")), or, to let it wrap, '
+            f'as in af.{name}(af.cast(a, "{wide}") * af.cast(b, "{wide}")), or, to let it wrap, '
             f'write af.{name}(af.cast(a * b, "i32"))'
         )
 

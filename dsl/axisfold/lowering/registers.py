@@ -7,8 +7,22 @@ divisor is 0 or -1.
 import math
 from collections.abc import Sequence
 
-from axisfold.language.dtypes import BOOL, F32, F64, I8, U8, DType, register_type
-from axisfold.language.graph import Node, Note, constant, explained, rewrite, with_args
+import numpy as np
+
+from axisfold.language.dtypes import (
+    BF16,
+    BOOL,
+    F16,
+    F32,
+    F64,
+    I16,
+    I32,
+    I64,
+    U32,
+    DType,
+    register_type,
+)
+from axisfold.language.graph import Node, Note, constant, explained, node, rewrite, with_args
 from axisfold.language.primitives import primitive
 from axisfold.language.promotion import convert
 from axisfold.lowering.nodes import make, select, select_or
@@ -23,6 +37,16 @@ def _lower(old: Node, args: list[Node]) -> Node:
         return _cast(args[0], old.args[0].dtype, old.dtype)
     if old.op in ("round_f16", "round_bf16"):
         return make(old.op, convert(_rounded_to_odd(args[0]), F32))
+    if old.op == "bits" and old.dtype is I16:
+        return _half_bits(args[0], old.args[0].dtype)
+    if old.op == "from_bits" and old.dtype is BF16:
+        return node("from_bits", F32, make("shl", args[0], 16))
+    if old.op == "from_bits" and old.dtype is F16:
+        return node("from_f16", F32, convert(args[0], U32))
+    if old.op == "popcount" and old.dtype.size < I32.size:
+        return make("popcount", make("and", args[0], 256**old.dtype.size - 1))
+    if old.op == "lookup" and args[0].op == "constants" and not np.isfinite(args[0].attr).all():
+        return _looked_up_as_bits(*args)
     if old.op == "times" and any(map(_is_finite_and_not_zero, args)):
         return make("mul", *args)
     if old.op == "over":
@@ -46,11 +70,27 @@ def _is_finite_and_not_zero(value: Node) -> bool:
 
 
 def _wrap(value: Node, dtype: DType) -> Node:
-    if dtype is U8:
-        return explained(make("and", value, 255), "Wraps into u8")
-    if dtype is I8:
-        return explained(make("shr", make("shl", value, 24), 24), "Wraps into i8")
-    return value
+    spare = 8 * (I32.size - dtype.size)
+    if not dtype.is_integer or spare <= 0:
+        return value
+    if dtype.lowest == 0:
+        return explained(make("and", value, dtype.highest), f"Wraps into {dtype}")
+    return explained(make("shr", make("shl", value, spare), spare), f"Wraps into {dtype}")
+
+
+def _half_bits(rounded: Node, dtype: DType) -> Node:
+    if dtype is BF16:
+        return make("shr", node("bits", I32, rounded), 16)
+    value = rounded.args[0] if rounded.op == "round_f16" else rounded  # to_f16 rounds too
+    return _wrap(convert(node("to_f16", U32, value), I32), I16)
+
+
+def _looked_up_as_bits(floats: Node, position: Node) -> Node:
+    """Not every compiler takes its own INFINITY and NAN as static data."""
+    integer = I32 if floats.dtype is F32 else I64
+    bits = np.array(floats.attr, floats.dtype.numpy).view(integer.numpy)
+    entries = node("constants", integer, attr=tuple(bits.tolist()))
+    return node("from_bits", floats.dtype, node("lookup", integer, entries, position))
 
 
 def _rounded_to_odd(value: Node) -> Node:

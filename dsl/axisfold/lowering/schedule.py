@@ -185,7 +185,7 @@ def make_schedule(program: Program, *own_rules: Rule, speculates: bool = False) 
         for at in sorted(folds)
     ]
     scans = [_make_scan(at, n) for at, n in enumerate((n for n in nodes if n.op == "scan"), 1)]
-    host = [n for n in nodes if n.level <= Level.UNIFORM and n.op != "const"]
+    host = [n for n in nodes if n.level <= Level.UNIFORM and n.op not in ("const", "constants")]
     return Schedule(
         program,
         conditions=tuple(to_registers(program.conditions)),

@@ -46,10 +46,7 @@ class LazyTable(Mapping[str, Helper]):
         return len(self._makers)
 
 
-_C = replace(
-    VECTOR_C,
-    functions={**VECTOR_C.functions, "bits": "bits_<from>({})", "from_small": "f64_from_small({})"},
-)
+_C = replace(VECTOR_C, functions={**VECTOR_C.functions, "from_small": "f64_from_small({})"})
 
 
 @cache

@@ -44,6 +44,12 @@ def print_code(
             if text[n].startswith("-"):
                 needs_parentheses.add(n)
             continue
+        if n.op == "constants":
+            text[n] = f"{temporary}{len(used)}"
+            used.add(text[n])
+            calls.add(dialect.static)
+            lets.append(dialect.table(n, text[n]))
+            continue
         form, is_operator = dialect.form(n)
         if not is_operator:
             calls.add(form.partition("(")[0])

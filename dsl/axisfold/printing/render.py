@@ -10,7 +10,7 @@ import jinja2
 from axisfold.language import limits
 from axisfold.language.dtypes import DTYPES, register_type
 from axisfold.loops.statements import Assign, Comment, Do, If, Let, Loop, Scope
-from axisfold.printing.dialect import C_STORAGE
+from axisfold.printing.dialect import C_PARAMS, C_STORAGE
 from axisfold.printing.names import comment_lines, string_literal
 
 _WIDTH = 100
@@ -76,7 +76,7 @@ def _environment() -> jinja2.Environment:
         "c_storage": C_STORAGE,
         "limits": limits,
         "dtypes": list(DTYPES.values()),
-        "param_types": C_STORAGE | {"bool": "int32_t"},
+        "param_types": C_PARAMS,
     }
     return environment
 

@@ -98,6 +98,8 @@ class Bounder(Interpreter):
             result = ranges.hull([*ranges.probes(orders[0]), *ranges.probes(orders[1])])
         else:
             result = ranges.mapped(plain, *probes)
+        if n.op == "bits":  # a NaN may have any sign and payload
+            result = np.where(operands[0]["nan"], ranges.anything(result), result)
         if all(len(each) == 1 for each in probes):
             return result
         if primitive(n.op).oscillates:  # it strays only so far from the line between the ends
@@ -228,7 +230,7 @@ def _is_monotonic(n: Node, operands: list[Array]) -> Any:
     if n.op == "pow":
         return ~np.signbit(operands[0]["low"]) | ranges.is_certain(operands[1])
     if n.dtype is BOOL or not n.dtype.is_integer:
-        return True
+        return n.op != "from_bits"
     if not primitive(n.op).monotonic:
         return False
     if n.args[0].dtype.is_float or not (primitive(n.op).wraps or n.op == "cast"):

@@ -26,6 +26,7 @@ _PLAIN = Dialect(
     functions={"cast": "<type>({})", "lookup": "{}[{}]"},
     call="<op>",
     long_literal="{value}",
+    static="const",
 )
 
 
@@ -44,7 +45,7 @@ def list_passes(program: Program) -> str:
         for n in walk(roots, stop=known.__contains__):
             if n.op in ("position", "extent"):
                 known[n] = f"{'index' if n.op == 'position' else 'count'}({n.attr})"
-            elif not n.args and n.op not in ("const", "state"):
+            elif not n.args and n.op not in ("const", "constants", "state"):
                 known[n] = n.attr.name if n.op == "input" else n.attr or n.op
         code = print_code(roots, known | states, _PLAIN, names=fields.names)
         pairs = zip(names, code.results, strict=True)

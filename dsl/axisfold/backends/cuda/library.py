@@ -17,6 +17,8 @@ _STORED = {
     "i32": "int",
     "i64": "long long",
     "u32": "uint",
+    "i16": "short",
+    "u16": "ushort",
     "u8": "uchar",
     "i8": "signed char",
     "bool": "uchar",

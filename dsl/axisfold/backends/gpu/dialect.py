@@ -20,9 +20,11 @@ GPU = Dialect(
     | {"eq": "{} == {}", "ne": "{} != {}", "xor.bool": "{} != {}", "shr": "{} >> {}"}
     | {"and": "{} & {}", "or": "{} | {}", "xor": "{} ^ {}", "not": "~{}"},
     functions={"cast": "<type>({})", "lookup": "<type>({}[{}])", "exp_nonpositive": "exp({})"}
+    | {"bits": "signed_bits({})"}
     | {f"{op}.int": f"wrapping_{op}({', '.join(['{}'] * n)})" for op, n in _WRAPPING.items()},
     call="<op>",
     long_literal="i64({value})",
+    static="AF_STATIC",
 )
 
 
@@ -43,6 +45,8 @@ CODECS = {
     "i32": Codec("int({})", "uint({})"),
     "u32": Codec("{}", "{}"),
     "i64": Codec("i64({})", "u64({})"),
+    "u16": Codec("int({})", "ushort({})"),
+    "i16": Codec("(int({}) ^ 32768) - 32768", "ushort({})"),
     "u8": Codec("int({})", "uchar({})"),
     "i8": Codec("(int({}) ^ 128) - 128", "uchar({})"),
     "bool": Codec("{} != 0", "uchar({})"),

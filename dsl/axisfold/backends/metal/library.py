@@ -22,7 +22,7 @@ _STORED = {
     "i64": "long",
     "u32": "uint",
 }
-_STORED |= {"u8": "uchar", "i8": "char", "bool": "uchar"}
+_STORED |= {"i16": "short", "u16": "ushort", "u8": "uchar", "i8": "char", "bool": "uchar"}
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 
 
