@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -68,20 +69,17 @@ def common(function: str) -> int:
 def _caller_library() -> Library:
     def sources() -> dict[str, str]:
         pool = render("cpu/pool.c.j2", name=NAME)
-        return {f"{NAME}.h": _types_header(), "pool.c": pool} | python_files(NAME)
+        header = render("cpu/api.h.j2", name=NAME, ops=[], has_pool=True, describers=DESCRIBERS)
+        return {f"{NAME}.h": header, "pool.c": pool} | python_files(NAME)
 
     return c_library("caller", None, sources)
 
 
-def _types_header() -> str:
-    return render("cpu/api.h.j2", name=NAME, ops=[], has_pool=True, describers=DESCRIBERS)
-
-
 def driver_part(needs: Needs, templates: Sequence[str], target: str = "scalar") -> Files:
     """A kernel is compiled only where it can run, so most parts serve every target."""
+    needs = needs._replace(describers=("any_loops", "packed_loops"))  # all that Python calls
     context = driver_context(needs, [TARGETS[target]]) | {"shares_driver": True}
-    source = render("cpu/python/driver_part.c.j2", parts=templates, **context)
-    return {f"{NAME}.h": _types_header(), "part.c": source}
+    return {"part.c": render("cpu/python/driver_part.c.j2", parts=templates, **context)}
 
 
 def op_files(programs: Sequence[Program], target: str) -> Files:
@@ -100,30 +98,28 @@ def compile_kernels(programs: Sequence[Program], target: str) -> Library:
 
 
 def _build(compiler: Compiler, programs: Sequence[Program], target: str, folder: Path) -> Path:
-    def shared(
-        label: str, needs: Needs, templates: Sequence[str], level: str, own: str = "scalar"
-    ) -> Path:
+    """The driver compiles while Python writes the kernels, and the copies while those compile."""
+    under_way = threading.Event()
+
+    def shared(label: str, needs: Needs, templates: Sequence[str], level: str, own: str) -> Path:
         def build(into: Path) -> Path:
             write_files(into, driver_part(needs, templates, own))
+            under_way.set()
             return compiler.make("part.o", [level, "-c", "part.c"], into)
 
         return cached(label, (needs, own, compiler), ".o", build)
 
-    def kernels() -> Path:
-        write_files(folder, op_files(programs, target))
-        # Given as flags, the target's features halve the time that gcc takes over its intrinsics.
-        features = [f"-m{feature}" for feature in TARGETS[target].features]
-        level = "-O1" if TARGETS[target].is_for_tests else "-O2"
-        return compiler.make("kernel.o", [level, *features, "-c", f"{NAME}.c"], folder)
-
     needs = Needs.shared_by(programs)
     sizes = sorted({spec.dtype.size for program in programs for spec in program.tensors})
     with ThreadPoolExecutor() as workers:
-        jobs = [
-            workers.submit(shared, "copy", Needs(sizes=tuple(sizes)), COPYING, "-O2", target),
-            workers.submit(shared, "run", needs, RUNNING, "-O1"),
-            workers.submit(shared, "plan", needs, PLANNING, "-O1"),
-            workers.submit(kernels),
-        ]
-        objects = [job.result() for job in jobs]
+        driver = workers.submit(shared, "driver", needs, PLANNING + RUNNING, "-O1", "scalar")
+        driver.add_done_callback(lambda _: under_way.set())
+        under_way.wait()  # or that thread would queue for the GIL after each file that it opens
+        write_files(folder, op_files(programs, target))
+        copy = workers.submit(shared, "copy", Needs(sizes=tuple(sizes)), COPYING, "-O2", target)
+        # Given as flags, the target's features halve the time that gcc takes over its intrinsics.
+        features = [f"-m{feature}" for feature in TARGETS[target].features]
+        level = "-O1" if TARGETS[target].is_for_tests else "-O2"
+        kernels = compiler.make("kernel.o", [level, *features, "-c", f"{NAME}.c"], folder)
+    objects = [copy.result(), driver.result(), kernels]
     return compiler.make("kernel.so", ["-shared", *objects, "-lm"], folder)

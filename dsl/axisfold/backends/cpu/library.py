@@ -129,13 +129,16 @@ class CLibrary:
     def source(self, kernels_file: str = "", has_pool: bool = False) -> str:
         """Without a `kernels_file` to include for each target, it holds the kernels itself."""
         helpers = {target: helpers_for(self.kernels, target) for target in self._targets}
-        host_helpers = helpers_for(self.entries, TARGETS["scalar"])
+        hosts = [host for op in self._context["ops"] for host in op["hosts"]]
+        computes = any(host.checks or host.has_params for host in hosts)  # a table is slow to read
+        host_helpers = helpers_for(self.entries, TARGETS["scalar"]) if computes else []
         own = [each.name for op in self._kernels for kernel in op for each in kernel.definitions]
         defined = Counter(h.name for each in (*helpers.values(), host_helpers) for h in each)
         defined.update(own * len(self._targets))
         return render(
             "cpu/library.c.j2",
             helpers={target: joined(each) for target, each in helpers.items()},
+            helpers_need={need for each in helpers.values() for h in each for need in h.needs},
             host_helpers=joined(host_helpers),
             suffixed=[name for name, times in defined.items() if times > 1],
             kernels=self.kernels,
