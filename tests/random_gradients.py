@@ -44,8 +44,18 @@ def moments(a, b):
     return count, a[1] + gap * share, a[2] + b[2] + gap * share * (gap * a[0])
 
 
-def _step(draw, pool):
+def _over_inside(draw, v):
+    folds = [af.sum, af.sum, af.mean, af.max, af.min]
+    folds += [lambda v, over: af.prod(af.tanh(v) + 0.5, over=over)]
+    folds += [lambda v, over: top2(v, af.lowest, over=over)[1]]
+    folds += [lambda v, over: moments(1, v, 0, over=over)[2]]
+    return draw.choice(folds)(v, over=af.Inside)
+
+
+def _step(draw, pool, inside=None):
     v, w = draw.choice(pool[-2:]), draw.choice(pool)
+    if inside and draw.random() < 0.3:
+        return _over_inside(draw, v)
     order = {"reverse": draw.random() < 0.5, "exclusive": draw.random() < 0.5}
     kind = draw.choices(range(5), [25, 30, 20, 12, 6])[0]
     if kind == 0 or (kind > 1 and v.node.level < Level.ELEMENT):
@@ -62,21 +72,24 @@ def _step(draw, pool):
         scans += [lambda: af.tanh(draw.choice([af.cummax, af.cummin])(v, **order))]
         scans += [lambda: affine.scan(af.tanh(v), w, **order)[1], lambda: af.ops.logcumsumexp(v)]
         return draw.choice([*scans, lambda: moments.scan(1, v, 0, **order)[2]])()
+    v = af.sum(v, over=af.Inside) if inside else v
     ranked = [af.top_k(v, min(draw.choice([2, 3]), v.node.ranks or 3))[0]]
     ranked.append(_step(draw, ranked))
     return af.sum(ranked[0] * af.cumsum(ranked[0] * ranked[1]))
 
 
-def random_op(seed):
+def random_op(seed, inside=None):
     def function(*pool):
         draw, pool = Random(seed), [*pool[::-1]]
         for _ in range(draw.randint(1, 6)):
-            pool.append(_step(draw, pool))
+            pool.append(_step(draw, pool, inside))
         last = (
             pool[-1] * af.cast(af.index(draw.choice(LOOPS)) + 1, "f64")
             if seed % 7 == 0
             else pool[-1]
         )
+        if inside:
+            return last * draw.choice(pool), _over_inside(draw, draw.choice(pool))
         return last, af.top_k(pool[2] * last, 2)[0] if seed % 5 == 0 else draw.choice(pool)
 
     draw = Random(~seed)
@@ -90,18 +103,19 @@ def random_op(seed):
         )
         for name, own in zip("xyz", loops, strict=True)
     )
-    return af.op(["f64"])(function)
+    return af.op(["f64"], inside=inside)(function)
 
 
-def agrees(seed, backend):
+def agrees(seed, backend, folds_inside=False):
     """None if the op has a corner within reach of the differences, or its gradient is too large."""
-    op, random = random_op(seed), np.random.default_rng(seed)
+    op, random = random_op(seed, (3, 5) if folds_inside else None), np.random.default_rng(seed)
     try:
         gradient = af.grad(op, ("x", "y", "z"))
     except af.DefinitionError as error:
         assert "at most" in str(error)
         return None
     shape = [(2, 5, 3), (3, 9, 1), (1, 4, 17)][seed % 3]
+    shape = [(2, 5, 3), (3, 4, 5)][seed % 2] if folds_inside else shape
     shapes = [
         [n if loop in s.loops else 1 for n, loop in zip(shape, type(s.loops).ALL, strict=True)]
         for s in op.select()[0].inputs
@@ -140,7 +154,7 @@ def follows_its_loop(seed, backend):
 
 def verdict_on(seed):
     follows = follows_its_loop(seed, "numpy" if seed % 100 else "c")
-    return follows and agrees(seed, "numpy" if seed % 9 else "c")
+    return follows and agrees(seed, "numpy" if seed % 9 else "c", folds_inside=seed % 11 < 4)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The gradients of folds and scans. Each function gives those of the inputs, by component."""
 
+from collections.abc import Callable
+
 from axisfold.gradients.elementwise import network, through_combine
 from axisfold.gradients.in_order import Vector, of_states, running, varying_components
 from axisfold.gradients.terms import (
@@ -60,15 +62,17 @@ def of_inputs(n: Node, gradients: Vector, varying: set[Node], sparing: bool) -> 
         elif kind_name(n) not in _BUILT_IN_EXTREMES:
             found[at] = of_custom(alone, {0: gradient}, varying)[0]
         elif n.op == "fold":
-            found[at] = _shared_evenly(gradient, value, pick(n, at))
+            found[at] = shared_evenly(gradient, value, pick(n, at))
         else:
             found[at] = _of_running_extreme(n, at, gradient)
     return found
 
 
-def _shared_evenly(gradient: Node, value: Node, chosen: Node) -> Node:
+def shared_evenly(
+    gradient: Node, value: Node, chosen: Node, total: Callable[[Node], Node] = summed
+) -> Node:
     is_tied = is_extreme(value, chosen)
-    return masked(over(gradient, summed(masked(constant(1, value.dtype), is_tied))), is_tied)
+    return masked(over(gradient, total(masked(constant(1, value.dtype), is_tied))), is_tied)
 
 
 def _tally(operator: str, key: Node, amount: Node, order: Scan) -> Node:
@@ -143,10 +147,10 @@ def _of_wide_fold(n: Node, gradients: Vector, varying: set[Node]) -> Vector:
     found: dict[int, list[Node]] = {}
     rest = {}
     for at, gradient in gradients.items():
-        if (source := _ranked_input(fold, at)) is None:
+        if (source := ranked_input(fold, at)) is None:
             rest[at] = gradient
         elif fold.inputs[source] in varying:
-            share = _shared_evenly(gradient, fold.inputs[source], pick(n, at))
+            share = shared_evenly(gradient, fold.inputs[source], pick(n, at))
             found.setdefault(source, []).append(share)
     met = dict(zip(fold.state("a") + fold.state("b"), [*before, *fold.inputs], strict=True))
     halves = substitute(fold.combine, met), after
@@ -156,7 +160,7 @@ def _of_wide_fold(n: Node, gradients: Vector, varying: set[Node]) -> Vector:
     return {at: added(terms) for at, terms in found.items()}
 
 
-def _ranked_input(fold: Fold, at: int) -> int | None:
+def ranked_input(fold: Fold, at: int) -> int | None:
     """The input that a component is an order statistic of: it only compares and copies that one."""
     reached = {at}
     for _ in fold.inputs:

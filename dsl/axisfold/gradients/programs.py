@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from axisfold.gradients.inside import folding_inside
 from axisfold.gradients.reverse import gradients
-from axisfold.gradients.terms import along, summed
+from axisfold.gradients.terms import along, summed, varying_like
 from axisfold.gradients.totals import with_plain_totals
 from axisfold.language.dtypes import I32, I64, register_type
 from axisfold.language.graph import (
@@ -37,6 +38,7 @@ class Across(NamedTuple):
 class Derived(NamedTuple):
     signature: Program  # takes the gradient's arguments
     results: dict[str, str]  # the name of each wanted argument's gradient, among the outputs
+    loops: dict[str, Loops]  # that each of those is written over. A caller sums it over any others
     lines: Program | None  # works along the op's own axis, and saves what the others need
     across: list[Across]
 
@@ -57,7 +59,8 @@ def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
     seeds = [(r, s._replace(name=fresh(f"d{own}"))) for s, own, r in outputs if s.dtype.is_float]
     specs = {spec.name: spec for spec in program.inputs if spec.name in wanted}
     leaves = {own: argument_node(specs[own]) for own in wanted}
-    found = gradients([(r, argument_node(spec)) for r, spec in seeds], [*leaves.values()])
+    sizes = program.inside if program.folds_inside else ()
+    found = gradients([(r, argument_node(spec)) for r, spec in seeds], [*leaves.values()], sizes)
     names = {found[n]: f"d{own}" for n, own in program.names.items() if n in found}
     signature = replace(
         program,
@@ -69,20 +72,17 @@ def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
     )
     results = {own: fresh(f"d{own}") for own in wanted}
     values = {own: found.get(leaf) or constant(0, leaf.dtype) for own, leaf in leaves.items()}
-    shared = [own for own in wanted if specs[own].has_axis and not specs[own].is_full]
+    shared = [own for own in wanted if _is_summed_across(specs[own], program)]
     own_results = {
-        results[own]: values[own]
-        if leaves[own].level == Level.LINE
-        else along(values[own], leaves[own])
+        results[own]: _shaped_like(values[own], leaves[own], program)
         for own in wanted
         if own not in shared
     }
     saved: dict[Node, TensorSpec] = {}
     for n in walk((values[own] for own in shared), stop=_needs_its_line):
         if _needs_its_line(n):
-            loops = Loops.LINE if n.level == Level.LINE else Loops.ALL
             word = fresh(f"saved_{signature.names.get(n, len(saved))}")
-            saved[n] = TensorSpec(word, register_type(n.dtype), loops)
+            saved[n] = TensorSpec(word, register_type(n.dtype), program.loops_of(n))
             own_results[word] = convert(n, saved[n].dtype)
     across: list[Across] = []
     for loops in dict.fromkeys(specs[own].loops for own in shared):
@@ -97,9 +97,30 @@ def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
                 taken,
             )
         )
-    return Derived(
-        signature, results, _returning(signature, own_results) if own_results else None, across
-    )
+    written = {
+        own: specs[own].loops if own in shared else program.loops_of(leaves[own]) for own in wanted
+    }
+    lines = _lines(signature, own_results) if own_results else None
+    return Derived(signature, results, written, lines, across)
+
+
+def _is_summed_across(spec: TensorSpec, program: Program) -> bool:
+    """What has been summed over inside is small enough to be written for each line."""
+    return spec.has_axis and not spec.is_full and (spec.has_inside or not program.folds_inside)
+
+
+def _shaped_like(gradient: Node, leaf: Node, program: Program) -> Node:
+    if program.folds_inside and leaf.varies_inside and not gradient.varies_inside:
+        return varying_like(gradient, leaf)
+    return gradient if leaf.level == Level.LINE else along(gradient, leaf)
+
+
+def _lines(signature: Program, results: dict[str, Node]) -> Program:
+    """It folds over inside if the op does, so that its results have shapes by the same rule."""
+    if signature.folds_inside and not any(n.op == "inner" for n in walk(results.values())):
+        name, first = next(iter(results.items()))
+        results = results | {name: folding_inside(first)}
+    return _returning(signature, results)
 
 
 def _for_ordinary_lines(program: Program) -> Program:
@@ -111,7 +132,7 @@ def _for_ordinary_lines(program: Program) -> Program:
 
 
 def _needs_its_line(n: Node) -> bool:
-    return n.op == "part" or (n.level == Level.LINE and n.op != "input")
+    return n.op in ("part", "inner_pick") or (n.level == Level.LINE and n.op != "input")
 
 
 def _returning(program: Program, results: dict[str, Node]) -> Program:

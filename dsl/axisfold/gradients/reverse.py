@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from axisfold.gradients import kinds
+from axisfold.gradients import inside, kinds
 from axisfold.gradients.elementwise import passed_back, varying_with
 from axisfold.gradients.ranking import gathered, spread
 from axisfold.gradients.scales import Scaled, in_common, through_scale
@@ -12,20 +12,28 @@ from axisfold.gradients.totals import Totals
 from axisfold.language.graph import Fold, Level, Node, part, ranks_of, walk, words
 from axisfold.language.limits import MAX_SCANNED_VALUES, MAX_STATE_WIDTH
 
+_COMPONENTS = ("pick", "inner_pick", "part")
 
-def gradients(seeds: Sequence[tuple[Node, Node]], leaves: Sequence[Node]) -> dict[Node, Node]:
-    """Given results and their gradients, that of each node which leads to them from a leaf."""
-    found = _gradients(seeds, leaves, sparing=False)
+
+def gradients(
+    seeds: Sequence[tuple[Node, Node]], leaves: Sequence[Node], sizes: Sequence[int]
+) -> dict[Node, Node]:
+    """Given results and their gradients, that of each node which leads to them from a leaf.
+
+    `sizes` are those of an inside that the op folds over. A value that does not vary along it is
+    then one value, and not one for each line, and its gradient does not vary either.
+    """
+    found = _gradients(seeds, leaves, sizes, sparing=False)
     nodes = walk(found[leaf] for leaf in leaves if leaf in found)
     states = [Fold.of(n).inputs for n in nodes if n.op == "scan"]
     # An f64 counts twice. Near the limit, its scans would leave a kernel no room for long lines.
     fits = sum(map(words, states)) <= MAX_SCANNED_VALUES
     fits &= all(len(state) <= MAX_STATE_WIDTH for state in states)
-    return found if fits else _gradients(seeds, leaves, sparing=True)
+    return found if fits else _gradients(seeds, leaves, sizes, sparing=True)
 
 
 def _gradients(
-    seeds: Sequence[tuple[Node, Node]], leaves: Sequence[Node], sparing: bool
+    seeds: Sequence[tuple[Node, Node]], leaves: Sequence[Node], sizes: Sequence[int], sparing: bool
 ) -> dict[Node, Node]:
     results = [result for result, _ in seeds]
     nodes = walk(results, stop=lambda n: n.level <= Level.UNIFORM)
@@ -33,6 +41,10 @@ def _gradients(
     totals, found = Totals(), {}
     pending: dict[Node, list[Scaled]] = defaultdict(list)
     components: dict[Node, dict[int, Scaled]] = defaultdict(dict)
+
+    def is_repeated(operand: Node, n: Node) -> bool:
+        return bool(sizes) and not operand.varies_inside and (n.varies_inside or n.op == "inner")
+
     for result, seed in seeds:
         if result in varying:
             pending[result].append(Scaled(seed))
@@ -40,16 +52,16 @@ def _gradients(
         if n in components:
             values, waiting = in_common(components[n].values())
             given = dict(zip(components[n], values, strict=True))
-            passed = _from_components(n, given, varying, sparing)
+            passed = _from_components(n, given, varying, sizes, sparing)
         elif n in pending:
             values, waiting = in_common(pending[n])
             gradient = Scaled(totals.gathered(values), waiting)
             found[n] = gradient.node
-            if n.op in ("pick", "part"):
+            if n.op in _COMPONENTS:
                 components[n.args[0]][n.attr] = gradient
-            if n.op in ("pick", "part", "input"):
+            if n.op in (*_COMPONENTS, "input"):
                 continue
-            if scaled := through_scale(n, gradient):
+            if (scaled := through_scale(n, gradient)) and not is_repeated(scaled[0], n):
                 pending[scaled[0]].append(scaled[1])
                 continue
             passed = passed_back(n, gradient.value, varying)
@@ -57,10 +69,19 @@ def _gradients(
             continue
         is_along = n.level == Level.ELEMENT or n.op == "fold"
         for operand, term in passed:
-            is_shared = is_along and operand.level == Level.LINE
-            value = totals.total(term, ranks_of(n.args)) if is_shared else term
-            pending[operand].append(Scaled(value, waiting))
+            share = Scaled(term, waiting)
+            if is_repeated(operand, n):
+                share = _summed_over_inside(share)
+            if is_along and operand.level == Level.LINE:
+                share = Scaled(totals.total(share.value, ranks_of(n.args)), share.waiting)
+            pending[operand].append(share)
     return found
+
+
+def _summed_over_inside(share: Scaled) -> Scaled:
+    if any(scale.varies_inside for scale in share.waiting):
+        return Scaled(inside.total_over_inside(share.node))
+    return Scaled(inside.total_over_inside(share.value), share.waiting)
 
 
 def _needs_none(n: Node, results: Sequence[Node]) -> bool:
@@ -69,12 +90,15 @@ def _needs_none(n: Node, results: Sequence[Node]) -> bool:
 
 
 def _from_components(
-    n: Node, given: Mapping[int, Node], varying: set[Node], sparing: bool
+    n: Node, given: Mapping[int, Node], varying: set[Node], sizes: Sequence[int], sparing: bool
 ) -> Iterator[tuple[Node, Node]]:
     if n.op == "top_k":
         yield n.args[0], spread(given[0], part(n, 1), n.args[0].ranks)
     elif n.op == "spread":
         yield n.args[0], gathered(given[0], n.args[1])
+    elif n.op == "inner":
+        for at, term in inside.of_inputs(n, given, varying, sizes).items():
+            yield Fold.of(n).inputs[at], term
     else:
         for at, term in kinds.of_inputs(n, given, varying, sparing).items():
             yield Fold.of(n).inputs[at], term

@@ -46,7 +46,7 @@ def route(derived: Derived, shapes: Mapping[str, Shape], axis: Any) -> Route:
     dropping = set()
     for name, result in derived.results.items():
         loops = specs[name].loops
-        kept = geometry.kept_shape(loops if specs[name].has_axis else Loops.LINE)
+        kept = geometry.kept_shape(derived.loops[name])
         own = full.get(name, geometry.kept_shape(loops))
         summed = tuple(d for d, n in enumerate(own) if n != kept[d])
         shape = shapes.get(name, geometry.own_shape(loops))

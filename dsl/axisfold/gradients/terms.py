@@ -126,6 +126,8 @@ def length(ranks: Ranks) -> Node:
 
 def along(value: Node, like: Node) -> Node:
     """The same value, on the axis that `like` lies along even if it does not vary there."""
-    if value.level == like.level:
-        return value
+    return value if value.level == like.level else varying_like(value, like)
+
+
+def varying_like(value: Node, like: Node) -> Node:
     return select(like if like.dtype.kind == "bool" else make("eq", like, like), value, value)

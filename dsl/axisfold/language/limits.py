@@ -2,6 +2,7 @@
 
 MAX_NODES = 50_000
 MAX_INSIDE = 512  # of an op that is compiled for its sizes of inside
+MAX_UNROLLED_INSIDE = 64  # of a custom fold over inside, whose gradient is written out
 MAX_TENSORS = 24  # inputs and outputs together
 MAX_DIMENSIONS = 12  # of more than one element, in a call that C takes as it is
 MAX_SCALARS = 32

@@ -102,13 +102,14 @@ class Program:
             TensorSpec(
                 f"out{position}" if len(self.results) > 1 else "out",
                 result.dtype,
-                self._output_loops(result),
+                self.loops_of(result),
                 ranks=result.ranks,
             )
             for position, result in enumerate(self.results)
         )
 
-    def _output_loops(self, result: Node) -> Loops:
+    def loops_of(self, result: Node) -> Loops:
+        """Those that this value would be written over, as an output."""
         loops = Loops.LINE if result.varies_inside or not self.folds_inside else Loops.OUTSIDE
         is_along = result.level == Level.ELEMENT and result.ranks is None
         return loops | Loops.AXIS if is_along else loops

@@ -35,13 +35,28 @@ def float_mean(value: Tensor, total_of: Callable[[Tensor], Tensor], count: Tenso
 
 
 def float_product(value: Tensor, product: Tensor, over: type = Axis) -> Tensor:
+    whole = _scaled_product(*_near_one(*_near_one(value, 0)), over=over)
+    return _redone(_is_normal(product), product, _unscaled(*whole))
+
+
+def product_of_others(value: Tensor, product: Tensor, over: type) -> Tensor:
+    """For each factor. None may be 0 or infinite."""
+    own = _near_one(*_near_one(value, 0))
+    mantissa, exponent = _scaled_product(*own, over=over)
+    careful = _unscaled(*_near_one(mantissa / own[0], exponent - own[1]))
+    return _redone(_is_normal(product), product / value, careful)
+
+
+def _is_normal(value: Tensor) -> Tensor:
     tiny = float(np.finfo(register_type(value.dtype).numpy).tiny)
-    fits = (abs(product) >= tiny) & (abs(product) < math.inf)
-    mantissa, exponent = _scaled_product(*_near_one(*_near_one(value, 0)), over=over)
-    step = _step(value)
+    return (abs(value) >= tiny) & (abs(value) < math.inf)
+
+
+def _unscaled(mantissa: Tensor, exponent: Tensor) -> Tensor:
+    step = _step(mantissa)
     for taken in range(_MOST_STEPS):
         mantissa = mantissa * where(exponent > taken, step, where(exponent < -taken, 1 / step, 1))
-    return _redone(fits, product, mantissa)
+    return mantissa
 
 
 def _step(value: Tensor) -> float:
