@@ -99,6 +99,14 @@ def test_weights_that_are_left_out_broadcast_or_converted(cupy):
         assert totals.get().tolist() == [-2, 1]
 
 
+def test_a_first_argument_that_is_broadcast(cupy):
+    x, rows = np.float32([2, 0, -1]), np.arange(6, dtype="f4").reshape(2, 3)
+    for weight in (cupy.array(rows), rows):
+        products, totals = weigh(cupy.array(x), weight, axis=1, **CUDA)
+        assert_array_equal(products.get(), x * rows)
+        assert totals.get().tolist() == [-2, 1]
+
+
 def test_i64_labels_are_not_read_by_the_host(cupy):
     @af.op()
     def pick(x, label: Annotated[af.Tensor[af.Outside, af.Inside], "i32"]):
