@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import axisfold as af
 from axisfold import Axis, Inside, Outside, Tensor
-from support import normal
+from rotation import current_seed, one_of
+from support import BACKENDS, normal
 
 Block = Tensor[Axis, Inside]
 Scale = Annotated[Tensor[Outside, Axis], "f16"]
@@ -182,8 +183,18 @@ FORMULAS = {  # of x[outside][axis][inside] and q[outside][inside]
 }
 
 
-@pytest.mark.parametrize(("formula", "reference"), FORMULAS.values(), ids=FORMULAS)
-def test_the_result_mixes_with_every_sort_of_value(formula, reference, backend):
+def formula_cases():
+    """Each formula runs on one emulator or on none, by turns."""
+    emulators, seed = [each for each in BACKENDS if each.endswith("emulator")], current_seed()
+    for name in FORMULAS:
+        chosen = one_of([*emulators, None], name, seed)
+        yield from ((name, each) for each in BACKENDS if each not in emulators or each == chosen)
+
+
+@pytest.mark.parametrize(("name", "backend"), [*formula_cases()])
+def test_the_result_mixes_with_every_sort_of_value(name, backend):
+    formula, reference = FORMULAS[name]
+
     def declared(x, q: Tensor[Outside, Inside]):
         return formula(x, q)
 

@@ -13,7 +13,8 @@ from axisfold.callable_op import Op
 from axisfold.cli import options
 from axisfold.cli.workloads import Shape, Shapes, arguments_for, parse_shapes
 from axisfold.errors import ArgumentError
-from axisfold.language.program import Program
+from axisfold.language.graph import Loops
+from axisfold.language.program import Program, TensorSpec
 
 HEADINGS = (
     "dispatches",
@@ -40,6 +41,13 @@ class Counts(NamedTuple):
         return [str(self.dispatches), *ratios, str(self.threadgroups)]
 
 
+def _stays_in_cache(program: Program, spec: TensorSpec) -> bool:
+    """All lines share it, or it is one block along inside that all of a line's positions share."""
+    if program.folds_inside:
+        return Loops.OUTSIDE not in spec.loops or not spec.has_axis
+    return spec.has_axis and not spec.is_full
+
+
 def count_traffic(
     program: Program, shape: Shape, scalars: Mapping[str, float], language: str = "metal"
 ) -> Counts:
@@ -54,7 +62,7 @@ def count_traffic(
     cached = sum(
         max(read - size, 0)
         for spec, read, size in zip(program.inputs, reads, sizes, strict=True)
-        if spec.has_axis and not spec.is_full
+        if _stays_in_cache(program, spec)
     )
     total, pairs = sum(reads) + scratch, sum(each.lane_pairs for each in log)
     return Counts(

@@ -69,6 +69,7 @@ class Function(NamedTuple):
     parameters: Sequence[str]
     body: Statements
     comment: str = ""
+    template: str = ""  # its parameters, in a GPU's C++
 
 
 def const(type: str, name: str, value: str) -> Let:

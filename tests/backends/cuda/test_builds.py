@@ -71,6 +71,26 @@ def test_no_spills_and_wide_loads(op, tmp_path):
             assert re.search(r"ld\.global\.v4\.[ubf]32", bodies[kernel]), kernel
 
 
+def test_nvcc_builds_folds_over_inside_beside_other_ops(tmp_path):
+    source = write(tmp_path / "mixed.py", """
+        import axisfold as af
+
+        @af.op(["f16"])
+        def total(x):
+            return af.sum(x)
+
+        @af.op(["f16"], inside=(4, 40))
+        def attend(keys, query: af.Tensor[af.Outside, af.Inside] = 1):
+            score = af.sum(keys * query, over=af.Inside)
+            return af.sum(af.ops.softmax(score) * keys), af.cummax(keys)
+    """)  # fmt: skip
+    generate(source, tmp_path / "out", "--languages", "cuda", "--dtypes", "f16")
+    command = [tool("nvcc"), "-arch=sm_90", "-c", "-Xptxas", "-v", "cuda/af_cuda.cu"]
+    report = run(*command, cwd=tmp_path / "out")
+    assert "af_attend_f16_general" in report and "af_total_f16_streamed" in report
+    assert "warning" not in report
+
+
 def test_a_vendors_fast_math_changes_no_function(tmp_path):
     every = af.op()(lambda x, y: af.exp(x) * y + af.log(x) / af.sqrt(y) + af.tanh(x) ** y)
     source = write(tmp_path / "every.cu", every.source("cuda"))

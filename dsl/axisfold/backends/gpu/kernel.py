@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from axisfold.backends.gpu.dialect import BITS, GPU, Spelling
+from axisfold.backends.gpu.inside import InsideValues
 from axisfold.backends.gpu.strategies import Strategies
-from axisfold.backends.gpu.structs import Method, Struct, static
-from axisfold.backends.gpu.sweeps import Sweeps
-from axisfold.backends.gpu.tuning import Tuned
+from axisfold.backends.gpu.structs import Struct, static
+from axisfold.backends.gpu.sweeps import Sweeps, read_line
+from axisfold.backends.gpu.tuning import SHARED_SLOTS, Tuned
 from axisfold.backends.gpu.values import Values
 from axisfold.language.dtypes import BOOL, F64, I32, DType
-from axisfold.loops.statements import Assign, Do, If, Let, Statement, const
+from axisfold.loops.statements import Assign, Do, Function, If, Let, Statement, const
 from axisfold.printing.host import Host
 
 _INPUT_BITS = "A set of inputs has bit t for input t."
@@ -21,6 +22,7 @@ class Tensor(NamedTuple):
     stored: str
     bits: str
     has_axis: bool
+    in_packs: bool
     const: str  # "const " for an input
 
 
@@ -40,7 +42,7 @@ class GpuKernel:
     ) -> None:
         """With `defaults`, as in CUDA, a null pointer for an input stands for its default."""
         schedule, program = tuned.schedule, tuned.schedule.program
-        values = self._values = Values(schedule)
+        values = self._values = (InsideValues if program.folds_inside else Values)(schedule)
         self._tuned, self._schedule, self._spelling = tuned, schedule, spelling
         self.symbol, self.host = (
             f"{library}_{values.fields.stem}",
@@ -55,6 +57,7 @@ class GpuKernel:
                 spelling.stored[spec.dtype.name],
                 BITS[spec.dtype.size],
                 spec.has_axis,
+                values.in_packs(spec),
                 "const " if at < len(program.inputs) else "",
             )
             for at, (name, spec) in enumerate(
@@ -83,6 +86,7 @@ class GpuKernel:
         self.strategy_arguments = ["context", "self", "item"] + ["&shared[0]"] * bool(self.words)
         # The helpers that its text names.
         self.needs = values.calls | {"Launch", "Steps", "Pack", "Shape", "Thread"}
+        self.needs |= {"Inside"} if program.folds_inside else set()
         self.needs |= {"shared_copy"} if self.tables else set()
         self.element_sizes = {spec.dtype.size for spec in program.tensors if spec.has_axis}
         self.has_f64 = F64 in values.dtypes
@@ -92,6 +96,7 @@ class GpuKernel:
         params = [
             Let("Launch", "launch"),
             Let("Steps", f"steps[{len(self.tensors) + len(self.positions)}]"),
+            *[Let(f"Inside<{len(self.tensors)}>", "inside")] * schedule.program.folds_inside,
             *(Let(GPU.types[_in_params(n.dtype)], values.fields[n]) for n in schedule.uniforms),
         ]
         context = [
@@ -101,7 +106,7 @@ class GpuKernel:
             Let(f"{d.device}uint *", "scratch"),
             *(Let("uint", loop) for loop in self.positions),  # of the thread's first line
         ]
-        packs = [Let(f"Pack<{each.bits}, N>", each.name) for each in self.tensors if each.has_axis]
+        packs = [Let(f"Pack<{each.bits}, N>", each.name) for each in self.tensors if each.in_packs]
         if kept := self._tuned.kept:
             packs.append(Let(GPU.types[kept.value.dtype.name], "kept[N]"))
         packs += values.declared(values.staged, "staged_{}[N]")
@@ -113,7 +118,7 @@ class GpuKernel:
             Struct("Packs", packs, template="uint N"),
         ]
 
-    def _moves(self) -> list[Method]:
+    def _moves(self) -> list[Function]:
         """The functions that reach device memory."""
         call, thread = self._values.call, self._spelling.thread
         seek: list[Statement] = []
@@ -128,29 +133,31 @@ class GpuKernel:
             moved = (f"packs.{each.name}", own, "c.params", str(at), "at", "first")
             if self._inputs >> at & 1:
                 fetch.append(If(f"inputs & {1 << at}", [Do(call("load", *moved, of="S"))]))
-            elif each.has_axis and not each.const:
+            elif each.in_packs and not each.const:
                 put.append(Do(call("store", *moved, of="S")))
         for loop, at in self.positions.items():
             seek.append(Assign(f"c.{loop}", f"uint({call('unit_offset', *_where(at), of='S')})"))
         void = static("void")
         parameters = ["Context c", f"{thread}Packs<S::size> &packs", "Place at", "int first"]
         methods = [
-            Method(void, "seek", [f"{thread}Context &c", "Place at"], seek, "typename S"),
-            Method(void, "fetch", parameters, fetch, "typename S, uint inputs", _INPUT_BITS),
+            Function(
+                void, "seek", [f"{thread}Context &c", "Place at"], seek, template="typename S"
+            ),
+            Function(void, "fetch", parameters, fetch, _INPUT_BITS, "typename S, uint inputs"),
         ]
-        return methods + [Method(void, "put", parameters, put, "typename S")] * bool(put)
+        if self._schedule.store:
+            methods.append(Function(void, "put", parameters, put, template="typename S"))
+        return methods
 
-    def _stages(self) -> list[Method]:
+    def _stages(self) -> list[Function]:
         """What is done once for a line, before the first sweep and after the last."""
         values, methods = self._values, []
         if self._schedule.start.saves:
             parameters = ["Context c", f"{self._spelling.thread}Line &line", "uint j"]
-            methods.append(Method(static("void"), "start", parameters, values.stage(0)))
+            methods.append(Function(static("void"), "start", parameters, values.stage(0)))
         if outputs := self._schedule.stages[-1].outputs:
-            body, results = values.print([value for _, value in outputs])
-            body += map(values.write, (spec for spec, _ in outputs), results)
-            parameters = ["Context c", "Line line", "uint j"]
-            methods.append(Method(static("void"), "emit", parameters, body))
+            parameters = ["Context c", read_line(self._schedule.program, self._spelling), "uint j"]
+            methods.append(Function(static("void"), "emit", parameters, values.writing(outputs)))
         return methods
 
     def _kernel_lets(self, defaults: bool) -> Sequence[Let]:
@@ -167,7 +174,9 @@ class GpuKernel:
             pointers.append(pointer)
         if self.words:
             self._values.calls.add("shared_slots")
-            shared = f"shared[shared_slots * {self.symbol}::words]"
+            most = max(kernel.slots for kernel in self.kernels)
+            slots = most if most < SHARED_SLOTS else "shared_slots"
+            shared = f"shared[{slots} * {self.symbol}::words]"
             lets.append(Let(f"{self._spelling.shared} uint", shared))
         context = ["&params", *pointers, *(each.name for each in self.tables), "scratch"]
         context += ["0"] * len(self.positions)

@@ -1,11 +1,11 @@
 """The body of each strategy: what a thread does with one item of work. Kernels share these."""
 
 from axisfold.backends.gpu.dialect import Spelling
-from axisfold.backends.gpu.structs import Method, static
+from axisfold.backends.gpu.structs import static
 from axisfold.backends.gpu.sweeps import LISTING, name_of
-from axisfold.backends.gpu.tuning import Tuned
+from axisfold.backends.gpu.tuning import Tuned, is_wide
 from axisfold.backends.gpu.values import Values
-from axisfold.loops.statements import Do, If, Let, Loop, Scope, Statement
+from axisfold.loops.statements import Do, Function, If, Let, Loop, Scope, Statement
 from axisfold.lowering.schedule import Sweep
 
 
@@ -14,7 +14,7 @@ class Strategies:
         self._tuned, self._schedule = tuned, tuned.schedule
         self._values, self._call, self._spelling = values, values.call, spelling
 
-    def methods(self) -> list[Method]:
+    def methods(self) -> list[Function]:
         strategies = {
             "streamed": (self._streamed, "Reads a line from device memory in each pass."),
             "held": (self._held, "Reads a line once, into registers."),
@@ -30,7 +30,7 @@ class Strategies:
             parameters, template = [*parameters, "Shared shared"], "typename S, typename Shared"
         used = {kernel.strategy for kernel in self._tuned.kernels}
         return [
-            Method(static("void"), name, parameters, body(), template, comment)
+            Function(static("void"), name, parameters, body(), comment, template)
             for name, (body, comment) in strategies.items()
             if name in used
         ]
@@ -115,9 +115,13 @@ class Strategies:
         return Let("Chunk<Op, S>", "chunk", self._call("load_chunk", "work", "0", of=inputs))
 
     def _sweep(self, helper: str, of: Sweep, *arguments: str) -> str:
+        name, program = name_of(of), self._schedule.program
+        if is_wide(program, of):
+            self._values.calls.add("Wide")
+            name = f"Wide<{name}, {program.inside[-1]}>"
         if of.guard:
-            arguments += (self._call("any_line_needs", "work", of=name_of(of)),)
-        return self._call(helper, *arguments, of=name_of(of))
+            arguments += (self._call("any_line_needs", "work", of=name),)
+        return self._call(helper, *arguments, of=name)
 
     def _store(self, name: str) -> Statement:
         return Do(self._call("store_chunk", "work", "chunk", "0", of=name))

@@ -3,26 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from axisfold.loops.statements import Statements
+from axisfold.loops.statements import Function, Statements
 
 _LONGEST_LIST = 72
-
-
-class Method(NamedTuple):
-    prefix: str  # its linkage and result type
-    name: str
-    parameters: Sequence[str]
-    body: Statements
-    template: str = ""
-    comment: str = ""
 
 
 class Struct(NamedTuple):
     name: str
     fields: Statements
     constants: Mapping[str, int] = {}
-    methods: Sequence[Method] = ()
-    parts: Sequence["Struct | Method"] = ()  # each after a blank line
+    methods: Sequence[Function] = ()
+    parts: Sequence["Struct | Function"] = ()  # each after a blank line
     template: str = ""
     comment: str = ""
 

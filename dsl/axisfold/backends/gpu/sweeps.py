@@ -1,28 +1,36 @@
 """Each sweep as a struct, which the GPU loops take as a template argument.
 
 The struct's fields are the sweep's state. It has only what the loops of its kind ask for.
+One that varies along inside is the state of one place there, and the loops take a `Wide` of it.
 """
 
 from collections.abc import Mapping, Sequence
 
 from axisfold.backends.gpu.dialect import GPU, Spelling
-from axisfold.backends.gpu.structs import Method, Struct, braced, static
-from axisfold.backends.gpu.tuning import Tuned
-from axisfold.backends.gpu.values import Values
+from axisfold.backends.gpu.structs import Struct, braced, static
+from axisfold.backends.gpu.tuning import Tuned, is_wide
+from axisfold.backends.gpu.values import Use, Values
 from axisfold.language.dtypes import BOOL
 from axisfold.language.graph import Fold, Node, state, words
-from axisfold.loops.statements import Assign, Do, Let, Statement, const
+from axisfold.language.program import Program
+from axisfold.loops.statements import Assign, Do, Function, Let, Statement, Statements, const
 from axisfold.lowering.online import BLOCK_LENGTH, Online
 from axisfold.lowering.schedule import Sweep
 from axisfold.printing.fields import title
 
 LISTING = ("top_k", "spread")  # their state is a value and its index
+_OPTIONAL_CONSTANTS = ("is_symmetric", "reverse", "exclusive", "ranks")
 
 
 def name_of(sweep: Sweep) -> str:
     if sweep.kind == "store":
         return "Store" if sweep.ranks is None else f"RankedStore{sweep.number}"
-    return f"{'Scan' if sweep.kind == 'scan' else 'Pass'}{sweep.number}"
+    return f"{sweep.kind.title() if sweep.kind in ('scan', 'inner') else 'Pass'}{sweep.number}"
+
+
+def read_line(program: Program, spelling: Spelling) -> str:
+    """As a parameter. One with arrays along inside is too large to copy."""
+    return f"{spelling.thread}const Line &line" if program.folds_inside else "Line line"
 
 
 def _returning(value: str) -> Do:
@@ -34,10 +42,12 @@ class Sweeps:
         self._tuned, self._values, self._spelling = tuned, values, spelling
         self._line = f"{spelling.thread}Line &line"
         self._packs = f"{spelling.thread}Packs<N> &packs"
+        self._read_line = read_line(tuned.schedule.program, spelling)
+        self._wide = {s for s in tuned.schedule.sweeps if is_wide(tuned.schedule.program, s)}
 
     def structs(self) -> list[Struct]:
         schedule, kept = self._tuned.schedule, self._tuned.kept
-        found = [
+        found = [*map(self._inner, schedule.inners.values())] + [
             self._pass(each) if each.folds else self._store(each, name_of(each))
             for each in schedule.sweeps
         ]
@@ -52,6 +62,12 @@ class Sweeps:
             constants["ranks"] = self._tuned.schedule.program.axis_number(of.ranks)
         return Struct(name, [], constants, [self._step(of, name, given)])
 
+    def _inner(self, of: Sweep) -> Struct:
+        own = [Let(GPU.types[p.dtype.name], self._values.fields[p]) for p in of.picks]
+        methods = [self._init(of), self._merge(of)]
+        comment = f"{title(of)}, over inside"
+        return Struct(name_of(of), own, {"rounds": of.rounds}, methods, comment=comment)
+
     def _pass(self, of: Sweep) -> Struct:
         fields = self._values.fields
         names = ["value", "index"] if of.kind in LISTING else [fields[pick] for pick in of.picks]
@@ -59,12 +75,13 @@ class Sweeps:
         methods += self._results(of, names) + self._as_words(of, names)
         if of.guard:
             needed = [_returning(self._values.known[of.guard])]
-            methods.append(Method(static("bool"), "is_needed", ["Line line"], needed))
+            parameters = [self._read_line] + ["uint i"] * (of in self._wide)
+            methods.append(Function(static("bool"), "is_needed", parameters, needed))
         if of.trusted:
             lets, (trusted,) = self._values.print([of.trusted], fields.states(of))
             body = [*lets, _returning(trusted)]
             methods.append(
-                Method("friend AF_FUNCTION bool", "is_trusted", [f"{name_of(of)} a"], body)
+                Function("friend AF_FUNCTION bool", "is_trusted", [f"{name_of(of)} a"], body)
             )
         if self._tuned.online and of.number <= 2:
             methods.append(self._online(of, self._tuned.online))
@@ -89,17 +106,19 @@ class Sweeps:
             constants |= {"rounds": of.rounds, "is_symmetric": is_symmetric}
         if self._tuned.schedule.is_staged:
             constants["ranks"] = program.axis_number(of.ranks)
+        if of in self._wide:  # `Wide` passes on those of every kind
+            constants |= {name: 0 for name in _OPTIONAL_CONSTANTS if name not in constants}
         return constants
 
     def _state(self, roots: Sequence[Node], known: Mapping[Node, str]) -> list[Statement]:
         lets, results = self._values.print(roots, known)
         return [*lets, _returning(braced(results))]
 
-    def _init(self, of: Sweep) -> Method:
+    def _init(self, of: Sweep) -> Function:
         body = [_returning("{0, -1}")] if of.kind in LISTING else self._state(of.identity, {})
-        return Method(static(name_of(of)), "init", ["Context c"], body)
+        return Function(static(name_of(of)), "init", ["Context c"], body)
 
-    def _merge(self, of: Sweep) -> Method:
+    def _merge(self, of: Sweep) -> Function:
         name = name_of(of)
         body: Sequence[Statement]
         if of.kind == "top_k":
@@ -108,34 +127,45 @@ class Sweeps:
             body = [_returning("b.index >= 0 ? b : a")]
         else:
             body = self._state(of.merge, self._values.fields.states(of))
-        return Method(static(name), "merge", ["Context c", f"{name} a", f"{name} b"], body)
+        return Function(static(name), "merge", ["Context c", f"{name} a", f"{name} b"], body)
 
-    def _step(self, of: Sweep, name: str, given: Node | None = None) -> Method:
+    def _step(self, of: Sweep, name: str, given: Node | None = None) -> Function:
         """`given` is a value that an earlier pass has kept."""
         values, kept = self._values, self._tuned.kept
         keeps = [kept.value] if kept and of is kept.keeper else []
-        known = values.fields.states(of) | ({given: "packs.kept[v]"} if given else {})
-        body, results = values.print([*of.roots, *keeps], known)
-        if keeps:
-            body.append(Assign("packs.kept[v]", results.pop()))
-        if of.folds:
-            body.append(Assign("a", name + braced(results + ["index"] * (of.kind == "top_k"))))
-        else:
-            body += map(values.write, (spec for spec, _ in of.stores), results)
-        own = f"{self._spelling.thread}{name} &{'a' if of.folds else ''}"
-        parameters = ["Context c", "Line line", own, self._packs, "uint v", "int index"]
-        return Method(static("void"), "step", parameters, body, template="uint N")
+        known = {given: "packs.kept[v]"} if given else {}
+        target, own = ("a[i]", "*a") if of in self._wide else ("a", "&a" if of.folds else "&")
 
-    def _results(self, of: Sweep, names: Sequence[str]) -> list[Method]:
+        def update(*results: str) -> Statements:
+            new = [*results[: len(of.roots)], *["index"] * (of.kind == "top_k")]
+            keeping = [Assign("packs.kept[v]", text) for text in results[len(of.roots) :]]
+            return [*keeping, Assign(target, name + braced(new))]
+
+        body = values.seeking(of)
+        if of.folds:
+            states = zip(state("a", [p.dtype for p in of.picks]), of.picks, strict=True)
+            known |= {n: f"{target}.{values.fields[pick]}" for n, pick in states}
+            body += values.using([Use([*of.roots, *keeps], update, of in self._wide)], known)
+        else:
+            body += values.writing(of.stores, known)
+        own = f"{self._spelling.thread}{name} {own}"
+        parameters = ["Context c", self._read_line, own, self._packs, "uint v", "int index"]
+        return Function(static("void"), "step", parameters, body, template="uint N")
+
+    def _results(self, of: Sweep, names: Sequence[str]) -> list[Function]:
         """How a sweep leaves its results for later ones: in the line, or beside each element."""
         values, own = self._values, f"{name_of(of)} s"
         if of.kind == "fold":
-            body = values.stage(of.number, values.fields.spelled(of.picks, "s.{name}"))
-            return [Method(static("void"), "finish", ["Context c", self._line, own], body)]
+            form = "s.{name}"
+            if of in self._wide:
+                own, form = f"{self._spelling.thread}const {name_of(of)} *s", "s[i].{name}"
+            body = values.stage(of.number, values.fields.spelled(of.picks, form))
+            return [Function(static("void"), "finish", ["Context c", self._line, own], body)]
         kept = [Assign(values.known[p], f"s.{n}") for p, n in zip(of.picks, names, strict=True)]
-        return [Method(static("void"), "keep", [self._packs, "uint v", own], kept, "uint N")]
+        parameters = [self._packs, "uint v", own] + ["uint i"] * (of in self._wide)
+        return [Function(static("void"), "keep", parameters, kept, template="uint N")]
 
-    def _as_words(self, of: Sweep, names: Sequence[str]) -> list[Method]:
+    def _as_words(self, of: Sweep, names: Sequence[str]) -> list[Function]:
         values = self._values
         packed: list[str] = []
         unpacked: list[str] = []
@@ -151,11 +181,13 @@ class Sweeps:
             unpacked.append(values.decoded(pick.dtype, word))
         name, as_words = name_of(of), "Pack<uint, words>"
         return [
-            Method(static(as_words), "pack", [f"{name} s"], [_returning(f"{{{braced(packed)}}}")]),
-            Method(static(name), "unpack", [f"{as_words} w"], [_returning(braced(unpacked))]),
+            Function(
+                static(as_words), "pack", [f"{name} s"], [_returning(f"{{{braced(packed)}}}")]
+            ),
+            Function(static(name), "unpack", [f"{as_words} w"], [_returning(braced(unpacked))]),
         ]
 
-    def _online(self, of: Sweep, online: Online) -> Method:
+    def _online(self, of: Sweep, online: Online) -> Function:
         """What passes 1 and 2 need to be folded block by block. `b` is a block's pass 1."""
         values, first = self._values, self._tuned.schedule.passes[0]
         block = zip(state("b", [p.dtype for p in first.picks]), first.picks, strict=True)
@@ -164,10 +196,10 @@ class Sweeps:
         if of is first:
             parameters = ["Context c", self._line, "Pass1 b", "int n"]
             body = values.saving(online.local, known)
-            return Method(static("void"), "finish_block", parameters, body)
+            return Function(static("void"), "finish_block", parameters, body)
         slot = f"{self._spelling.device}const uint *first"
         read = const("Pass1", "b", values.call("saved", "first", of="Pass1"))
-        return Method(
+        return Function(
             "friend AF_FUNCTION Pass2",
             "rescaled",
             ["Context c", "Line line", "Pass2 a", slot, "int n"],

@@ -1,9 +1,11 @@
 """Chooses an op's kernels, and so finishes a schedule for a GPU."""
 
 from dataclasses import replace
+from math import ceil
 from typing import NamedTuple
 
 from axisfold.language.graph import words
+from axisfold.language.limits import MAX_K
 from axisfold.language.program import Program
 from axisfold.lowering.online import Online, online_form
 from axisfold.lowering.reuse import Reused, worth_keeping
@@ -30,6 +32,8 @@ _HELD_BYTES = 160  # of registers in each thread of the longest held kernel
 _COLUMN_WORDS = 16  # of states in a thread that has several columns
 _CHUNK_BYTES = 128  # that a streaming thread has in flight
 _MOST_THREADS = 1024
+_SHARED_WORDS = 8192  # of threadgroup memory
+_FEWEST_THREADS = 32  # that a pipeline allows
 _LONG_RUN_WORDS = 2  # of scanned and ranked values for each element
 
 
@@ -39,6 +43,7 @@ class Kernel(NamedTuple):
     across: int  # lines in a pack
     chunk: int  # packs that a thread has at a time
     is_staged: bool = False
+    slots: int = SHARED_SLOTS
 
     @property
     def name(self) -> str:
@@ -56,7 +61,7 @@ class Kernel(NamedTuple):
     def max_threads(self) -> int:
         """Along rows only one thread of each SIMD group needs a slot."""
         holds_rows = self.strategy in ("held", "online") and self.along > 1
-        return _MOST_THREADS if holds_rows else SHARED_SLOTS
+        return _MOST_THREADS if holds_rows else self.slots
 
     @property
     def launch_bounds(self) -> list[int]:
@@ -84,10 +89,21 @@ class Tuned(NamedTuple):
         return 2 * for_a_part + 1 if self.schedule.program.packed else for_a_part
 
 
+def is_wide(program: Program, sweep: Sweep) -> bool:
+    """Whether it has a state for each place in inside."""
+    return program.folds_inside and any(fold.varies_inside for fold in sweep.folds)
+
+
+def _state_words(program: Program, of: Sweep) -> int:
+    """A scan that rounds has one more word, which says whether a line is being taken in order."""
+    return words(of.picks) * (program.inside[-1] if is_wide(program, of) else 1) + bool(of.trusted)
+
+
 def tune(program: Program) -> Tuned:
     schedule = _saving_last_folds(make_schedule(program, speculates=True))
-    # A scan that rounds has one more word, which says whether a line is being taken in order.
-    state = max((words(each.picks) + bool(each.trusted) for each in schedule.sweeps), default=0)
+    state = max((_state_words(program, each) for each in schedule.sweeps), default=0)
+    if program.folds_inside:
+        return Tuned(schedule, _inside_kernels(schedule, state), state, None, None)
     pads = [Kernel("pad", 1, 1, 1)] * bool(program.packed and schedule.store)
     if schedule.is_staged:
         parts = [part for each in schedule.sweeps if each.kind != "fold" for part in each.picks]
@@ -123,6 +139,17 @@ def tune(program: Program) -> Tuned:
             across > 1
         )
     return Tuned(schedule, kernels + pads, state, kept if is_reread else None, online)
+
+
+def _inside_kernels(schedule: Schedule, state: int) -> list[Kernel]:
+    """One thread takes all of an element's inside. A threadgroup has as many as its memory fits."""
+    tables = sum(n.attr * words([n]) for n in schedule.tables)
+    slots = min(_power_below((_SHARED_WORDS - tables) // max(state, 1)), SHARED_SLOTS)
+    if not schedule.is_staged:
+        return [Kernel("general", 1, 1, 1, slots=slots)]
+    k = max((k if isinstance(k, int) else MAX_K for k in schedule.program.ranks), default=1)
+    run = max(ceil(k / min(slots, _FEWEST_THREADS)), 2)  # so that a team holds a top-k
+    return [Kernel("general", run, 1, 1, is_staged=True, slots=slots)]
 
 
 def _power_below(n: int) -> int:

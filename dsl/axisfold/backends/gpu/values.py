@@ -1,15 +1,26 @@
 """Prints an op's values, and notes which helpers and dtypes that text uses."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 from axisfold.backends.gpu.dialect import CODECS, GPU
 from axisfold.language.dtypes import BOOL, DType
 from axisfold.language.graph import Node, walk
 from axisfold.language.program import TensorSpec
-from axisfold.loops.statements import Assign, Do, Let, Statement, const
-from axisfold.lowering.schedule import Schedule
+from axisfold.loops.statements import Assign, Do, Let, Statement, Statements, const
+from axisfold.lowering.schedule import Schedule, Sweep, Written
 from axisfold.printing.fields import Fields
 from axisfold.printing.printer import print_code
+
+
+class Use(NamedTuple):
+    """What becomes of some values."""
+
+    roots: Sequence[Node]
+    statements: Callable[..., Statements]  # from each root's text
+    is_wide: bool  # in an op that folds over inside, it is done for each place there
 
 
 class Values:
@@ -47,37 +58,61 @@ class Values:
         self.calls.add(CODECS[dtype.name].encoder)
         return CODECS[dtype.name].encode.format(value)
 
+    def in_packs(self, spec: TensorSpec) -> bool:
+        return spec.has_axis
+
     def input_bits(self, roots: Iterable[Node], given: Node | None = None) -> int:
-        """A bit for each input along the axis that these read."""
-        inputs = self.schedule.program.inputs
-        return sum(1 << inputs.index(spec) for spec in self.schedule.reads(roots, given))
+        """A bit for each input that these read from packs."""
+        inputs, reads = self.schedule.program.inputs, self.schedule.reads(roots, given)
+        return sum(1 << inputs.index(spec) for spec in reads if self.in_packs(spec))
+
+    def seeking(self, of: Sweep) -> list[Statement]:
+        """How a step finds the elements that are not in packs."""
+        return []
 
     def print(
-        self, roots: Sequence[Node], extra: Mapping[Node, str] = {}, fresh: Sequence[Node] = ()
+        self,
+        roots: Sequence[Node],
+        extra: Mapping[Node, str] = {},
+        fresh: Sequence[Node] = (),
+        temporary: str = "t",
     ) -> tuple[list[Statement], list[str]]:
         """Statements, and then each root. `fresh` are line values that this very code computes."""
-        known = {n: text for n, text in self.known.items() if n not in fresh} | dict(extra)
+        known = self._known(extra, fresh)
         reads: list[Statement] = []
         for n in walk(roots, stop=known.__contains__):
             self.dtypes.add(n.dtype)
             if n.op == "index":
                 known[n] = "index"
+            elif n.op == "position" and n.attr not in self.positions:
+                known[n] = "int(i)"
             elif n.op == "position" and n not in known:
                 step = f"c.params->steps[{self.positions[n.attr]}].line[0]"
                 known[n] = f"int(c.{n.attr} + j * {step})"
             elif n.op == "input" and n not in known:
                 known[n] = self.fields.tensors[n.attr.name]
                 reads.append(const(GPU.types[n.dtype.name], known[n], self._read(n.attr)))
-        code = print_code(roots, known, GPU, names=self.fields.names)
+        code = print_code(roots, known, GPU, temporary, self._unused_names(known))
         self.calls |= code.calls
         return [*reads, *code.lets], code.results
+
+    def using(
+        self, uses: Sequence[Use], extra: Mapping[Node, str] = {}, fresh: Sequence[Node] = ()
+    ) -> list[Statement]:
+        body, results = self.print([root for use in uses for root in use.roots], extra, fresh)
+        texts = iter(results)
+        return body + [s for use in uses for s in use.statements(*islice(texts, len(use.roots)))]
 
     def saving(
         self, values: Mapping[Node, Node], known: Mapping[Node, str], fresh: Sequence[Node] = ()
     ) -> list[Statement]:
         """Sets each of these line values."""
-        lets, results = self.print([*values.values()], known, fresh)
-        return [*lets, *map(Assign, (self.known[n] for n in values), results)]
+        uses = [Use([v], partial(self._save, n), n.varies_inside) for n, v in values.items()]
+        return self.using(uses, known, fresh)
+
+    def writing(self, written: Written, known: Mapping[Node, str] = {}) -> list[Statement]:
+        uses = [Use([v], partial(self._write, spec), spec.has_inside) for spec, v in written]
+        return self.using(uses, known)
 
     def stage(self, number: int, picks: Mapping[Node, str] = {}) -> list[Statement]:
         saves = self.schedule.stages[number].saves
@@ -86,15 +121,30 @@ class Values:
     def declared(self, values: Iterable[Node], form: str = "{}") -> list[Let]:
         return [Let(GPU.types[n.dtype.name], form.format(self.fields[n])) for n in values]
 
-    def write(self, spec: TensorSpec, value: str) -> Statement:
-        bits, program = self.encoded(spec.dtype, value), self.schedule.program
-        if spec.is_full:
-            return Do(self.call("set", f"packs.{spec.name}", "v", bits))
-        return Assign(self._element(program.tensors.index(spec, len(program.inputs))), bits)
+    def _known(self, extra: Mapping[Node, str], fresh: Sequence[Node]) -> dict[Node, str]:
+        return {n: text for n, text in self.known.items() if n not in fresh} | dict(extra)
+
+    def _unused_names(self, known: Mapping[Node, str]) -> dict[Node, str]:
+        """Several values may have one name, and none may hide another."""
+        taken = set(known.values())
+        return {n: name for n, name in self.fields.names.items() if name not in taken}
+
+    def _save(self, line_value: Node, value: str) -> Statements:
+        return [Assign(self.known[line_value], value)]
+
+    def _write(self, spec: TensorSpec, value: str) -> Statements:
+        bits = self.encoded(spec.dtype, value)
+        if self.in_packs(spec):
+            return [Do(self.call("set", f"packs.{spec.name}", "v", bits))]
+        return [Assign(self._element(self._output(spec)), bits)]
+
+    def _output(self, spec: TensorSpec) -> int:
+        program = self.schedule.program
+        return program.tensors.index(spec, len(program.inputs))
 
     def _read(self, spec: TensorSpec) -> str:
         at = self.schedule.program.inputs.index(spec)
-        if spec.has_axis and spec.ranks is None:
+        if self.in_packs(spec) and spec.ranks is None:
             return self.decoded(spec.dtype, self.call("get", f"packs.{self.tensor_names[at]}", "v"))
         return self.decoded(spec.dtype, self._element(at))
 

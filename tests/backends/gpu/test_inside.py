@@ -1,0 +1,115 @@
+"""What ops that fold over inside ask of a GPU in particular: blocks, wide states, small devices."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+import axisfold as af
+from axisfold import Axis, Inside, Outside, Tensor
+from axisfold.backends.cuda.emulator import CudaEmulator
+from axisfold.backends.metal.strict import check_strictly
+from axisfold.cli.traffic import count_traffic
+from support import clang, generate, normal, run, write
+
+EMULATORS = [af.MetalEmulator, CudaEmulator]
+
+
+@af.op(["f32"], inside=(6, 20))
+def attend(x, q: Tensor[Outside, Inside], bias: Tensor[Axis, Inside] = 0.5):
+    score = af.sum(x * q, over=Inside)
+    return af.sum(af.ops.softmax(score) * (x + bias)), score, af.mean(x)
+
+
+@af.op(["f32"], inside=512)
+def widest(x, k: int):
+    both = af.reduce_kind((0, af.lowest))(lambda a, b: (a[0] + b[0], af.maximum(a[1], b[1])))
+    return *both(x, x), af.cumsum(x), af.top_k(af.sum(x, over=Inside), k)[0]
+
+
+@pytest.mark.parametrize("emulator", EMULATORS)
+def test_long_lines_of_each_size_in_any_layout(emulator):
+    log = []
+    for shape, bias in [((1, 4500, 3, 2), ()), ((2, 30, 4, 5), (normal(30, 4, 5, seed=2),))]:
+        x = normal(*shape[::-1]).T[:, ::-1]
+        q = np.broadcast_to(normal(shape[3], seed=1), (shape[0], *shape[2:]))
+        got = attend(x, q, *bias, axis=1, backend=emulator(traffic=log))
+        score = (x.astype(float) * q[:, None]).sum((2, 3))
+        mixed = special.softmax(score, 1)[..., None, None] * (x + (bias or [0.5])[0])
+        for own, want in zip(got, [mixed.sum(1), score, x.mean(1, float)], strict=True):
+            assert_allclose(own, want, rtol=1e-5, atol=2e-6)
+    assert log[0].threadgroups > 1
+
+
+@pytest.mark.parametrize("gpu", [af.MetalEmulator(8, 24), af.MetalEmulator(64)])
+def test_a_pass_runs_if_any_place_in_inside_needs_it(gpu):
+    x = np.ones((3, 200, 6), np.float32)
+    x[1, :, 4] = 3e38
+    _, _, mean = attend(x, np.zeros((3, 6), np.float32), axis=1, backend=gpu)
+    assert_allclose(mean, x[:, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("emulator", EMULATORS)
+def test_the_widest_states_fit_threadgroup_memory(emulator):
+    x = np.random.default_rng(0).integers(-9, 9, (300, 512)).astype(np.float32)
+    x[270, 7] = np.inf  # from here the scan goes in order
+    got = widest(x, 256, axis=0, backend=emulator(order="reverse"))
+    want = x.sum(0), x.max(0), x.cumsum(0), -np.sort(-x.sum(1))[:256]
+    for own, right in zip(got, want, strict=True):
+        assert_array_equal(own, right)
+
+
+def test_a_thread_without_a_line_reads_nothing_beyond_the_last():
+    @af.op(["f32"], inside=4)
+    def centred(x, q: Tensor[Outside, Inside]):
+        return x - af.sum(af.sum(x) * q, over=Inside)
+
+    x, q = normal(5, 7, 4), normal(5, 4, seed=1)
+    want = x - (x.sum(1) * q).sum(1)[:, None, None]
+    assert_allclose(centred(x, q, axis=1, backend="metal-emulator"), want, atol=1e-5)
+
+
+def test_a_long_sum_is_taken_in_blocks_and_reads_each_byte_once():
+    op = af.op(["f32"], inside=512)(lambda x: af.sum(x, over=Inside))
+    tenths = np.full((1, 512), 0.1, np.float32)
+    assert_allclose(op(tenths, axis=0, backend="metal-emulator"), [51.2], rtol=3e-7)
+    assert count_traffic(op.select()[0], (2, 9, 512), {}).reads_per_byte == 1
+
+
+def test_every_entry_point_makes_the_same_plan(tmp_path):
+    """The emulators follow that of `_nd`."""
+    source = write(tmp_path / "ops.py", """
+        import axisfold as af
+
+        @af.op(["f32"], inside=(4, 6))
+        def pool(x):
+            return af.sum(x * af.max(x, over=af.Inside))
+    """)  # fmt: skip
+    write(tmp_path / "main.c", """
+        #include <stdio.h>
+        #include <string.h>
+        #include "af_metal.h"
+        static af_metal_plan plain, strided, nd;
+        int main(void) {
+            const af_metal_limits limits = {1024, 32};
+            const size_t shape[4] = {2, 9000, 2, 3};
+            const ptrdiff_t x[4] = {54000, 6, 3, 1}, out[4] = {6, 0, 3, 1};
+            printf("%d", af_pool_f32_metal_plan(2, 9000, 5, limits, &plain) == AF_UNSUPPORTED);
+            printf(" %d", af_pool_f32_metal_plan(2, 9000, 6, limits, &plain));
+            printf("%d", af_pool_f32_strided_metal_plan(2, 9000, 6, 54000, limits, &strided));
+            printf("%d", af_pool_f32_nd_metal_plan(shape, 4, 2, x, out, limits, &nd));
+            printf(" %d%d", !memcmp(&plain, &nd, sizeof nd), !memcmp(&strided, &nd, sizeof nd));
+            printf(" %u", nd.dispatch_count);
+        }
+    """)  # fmt: skip
+    generate(source, tmp_path, "--languages=metal")
+    planner = (tmp_path / "metal").glob("*.c")
+    run("cc", "-Wall", "-Wextra", "-Werror", "-Imetal", "-I.", "main.c", *planner, cwd=tmp_path)
+    assert run(tmp_path / "a.out") == "1 000 11 2"
+
+
+@pytest.mark.parametrize("op", [attend, widest])
+def test_the_text_is_strict_metal(op, monkeypatch):
+    monkeypatch.setenv("CLANG", clang())
+    assert "Wide<" in op.source("metal")
+    check_strictly(op.source("metal"))
