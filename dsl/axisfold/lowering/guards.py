@@ -11,10 +11,12 @@ from axisfold.language.graph import (
     Fold,
     Level,
     Node,
+    constant,
     node,
     pick,
     redone,
     rewrite,
+    state,
     walk,
     with_args,
 )
@@ -34,23 +36,30 @@ class Arm(NamedTuple):
 Arms = tuple[Arm, ...]
 
 
-def arms_around(roots: Sequence[Node]) -> dict[Node, Arms]:
-    """For each value, the arms that a line takes whenever it needs that value."""
+def arms_around(roots: Sequence[Node], up_to: Level = Level.LINE) -> dict[Node, Arms]:
+    """For each value, the arms that are taken whenever it is needed, of conditions `up_to`."""
     around: dict[Node, Arms] = dict.fromkeys(roots, ())
     for n in reversed(walk(roots)):
         for position, operand in enumerate(n.args):
-            own = (*around[n], *_arm(n, position))[:_MOST_ARMS]
-            own = _for_all_of_inside(own) if n.op == "inner" else own
+            own = (*around[n], *_arm(n, position, up_to))[:_MOST_ARMS]
+            if n.op == "inner":  # which needs all of inside, wherever it is needed
+                own = tuple(arm for arm in own if not arm.condition.varies_inside)
             around[operand] = tuple(arm for arm in around.get(operand, own) if arm in own)
     return around
 
 
-def _for_all_of_inside(arms: Arms) -> Arms:
-    return tuple(arm for arm in arms if not arm.condition.varies_inside)
+def _anywhere_inside(arm: Arm) -> Arm:
+    """A kernel that folds over inside takes a pass for all of inside, or for none."""
+    if not arm.condition.varies_inside:
+        return arm
+    takes = arm.condition if arm.holds else make("not", arm.condition)
+    either = (make("or", *state("a", [BOOL]), *state("b", [BOOL])),)
+    anywhere = Fold((takes,), (constant(False, BOOL),), either, either).over_inside("any")
+    return Arm(pick(anywhere, 0), True, arm.is_rare)
 
 
-def _arm(n: Node, position: int) -> Arms:
-    if n.op != "where" or position == 0 or not Level.UNIFORM <= n.args[0].level <= Level.LINE:
+def _arm(n: Node, position: int, up_to: Level) -> Arms:
+    if n.op != "where" or position == 0 or not Level.UNIFORM <= n.args[0].level <= up_to:
         return ()
     if n.attr == REDONE and position == 1:  # nearly every line needs it, so it does not wait
         return ()
@@ -75,8 +84,8 @@ def guarded_folds(roots: Sequence[Node], speculates: bool) -> dict[Node, Arms]:
     for n, arms in around.items():
         if n.op != "fold":
             continue
-        if folds_inside and not n.varies_inside:
-            arms = _for_all_of_inside(arms)
+        if folds_inside:
+            arms = tuple(map(_anywhere_inside, arms))
         if speculates and Fold.of(n).is_plain:
             arms = tuple(arm for arm in arms if depths.of(arm.condition) < depths.of(n))
         if arms:

@@ -27,8 +27,6 @@ def beyond_a_bound(schedule: Schedule, roots: Sequence[Node], given: Node | None
 
     found = filter(None, map(_bound_of, schedule.work(roots, given)))
     ready = {*schedule.uniforms, *schedule.line_values}
-    if schedule.program.folds_inside:
-        ready = {n for n in ready if not n.varies_inside}
     bounds = [bound for bound in dict.fromkeys(found) if bound in ready or bound.op == "const"]
     # Each try rewrites the whole sweep. An outer mask is met first, or else last.
     tried = dict.fromkeys(bounds[:_MOST_TRIED] + bounds[-_MOST_TRIED:])

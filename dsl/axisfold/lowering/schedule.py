@@ -93,6 +93,10 @@ class Sweep:
         return (*self.step, *(value for _, value in self.stores))
 
     @property
+    def varies_inside(self) -> bool:
+        return any(root.varies_inside for root in self.roots)
+
+    @property
     def rounds(self) -> bool:
         return self.kind not in _LISTING and any(Fold.of(fold).rounds for fold in self.folds)
 
@@ -140,10 +144,10 @@ class Schedule:
     def _ready_made(self) -> set[Node]:
         return {*self.uniforms, *self.tables, *self.line_values}
 
-    def work(self, roots: Iterable[Node], given: Node | None = None) -> list[Node]:
+    def work(self, roots: Iterable[Node], *given: Node | None) -> list[Node]:
         """The nodes that a sweep evaluates or reads for each element, when it is handed `given`."""
-        nodes = walk(roots, stop=lambda n: n in self._ready_made or n.op == "part" or n is given)
-        return [n for n in nodes if n is not given]
+        nodes = walk(roots, stop=lambda n: n in self._ready_made or n.op == "part" or n in given)
+        return [n for n in nodes if n not in given]
 
     def reads(self, roots: Iterable[Node], given: Node | None = None) -> list[TensorSpec]:
         found = {n.attr for n in self.work(roots, given) if n.op == "input"}
@@ -219,10 +223,14 @@ def _saved(
         return program.folds_inside and n.varies_inside
 
     # A block that is made from the inputs alone is read again, which costs less than keeping it.
-    reread = {n for n in nodes if is_block(n) and n.level == Level.LINE and not ready[n]} - guards
+    # Nor is one kept that a stage folds, as it would have to be written before that stage ends.
+    folded = set(walk(n for n in nodes if n.op == "inner" and n.level == Level.LINE))
+    derived = (n for n in nodes if is_block(n) and n.level == Level.LINE and n.op != "pick")
+    reread = {n for n in derived if not ready[n] or n in folded}
     for n in nodes:
-        is_repeated = n.level > Level.LINE or n in reread
-        needed |= {arg for arg in n.args if is_repeated or ready[arg] < ready[n]}
+        needed |= {arg for arg in n.args if n.level > Level.LINE or ready[arg] < ready[n]}
+        if is_block(n):
+            needed |= {n} if n.op == "pick" else {arg for arg in n.args if not is_block(arg)}
     on_line = [n for n in nodes if n.level == Level.LINE and n not in reread]
     saved = [n for n in on_line if n in needed and n.op not in ("fold", "inner")]
     block_words = words(filter(is_block, saved)) * max(program.inside, default=1)

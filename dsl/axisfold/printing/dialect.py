@@ -48,6 +48,7 @@ class Dialect:
         """The format string for a node, and whether it is an operator."""
         dtype = n.args[0].dtype if primitive(n.op).compares else n.dtype
         names = {"op": n.op, "t": dtype, "type": self.types[n.dtype.name], "from": n.args[0].dtype}
+        names["attr"] = n.attr
         if n.op == "lookup":
             table = n.args[0]
             names["size"] = len(table.attr) if table.op == "constants" else table.attr

@@ -44,15 +44,15 @@ class Fields:
             *crossing,
         ):
             self._name(value)
-        self.staged = {
-            part: self._identifiers.new(f"staged_{self[part]}")
-            for part in picks
-            if part.op == "part"
-        }
+        self.staged = cache(self._staged)
         # Locals may share a name, as a kind's do in its step and its merge.
         local_name = cache(self._identifiers.new)
         for value in (n for n in schedule.names if n in used and n.args and n not in self.names):
             self.names[value] = local_name(schedule.names[value])
+
+    def _staged(self, value: Node) -> str:
+        """Of a buffer or a parameter that hands the value on."""
+        return self._identifiers.new(f"staged_{self.names.get(value) or self._word(value)}")
 
     def _name(self, value: Node) -> None:
         if value.op == "input":

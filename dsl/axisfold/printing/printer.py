@@ -18,18 +18,32 @@ class Code(NamedTuple):
     reads: frozenset[Node] = frozenset()  # the known values that it uses
 
 
+class Call(NamedTuple):
+    """A value that a generated function computes, from other operands than the node's own."""
+
+    form: str
+    operands: Sequence[Node]
+    type: str
+    reads: frozenset[Node] = frozenset()  # the known values that the function uses
+
+
 def print_code(
     roots: Sequence[Node],
     known: Mapping[Node, str],
     dialect: Dialect,
     temporary: str = "t",
     names: Mapping[Node, str] = {},
+    called: Mapping[Node, Call] = {},
 ) -> Code:
     """`known` spells the values that exist already. Unless it is in `names`, a short value with
     one reader gets no name.
     """
-    order = walk(roots, stop=known.__contains__)
-    readers = Counter(arg for n in order if n not in known for arg in n.args) + Counter(roots)
+
+    def arguments(n: Node) -> Sequence[Node]:
+        return called[n].operands if n in called else n.args
+
+    order = walk(roots, stop=known.__contains__, edges=arguments)
+    readers = Counter(arg for n in order if n not in known for arg in arguments(n)) + Counter(roots)
     results = set(roots)
     text: dict[Node, str] = {}
     needs_parentheses: set[Node] = set()
@@ -50,11 +64,12 @@ def print_code(
             calls.add(dialect.static)
             lets.append(dialect.table(n, text[n]))
             continue
-        form, is_operator = dialect.form(n)
+        form, is_operator = (called[n].form, False) if n in called else dialect.form(n)
         if not is_operator:
             calls.add(form.partition("(")[0])
         operands = [
-            f"({text[a]})" if is_operator and a in needs_parentheses else text[a] for a in n.args
+            f"({text[a]})" if is_operator and a in needs_parentheses else text[a]
+            for a in arguments(n)
         ]
         text[n] = form.format(*operands)
         is_notable = n in names or len(text[n]) > _LONGEST_INLINE
@@ -63,9 +78,12 @@ def print_code(
             name = f"{temporary}{len(used)}" if not name or name in used else name
             used.add(name)
             lets += [Comment(f"{n.attr}.")] * isinstance(n.attr, Note)
-            lets.append(const(dialect.types[n.dtype.name], name, text[n]))
+            type = called[n].type if n in called else dialect.types[n.dtype.name]
+            lets.append(const(type, name, text[n]))
             text[n] = name
         elif is_operator:
             needs_parentheses.add(n)
-    reads = frozenset(n for n in order if n in known)
+    reads = frozenset(n for n in order if n in known).union(
+        *(called[n].reads for n in order if n in called and n not in known)
+    )
     return Code(lets, [text[root] for root in roots], frozenset(calls), reads)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from axisfold.backends.cpu.steps import Place, State, Step
-from axisfold.backends.cpu.views import vectors
+from axisfold.backends.cpu.views import plus_vectors, vectors
 from axisfold.language.graph import Loops
 from axisfold.loops.statements import Assign, Comment, Do, If, Let, Loop, Statement, const, counted
 
@@ -17,7 +17,13 @@ def strides(step: Step) -> list[Statement]:
 def place(step: Step, row: str, vector: int, lanes: str) -> Place:
     operands = [view.in_column(row, vector, lanes) for view in step.views]
     index = f"splat_i32((int32_t)(tile->first + (size_t){row}))"
-    return Place(operands, index, f"&line[{_vector(vector)}]")
+    line = "line" if step.inside else f"&line[{_vector(vector)}]"
+    return Place(operands, index, line, f"column{plus_vectors(vector)}")
+
+
+def count(step: Step) -> str:
+    """Of the columns."""
+    return str(step.inside or "tile->lines")
 
 
 def _vector(offset: int) -> str:
@@ -48,7 +54,7 @@ def _each_band(step: Step, visit: _Visit, band: str, is_fold: bool) -> list[Stat
         const("ptrdiff_t", "end", f"top + {band} < count ? top + {band} : count"),
         Let("size_t", "column", "0"),
     ]
-    if not step.loop.sweep.is_rare:
+    if not step.loop.sweep.is_rare and (step.loop.accumulators > 1 or not step.inside):
         width = step.loop.accumulators
         fits = f"AF_FOR_SPEED && column + {vectors(width)} <= lines"
         body.append(Loop("", fits, f"column += {vectors(width)}", visit(width, "LANES")))
@@ -60,7 +66,7 @@ def _each_band(step: Step, visit: _Visit, band: str, is_fold: bool) -> list[Stat
 
 
 def _extents(step: Step) -> list[Statement]:
-    lines = const("size_t", "lines", "tile->lines")
+    lines = const("size_t", "lines", count(step))
     return [lines, const("ptrdiff_t", "count", "(ptrdiff_t)tile->count"), *strides(step)]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from axisfold.backends.cpu.definitions import Constant
-from axisfold.backends.cpu.staging import feeds_against, is_backward
+from axisfold.backends.cpu.staging import Buffer, feeds_against, is_backward
 from axisfold.backends.cpu.tuning import Tuned
 from axisfold.backends.cpu.views import Views, vectors
 from axisfold.language.dtypes import BOOL
@@ -19,9 +19,9 @@ def _bits(numbers: Sequence[int]) -> str:
 
 
 class Description:
-    def __init__(self, tuned: Tuned, views: Views, only_dense_rows: bool) -> None:
+    def __init__(self, tuned: Tuned, views: Views, only_dense_rows: bool, inside: int) -> None:
         self._tuned, self._schedule, self._views = tuned, tuned.schedule, views
-        self._is_dense = only_dense_rows
+        self._is_dense, self._inside = only_dense_rows, inside
         self._scans = [scan for scan in tuned.schedule.scans if scan.ranks is None]
 
     def sweep(self, sweep: Sweep, state_size: str, merge: str) -> dict[str, object]:
@@ -47,29 +47,42 @@ class Description:
         }
         return _set(merging | own)
 
-    def constants(self, stem: str, scans: Sequence[str]) -> list[Constant]:
+    def _buffer(self, buffer: Buffer) -> str:
+        own: dict[str, object] = {
+            "size": buffer.dtype.size,
+            "ranks": self._schedule.program.axis_number(buffer.ranks),
+            "is_block": buffer.is_block,
+            "is_memo": buffer.is_memo,
+        }
+        return f"{{{', '.join(f'.{name} = {value}' for name, value in _set(own).items())}}}"
+
+    def _state_size(self) -> object:
+        """Of the largest state, for one vector of lines."""
+        of_lines, of_blocks = self._tuned.state_words(False), self._tuned.state_words(True)
+        if not of_blocks:
+            return of_lines and vectors(4 * of_lines)
+        return 4 * max(16 * of_lines, (self._inside + -self._inside % 16) * of_blocks)
+
+    def constants(self, stem: str, scans: Sequence[str], other: str) -> list[Constant]:
         """The af_kernel, after the arrays that it points to."""
         tuned, schedule, store = self._tuned, self._schedule, self._schedule.store
         fields: dict[str, object] = {
             "rows": f"{stem}_rows",
             "lanes": "LANES",
             "most_rows": tuned.most_rows,
-            "row_chunk": vectors(tuned.chunk_vectors),
+            "row_chunk": "AF_BLOCK_CHUNK" if tuned.runs_inside else vectors(tuned.chunk_vectors),
             "cost": tuned.cost,
         }
         if self._is_dense:
             return [Constant("af_kernel", f"{stem}_kernel", fields)]
-        buffers = [
-            f"{{{each.dtype.size}, {schedule.program.axis_number(each.ranks)}}}"
-            for each in self._views.buffers.values()
-        ]
+        buffers = [self._buffer(each) for each in self._views.buffers.values()]
         directions = {scan.order.reverse for scan in schedule.scans_for(store)} if store else set()
         ranked = [each.step[0].dtype.size for each in schedule.passes if each.kind == "top_k"]
         fields |= {
             "columns": tuned.has_columns and f"{stem}_columns",
             "most_columns": tuned.has_columns and tuned.most_columns,
             "row_step": vectors(max((loop.steps for loop in tuned.loops), default=1)),
-            "state_size": tuned.state_words and vectors(4 * tuned.state_words),
+            "state_size": self._state_size(),
             "passes": len(schedule.passes),
             "visits": sum(not each.is_rare and each.ranks is None for each in schedule.sweeps),
             "buffer_count": len(buffers),
@@ -85,6 +98,8 @@ class Description:
             "can_repeat": tuned.can_repeat,
             "has_mask_bits": "sizeof(vbool) < 4 * LANES",
             "has_large_tables": tuned.has_large_tables,
+            "inside": self._inside,
+            "other": other and f"&{other}_kernel",
         }
         arrays = [
             Constant("af_buffer", f"{stem}_buffers", buffers),

@@ -127,11 +127,14 @@ def _ask_driver(call: Call, target: str) -> tuple[int, list[CpuPlan]]:
 
 def _plan(summary: Any, call: Call) -> CpuPlan:
     tensors = zip(_names(call.program), call.program.tensors, strict=True)
+    folds_inside = call.program.folds_inside
     return CpuPlan(
         "columns" if summary.has_columns else "rows",
-        _why_columns(summary, call) if summary.has_columns else _why_rows(summary, call),
+        (_why_blocks if folds_inside else _why_columns if summary.has_columns else _why_rows)(
+            summary, call
+        ),
         {
-            name: _why_buffered(summary, spec, at)
+            name: (_why_blocks_are_buffered if folds_inside else _why_buffered)(summary, spec, at)
             for at, (name, spec) in enumerate(tensors)
             if summary.gathered >> at & 1
         },
@@ -142,6 +145,24 @@ def _plan(summary: Any, call: Call) -> CpuPlan:
         summary.tasks,
         bool(summary.block),
     )
+
+
+def _why_blocks(summary: Any, call: Call) -> str:
+    if summary.has_columns:
+        return f"each of {summary.lanes} lanes folds the blocks of its own line"
+    if summary.could_have_columns:
+        return "its lines are long, so the lanes fold neighbouring blocks of one line"
+    return "the op is more than one fold, so the lanes fold neighbouring blocks of one line"
+
+
+def _why_blocks_are_buffered(summary: Any, spec: TensorSpec, at: int) -> str:
+    if spec.ranks is not None:
+        return "it lies along a top-k"
+    if not spec.loops & (Loops.AXIS | Loops.INSIDE):
+        return "threads share its lines"
+    if spec.has_inside:
+        return "its blocks are not dense, or not evenly spaced along the axis"
+    return "it is not contiguous along the axis"
 
 
 def _why_rows(summary: Any, call: Call) -> str:

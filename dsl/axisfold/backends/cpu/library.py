@@ -53,12 +53,12 @@ class Needs(NamedTuple):
             sizes=tuple(sorted({spec.dtype.size for each in programs for spec in each.tensors})),
             tensors=max(described),
             views=max(n + len(each.buffers) for n, each in zip(described, tuned, strict=True)),
-            columns=any(each.has_columns for each in tuned),
+            columns=any(each.has_columns and not each.across_lines for each in tuned),
             positions=any(program.positions for program in programs),
             describers=tuple(sorted({entry.describer for entry in entries})),
             only_dense_rows=all(entry.name == "plain" for entry in entries)
             and all(each.takes_dense_rows for each in tuned),
-            state_bytes=64 * max(1, *(each.state_words for each in tuned)),
+            state_bytes=64 * max(1, *(each.state_words() for each in tuned)),
             folds_inside=any(program.folds_inside for program in programs),
         )
 
@@ -66,11 +66,21 @@ class Needs(NamedTuple):
     def shared_by(cls, programs: Sequence[Program]) -> "Needs":
         """Of a driver that is compiled once, and serves many ops like these."""
         scans = any(n.op == "scan" for program in programs for n in walk(program.results))
-        return cls(
-            limits.MAX_SCANNED_VALUES * scans,
-            any(program.ranks for program in programs),
-            folds_inside=any(program.folds_inside for program in programs),
+        needs = cls(limits.MAX_SCANNED_VALUES * scans, any(program.ranks for program in programs))
+        if not any(program.folds_inside for program in programs):
+            return needs
+        buffers = max(_MOST_BUFFERS, *(len(tune(program).buffers) for program in programs))
+        return needs._replace(views=limits.MAX_TENSORS + buffers, folds_inside=True)
+
+
+def _kernels(tuned: Tuned, fields: Fields, only_dense_rows: bool) -> list[CKernel]:
+    program = tuned.schedule.program
+    kernels: list[CKernel] = []
+    for inside in program.inside if program.folds_inside else [0]:
+        kernels.append(
+            CKernel(tuned, fields, only_dense_rows, inside, kernels[-1].stem if kernels else "")
         )
+    return kernels
 
 
 class CLibrary:
@@ -98,7 +108,8 @@ class CLibrary:
             Needs.shared_by(declarations[0].programs) if shares_driver else Needs.of(tuned, entries)
         )
         self._kernels = [
-            [CKernel(*each, self.needs.only_dense_rows) for each in own] for own in forms
+            [kernel for each in own for kernel in _kernels(*each, self.needs.only_dense_rows)]
+            for own in forms
         ]
         ops = [
             {
@@ -128,7 +139,10 @@ class CLibrary:
 
     def source(self, kernels_file: str = "", has_pool: bool = False) -> str:
         """Without a `kernels_file` to include for each target, it holds the kernels itself."""
-        helpers = {target: helpers_for(self.kernels, target) for target in self._targets}
+        helpers = {
+            target: helpers_for(self.kernels, target, self.needs.folds_inside)
+            for target in self._targets
+        }
         hosts = [host for op in self._context["ops"] for host in op["hosts"]]
         computes = any(host.checks or host.has_params for host in hosts)  # a table is slow to read
         host_helpers = helpers_for(self.entries, TARGETS["scalar"]) if computes else []

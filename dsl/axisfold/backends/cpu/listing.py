@@ -2,12 +2,13 @@
 
 from axisfold.backends.cpu.tuning import tune
 from axisfold.language.dtypes import DTYPES
-from axisfold.language.graph import Fold, Node, Ranks, substitute, walk
+from axisfold.language.graph import Fold, Node, Ranks, pick, substitute, walk
 from axisfold.language.program import Program
 from axisfold.loops.statements import Assign, Statements
 from axisfold.printing.dialect import Dialect
 from axisfold.printing.fields import Fields, title
-from axisfold.printing.printer import print_code
+from axisfold.printing.names import ascii_name
+from axisfold.printing.printer import Call, print_code
 from axisfold.printing.render import render
 
 _SYMBOLS = {
@@ -34,12 +35,23 @@ def _span(ranks: Ranks) -> str:
     return "for each element" if ranks is None else f"for each of the top {ranks}"
 
 
+def _over_inside(inner: Node) -> dict[Node, Call]:
+    values = Fold.of(inner).inputs
+    form = f"{ascii_name(inner.attr).strip('_')}_over_inside({', '.join(['{}'] * len(values))})"
+    if len(values) == 1:
+        return {pick(inner, 0): Call(form, values, inner.dtype.name)}
+    picks = [pick(inner, at) for at in range(len(values))]
+    components = {n: Call(f"{{}}[{n.attr}]", [inner], n.dtype.name) for n in picks}
+    return {inner: Call(form, values, "state")} | components
+
+
 def list_passes(program: Program) -> str:
     tuned = tune(program)
     schedule, kept = tuned.schedule, tuned.kept
     fields = Fields(schedule, ending="")
     sections: list[tuple[str, Statements]] = []
     known: dict[Node, str] = {}
+    called = {n: call for inner in schedule.inners for n, call in _over_inside(inner).items()}
 
     def section(heading: str, names: list[str], roots: list[Node], states: dict[Node, str]) -> None:
         for n in walk(roots, stop=known.__contains__):
@@ -47,7 +59,7 @@ def list_passes(program: Program) -> str:
                 known[n] = f"{'index' if n.op == 'position' else 'count'}({n.attr})"
             elif not n.args and n.op not in ("const", "constants", "state"):
                 known[n] = n.attr.name if n.op == "input" else n.attr or n.op
-        code = print_code(roots, known | states, _PLAIN, names=fields.names)
+        code = print_code(roots, known | states, _PLAIN, names=fields.names, called=called)
         pairs = zip(names, code.results, strict=True)
         body = [*code.lets, *(Assign(name, text) for name, text in pairs if name != text)]
         if body:

@@ -28,7 +28,9 @@ def open_row(step: Step, line_type: str) -> list[Statement]:
     body = [each for view in step.views for each in view.open_row()]
     if step.line_fields:
         lanes = [
-            f"    .{name} = lane_{dtype}(&line[row / LANES].{name}, row % LANES),"
+            f"    .{name} = line->{name},"
+            if dtype.endswith("*")
+            else f"    .{name} = lane_{dtype}(&line[row / LANES].{name}, row % LANES),"
             for name, dtype in step.line_fields
         ]
         body.append(const(line_type, "own", "\n".join(["{", *lanes, "}"])))
@@ -36,7 +38,7 @@ def open_row(step: Step, line_type: str) -> list[Statement]:
 
 
 def place(step: Step, lanes: str, vector: int = 0) -> Place:
-    operands = [view.operand(view.in_row(vector), lanes) for view in step.views]
+    operands = [view.along_row(vector, lanes) for view in step.views]
     return Place(operands, "index", "&own")
 
 

@@ -13,7 +13,7 @@ from axisfold.backends.cpu import columns, rows
 from axisfold.backends.cpu.definitions import Struct
 from axisfold.backends.cpu.steps import PARAMS, Steps
 from axisfold.backends.cpu.tuning import TunedSweep
-from axisfold.backends.cpu.views import View, plus_vectors
+from axisfold.backends.cpu.views import View, for_each_line, plus_vectors
 from axisfold.loops.statements import Assign, Do, Function, If, Let, Loop, Statement, const, counted
 
 _GROUP = 4  # vectors that a light scan takes at once
@@ -58,7 +58,7 @@ class Scan:
         body = [
             Let(f"{self.total} *", "a", "into"),
             Let(f"const {self.total} *", "b", "from"),
-            counted("k", "count", merge),
+            counted("k", for_each_line("count", self._step.inside), merge),
         ]
         parameters = ["void *into", "const void *from", "size_t count"]
         return self._function("HELPER void", "merge_all", parameters, body)
@@ -262,12 +262,12 @@ class Scan:
         ]
         return Loop("ptrdiff_t done = 0", "done < count", "", run)
 
-    def down_columns(self) -> str:
-        state = self._state
+    def down_columns(self, first: Sequence[Statement] = ()) -> str:
+        state, lines = self._state, columns.count(self._step)
         vector = [
             *(view.open_column() for view in self._with_results.views),
             const("size_t", "at", "column / LANES"),
-            const("size_t", "n", "af_min(tile->lines - column, LANES)"),
+            const("size_t", "n", f"af_min({lines} - column, LANES)"),
             const(self.total, "before", f"{self.name}_before(tile, carries, at)"),
             Let(state.type, "total", state.identity),
             Let(state.type, "previous", "before.state"),
@@ -278,8 +278,9 @@ class Scan:
             Assign("any_in_order", "any_in_order || lane_bits(is_in_order)"),
         ]
         body = [
+            *first,
             const("ptrdiff_t", "count", "(ptrdiff_t)tile->count"),
             *columns.strides(self._with_results),
-            counted("column", "tile->lines", vector, "LANES"),
+            counted("column", lines, vector, "LANES"),
         ]
         return self._over_a_chunk(f"{self.name}_columns", body)

@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 from axisfold.backends.cpu.definitions import Definition, Struct
 from axisfold.backends.cpu.tuning import Tuned, TunedSweep
-from axisfold.backends.cpu.views import View, Views
+from axisfold.backends.cpu.views import View, Views, along_inside
 from axisfold.language.dtypes import BOOL
-from axisfold.language.graph import Node, walk
-from axisfold.loops.statements import Assign, Do, Function, Let, Loop, Statement, const
+from axisfold.language.functions import index
+from axisfold.language.graph import Level, Node
+from axisfold.language.tensor import Inside
+from axisfold.loops.statements import Assign, Do, Function, Let, Statement, const
+from axisfold.lowering.guards import arms_around
 from axisfold.printing.dialect import VECTOR_C
 from axisfold.printing.fields import Field, Fields, title
-from axisfold.printing.printer import Code, print_code
+from axisfold.printing.printer import Call, Code, print_code
 
 _LONGEST_LITERAL = 80
 PARAMS = Let("const void *", "params", "tile->params")
@@ -64,6 +67,14 @@ class Place(NamedTuple):
     operands: Sequence[str]
     indices: str
     line: str
+    column: str = ""  # of its first lane, where vectors run along inside
+
+
+class Inner(NamedTuple):
+    """The function of a fold over inside."""
+
+    call: Call
+    state: State
 
 
 class Step(NamedTuple):
@@ -78,6 +89,9 @@ class Step(NamedTuple):
     watches: bool  # for NaN, in two vectors of a line at once
     prefetched: Sequence[View]
     warmed: Sequence[View]
+    uses_column: bool = False
+    uses_lanes: bool = False
+    inside: int = 0  # its size, if the vectors run along it
     bound: str = ""  # in a row, a vi32 of the last index that needs this function
     masked: "Step | None" = None  # for those after it
 
@@ -88,7 +102,8 @@ class Step(NamedTuple):
     def call(self, place: Place, lanes: str, state: str = "", pair: str = "NULL") -> str:
         arguments = [state] * bool(state) + ["params"] * self.uses_params
         arguments += [place.line] * bool(self.line_fields) + [place.indices] * self.uses_index
-        arguments += [*place.operands, *[pair] * self.watches, *[lanes] * self.writes]
+        arguments += [*[place.column] * self.uses_column, *place.operands]
+        arguments += [pair] * self.watches + [lanes] * self.uses_lanes
         return f"{self.function}({', '.join(arguments)})"
 
     def calls(
@@ -122,31 +137,66 @@ class Step(NamedTuple):
 class Steps:
     """The functions of one op at one dtype. Each method adds to `definitions`."""
 
-    def __init__(self, tuned: Tuned, fields: Fields, views: Views) -> None:
-        schedule = self._schedule = tuned.schedule
-        self._fields, self._views, self.stem = fields, views, fields.stem
-        self._params = fields.spelled(schedule.uniforms, "splat_{t}(params->{name})")
-        self._params |= fields.spelled(schedule.tables, "params->{name}")
-        self.line_type = f"{self.stem}_line"
+    def __init__(self, tuned: Tuned, fields: Fields, views: Views, stem: str, inside: int) -> None:
+        schedule = self.schedule = tuned.schedule
+        self.fields, self.views, self.stem, self.inside = fields, views, stem, inside
+        self.params = fields.spelled(schedule.uniforms, "splat_{t}(params->{name})")
+        self.params |= fields.spelled(schedule.tables, "params->{name}")
+        self.line_type, self.params_type = f"{stem}_line", f"const {fields.stem}_params *"
+        self.inners: dict[Node, Inner] = {}
         self.definitions: list[Definition] = []
         if schedule.line_values:
             comment = "Values that are constant on a line. Each lane is a line."
             self.definitions.append(
-                _struct(self.line_type, fields.of(schedule.line_values), comment)
+                _struct(self.line_type, self._line_fields(schedule.line_values), comment)
             )
 
-    def _print(self, roots: Sequence[Node], known: Mapping[Node, str] = {}) -> Code:
-        return print_code(roots, {**self._params, **known}, VECTOR_C, names=self._fields.names)
+    def is_block(self, value: Node) -> bool:
+        """Whether the kernel holds it for all of inside."""
+        return bool(self.inside) and value.varies_inside
 
-    def _params_parameter(self, code: Code) -> list[str]:
-        return [f"const {self.stem}_params *params"] * (not code.reads.isdisjoint(self._params))
+    def _line_fields(self, values: Sequence[Node]) -> list[Field]:
+        """That of a block points to its vectors."""
+        return [Field(self.fields[n], f"{n.dtype}{' *' * self.is_block(n)}") for n in values]
+
+    def on_line(self, values: Sequence[Node], line: str) -> dict[Node, str]:
+        """How code refers to line values, and to its place in inside."""
+        known = {
+            n: f"{line}{self.fields[n]}{'[column / LANES]' * self.is_block(n)}" for n in values
+        }
+        return known | ({index(Inside).node: "indices_from(column)"} if self.inside else {})
+
+    def print(self, roots: Sequence[Node], known: Mapping[Node, str] = {}) -> Code:
+        known, names = {**self.params, **known}, self.fields.names
+        return print_code(roots, known, VECTOR_C, names=names, called=self._called(roots))
+
+    def _called(self, roots: Sequence[Node]) -> dict[Node, Call]:
+        """A fold that only a rare arm needs is skipped unless some lane takes that arm."""
+        called = {}
+        for n, arms in arms_around(roots, Level.ELEMENT).items() if self.inners else ():
+            if n not in self.inners:
+                continue
+            call, state = self.inners[n]
+            if rare := [arm.condition for arm in arms if arm.is_rare]:
+                form = f"(all_lanes({{}}) ? {state.identity} : {call.form})"
+                call = call._replace(form=form, operands=[rare[0], *call.operands])
+            picks = self.schedule.inners[n].picks
+            if len(picks) == 1:
+                called[picks[0]] = call
+                continue
+            called[n] = call
+            called |= {p: Call(f"{{}}.{self.fields[p]}", [n], f"v{p.dtype}") for p in picks}
+        return called
+
+    def params_parameter(self, code: Code) -> list[str]:
+        return [f"{self.params_type}params"] * (not code.reads.isdisjoint(self.params))
 
     def _states(self, loop: TunedSweep, state: State) -> dict[Node, str]:
-        members = self._fields.states(loop.sweep)
+        members = self.fields.states(loop.sweep)
         return members if len(state.fields) > 1 else {n: n.attr[0] for n in members}
 
     def _returning(self, loop: TunedSweep, state: State, code: Code) -> Statement:
-        names = (self._fields[pick] for pick in loop.sweep.picks)
+        names = (self.fields[pick] for pick in loop.sweep.picks)
         values = dict(zip(names, code.results, strict=False))
         return Do(f"return {state.literal([values[name] for name, _ in state.fields])}")
 
@@ -159,19 +209,19 @@ class Steps:
         picks = sorted(sweep.picks, key=lambda pick: (pick.dtype is BOOL, -pick.dtype.size))
         is_struct = len(picks) > 1
         name = f"{self.stem}_state{suffix}" if is_struct else f"v{picks[0].dtype}"
-        state = State(name, self._fields.of(picks))
+        state = State(name, self.fields.of(picks))
         self.definitions += [_struct(name, state.fields)] * is_struct
 
-        start = self._print(sweep.identity)
-        identity, given = start.results[0], self._params_parameter(start)
+        start = self.print(sweep.identity)
+        identity, given = start.results[0], self.params_parameter(start)
         if is_struct or start.lets or given:
             body = [*start.lets, self._returning(loop, state, start)]
             function = Function(f"INLINE {name}", f"{self.stem}_identity{suffix}", given, body)
             self.definitions.append(function)
             identity = f"{function.name}({'params' * len(given)})"
 
-        merge = self._print(sweep.merge, self._states(loop, state))
-        needed = self._params_parameter(merge)
+        merge = self.print(sweep.merge, self._states(loop, state))
+        needed = self.params_parameter(merge)
         function = Function(
             f"{_linkage(loop.inlines_merge)} {name}",
             f"{self.stem}_merge{suffix}",
@@ -188,22 +238,27 @@ class Steps:
             uses_params=bool(given or needed),
         )
 
-    def halving(self, state: State, number: int) -> str:
-        """A call, with gaps for two states. Those of the result are half as many lanes wide."""
-        body = [
-            const(state.type, "evens", state.each_field("evens_{t}({}, {})", "a", "b")),
-            const(state.type, "odds", state.each_field("odds_{t}({}, {})", "a", "b")),
-            Do(f"return {state.merged('evens', 'odds')}"),
+    def halving(self, state: State, suffix: str, by_pieces: bool = False) -> str:
+        """A call, with gaps for two states. Those of the result are half as many lanes wide.
+
+        `by_pieces` is quicker, and ends the same once LANES states, `left` at a time, are one.
+        """
+        form = "{}_by_pieces_{{t}}({{}}, {{}}, left)" if by_pieces else "{}_{{t}}({{}}, {{}})"
+        body: list[Statement] = [
+            const(state.type, half, state.each_field(form.format(half), "a", "b"))
+            for half in ("evens", "odds")
         ]
-        given = state.merge_uses_params
-        parameters = [f"{state.type} a", f"{state.type} b", *["const void *params"] * given]
-        name, comment = f"{self.stem}_halve{number}", "Merges neighbouring lanes: a's, then b's."
+        body.append(Do(f"return {state.merged('evens', 'odds')}"))
+        given = {"left": "size_t left"} if by_pieces else {}
+        given |= {"params": "const void *params"} if state.merge_uses_params else {}
+        parameters = [f"{state.type} a", f"{state.type} b", *given.values()]
+        name, comment = f"{self.stem}_halve{suffix}", "Merges neighbouring lanes: a's, then b's."
         self.definitions.append(Function(f"INLINE {state.type}", name, parameters, body, comment))
-        return f"{name}({{}}, {{}}{', params' * given})"
+        return f"{name}({', '.join(['{}', '{}', *given])})"
 
     def trusted(self, loop: TunedSweep, state: State, name: str) -> str:
         assert loop.sweep.trusted
-        test = self._print([loop.sweep.trusted], self._states(loop, state))
+        test = self.print([loop.sweep.trusted], self._states(loop, state))
         body = [*test.lets, Do(f"return {test.results[0]}")]
         self.definitions.append(Function("INLINE vbool", name, [f"{state.type} a"], body))
         return name
@@ -214,54 +269,60 @@ class Steps:
             return step
         if loop.bound.op == "const":
             bound = VECTOR_C.constant(loop.bound)
-        elif loop.bound in self._params:
-            bound = f"splat_i32(((const {self.stem}_params *)params)->{self._fields[loop.bound]})"
+        elif loop.bound in self.params:
+            bound = f"splat_i32((({self.params_type})params)->{self.fields[loop.bound]})"
         else:
-            bound = f"own.{self._fields[loop.bound]}"
+            bound = f"own.{self.fields[loop.bound]}"
         masked = self._step(loop.masked, f"{self.stem}_{name}_masked", state)
         return step._replace(bound=bound, masked=masked)
 
     def _step(self, loop: TunedSweep, name: str, state: State | None) -> Step:
-        schedule, views, sweep = self._schedule, self._views, loop.sweep
+        schedule, views, sweep = self.schedule, self.views, loop.sweep
         staging = {"top_k": sweep.folds, "spread": (*sweep.folds, *sweep.picks[1:])}
         staged = staging.get(sweep.kind, ())
-        roots = [*sweep.roots, *filter(None, [loop.keeps])]
-        nodes = schedule.work(roots, loop.given)
+        roots = [*sweep.roots, *filter(None, [loop.keeps]), *loop.hands_on]
+        nodes = schedule.work(roots, loop.given, *loop.handed)
         line_values = [n for n in nodes if n in schedule.line_values]
         inputs = [n for n in nodes if n.op == "input" and n not in line_values]
         read = {n: views.input(n.attr) for n in inputs}
         read |= {n: views.buffer(n, False) for n in nodes if n.op == "part"}
+        read |= {n: views.buffer(n, False) for n in loop.handed}
         read |= {loop.given: views.kept(False)} if loop.given else {}
         written = [views.output(spec) for spec, _ in sweep.stores]
         written += [views.kept(True)] if loop.keeps else []
-        written += [views.buffer(value, True) for value in staged]
+        written += [views.buffer(value, True) for value in (*loop.hands_on, *staged)]
+        if loop.runs_inside:
+            read = {n: along_inside(view) for n, view in read.items()}
+            written = list(map(along_inside, written))
 
-        known = {n: view.name for n, view in read.items()}
-        known |= self._fields.spelled(line_values, "line->{name}")
+        known = self.on_line(line_values, "line->") | {n: view.name for n, view in read.items()}
         known |= {n: "index" for n in nodes if n.op == "index"}
-        code = self._print(roots, known | (self._states(loop, state) if state else {}))
+        code = self.print(roots, known | (self._states(loop, state) if state else {}))
+        along = [n for n in code.reads if n not in read and self.is_block(n)]
         fetched = [views.input(spec) for spec in loop.prefetched]
         fetched += [views.output(s) if s else views.kept(True) for s in loop.prefetches_written]
         step = Step(
             name,
             loop,
             [*read.values(), *written],
-            self._fields.of(line_values),
-            uses_params=bool(self._params_parameter(code)),
+            self._line_fields(line_values),
+            uses_params=bool(self.params_parameter(code)),
             uses_index=any(n.op == "index" for n in nodes),
             watches=any(n.op == "without_nan" for n in nodes),
             prefetched=[view for view in fetched if view in (*read.values(), *written)],
             warmed=[views.output(spec) for spec in loop.warmed],
+            uses_column=loop.runs_inside and bool(along),
+            uses_lanes=bool(written) or any(n.op == "inner" for n in nodes),
+            inside=self.inside * loop.runs_inside,
         )
 
-        updates = bool(state) and sweep.kind == "fold"
+        updates = bool(state) and sweep.kind in ("fold", "inner")
         parameters = [f"{state.type} a"] if state and updates else []
-        parameters += self._params_parameter(code)
+        parameters += self.params_parameter(code)
         parameters += [f"const {self.line_type} *line"] * bool(line_values)
-        parameters += ["vi32 index"] * step.uses_index
-        parameters += [f"{view.vector_type} {view.name}" for view in read.values()]
-        parameters += [f"{view.type} *{view.name}" for view in written]
-        parameters += ["vector_pair *pair"] * step.watches + ["size_t n"] * step.writes
+        parameters += ["vi32 index"] * step.uses_index + ["size_t column"] * step.uses_column
+        parameters += [each for view in step.views for each in view.parameters]
+        parameters += ["vector_pair *pair"] * step.watches + ["size_t n"] * step.uses_lanes
         stored = zip(written, code.results[0 if staged else len(sweep.step) :], strict=True)
         body = [*self._unused(code, "a" * updates), *code.lets]
         body += [Do(f"store_{view.dtype}({view.name}, {value}, n)") for view, value in stored]
@@ -269,50 +330,6 @@ class Steps:
         prefix = f"{_linkage(loop.is_inlined)} {state.type if state else 'void'}"
         self.definitions.append(Function(prefix, name, parameters, body))
         return step
-
-    def stage(self, number: int, state: State | None = None) -> list[Statement]:
-        """A call of the work that is done once a line, before pass 1 or after a pass."""
-        schedule, views = self._schedule, self._views
-        stage = schedule.stages[number]
-        roots = [*stage.saves, *(value for _, value in stage.outputs)]
-        if not roots:
-            return []
-        earlier = [value for before in schedule.stages[:number] for value in before.saves]
-        known = self._fields.spelled(earlier, "line[v].{name}")
-        picks = schedule.passes[number - 1].picks if state else ()
-        known |= {n: state.member("totals[v]", self._fields[n]) for n in picks if state}
-        loads = []
-        for n in walk(roots, stop=lambda n: n in known or n in self._params):
-            if n.op in ("input", "position") and n not in known:
-                view = views.input(n.attr) if n.op == "input" else views.position(n)
-                known[n] = view.name
-                loads.append(const(f"v{n.dtype}", view.name, view.operand(view.line("first"), "n")))
-        code = self._print(roots, known)
-        results = iter(code.results)
-        body = [*loads, *code.lets]
-        body += [Assign(f"line[v].{self._fields[value]}", next(results)) for value in stage.saves]
-        for spec, _ in stage.outputs:
-            address = views.output(spec).line("first")
-            body.append(Do(f"store_{spec.dtype}({address}, {next(results)}, n)"))
-        if loads or stage.outputs:
-            lanes = const("size_t", "n", "af_min(LANES, tile->lines - first)")
-            body = [const("size_t", "first", "v * LANES"), lanes, *body]
-
-        parameters = {"tile": "const af_tile *tile"}
-        if stage.saves or not code.reads.isdisjoint(earlier):
-            parameters["line"] = f"{self.line_type} *line"
-        if state and not code.reads.isdisjoint(picks):
-            parameters["totals"] = f"const {state.type} *totals"
-        params = [Let(f"const {self.stem}_params *", "params", "tile->params")]
-        name = f"{self.stem}_{f'finish{number}' if number else 'start'}"
-        whole = [*params * len(self._params_parameter(code)), each_vector(body)]
-        self.definitions.append(Function("HELPER void", name, [*parameters.values()], whole))
-        return [Do(f"{name}({', '.join(parameters)})")]
-
-
-def each_vector(body: Sequence[Statement]) -> Loop:
-    """Of the tile's lines."""
-    return Loop("size_t v = 0", "v * LANES < tile->lines", "v++", body)
 
 
 def _struct(name: str, fields: Sequence[Field], comment: str = "") -> Struct:

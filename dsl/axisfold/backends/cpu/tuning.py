@@ -1,15 +1,24 @@
 """Trades arithmetic against memory and registers, and so finishes a schedule for a CPU."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from axisfold.backends.cpu.staging import Buffer, staged_buffers
+from axisfold.backends.cpu.staging import (
+    Buffer,
+    constant_inside,
+    shared_by_lines,
+    staged_buffers,
+    worth_a_memo,
+)
 from axisfold.language.dtypes import BOOL, F32, F64, I64
 from axisfold.language.graph import Level, Loops, Node, node, walk, with_args, words
 from axisfold.language.limits import table_room
 from axisfold.language.program import Program, TensorSpec
 from axisfold.language.promotion import convert
 from axisfold.lowering import rules
+from axisfold.lowering.dots import as_dots, is_dot
 from axisfold.lowering.masks import beyond_a_bound
 from axisfold.lowering.nodes import make
 from axisfold.lowering.reuse import cost, worth_keeping
@@ -25,6 +34,7 @@ _DEFAULT_UNROLL = 4
 _ACCUMULATOR_WORDS = 64
 _LONGEST_STEP = 96
 _REGISTERS = 14  # what AVX2 has left for accumulators
+_BLOCK_CHUNK_BYTES = 16 * 1024  # for each lane, so that lines which share blocks find them in cache
 _MOST_LANES = 16
 _MOST_ROWS = 128
 _LOCAL_BYTES = 16 * 1024  # for a tile's states and line values, on the kernel's stack
@@ -45,19 +55,22 @@ class TunedSweep(NamedTuple):
     sweep: Sweep
     steps: int  # vectors in one iteration of its loop
     accumulators: int
-    keeps: Node | None
-    given: Node | None
-    prefetched: list[TensorSpec]  # inputs
-    prefetches_written: list[TensorSpec | None]  # outputs, and None for the kept value
-    warmed: list[TensorSpec]  # outputs that a long last pass fetches for the store, along rows
-    prefetches_rows: bool
-    interleaves: (
-        bool  # it is light and alone, so short rows and narrow columns get loops of their own
-    )
     is_inlined: bool
     inlines_merge: bool
+    keeps: Node | None = None
+    given: Node | None = None
+    prefetched: Sequence[TensorSpec] = ()  # inputs
+    prefetches_written: Sequence[TensorSpec | None] = ()  # outputs, and None for the kept value
+    warmed: Sequence[TensorSpec] = ()  # outputs that a long last pass of rows fetches for the store
+    prefetches_rows: bool = False
+    interleaves: bool = False  # it is light and alone, so short lines get loops of their own
     bound: Node | None = None  # past this index, rows run `masked`, which gives the same bits
     masked: "TunedSweep | None" = None
+    # In an op that folds over inside.
+    runs_inside: bool = False  # its vectors do, and each position of the axis is a row
+    handed: tuple[Node, ...] = ()  # values that an earlier loop has left for it
+    hands_on: tuple[Node, ...] = ()  # those that it leaves for a later one
+    before: "TunedSweep | None" = None  # computes what it is handed, apart from the memos
 
     @property
     def block_steps(self) -> int:
@@ -81,6 +94,11 @@ class Tuned(NamedTuple):
     cost: int  # of all sweeps over one vector, counting their loads and stores
     chunk_vectors: int
     tabulates: bool  # one input byte decides the stored element, so 256 results serve a row
+    # In an op that folds over inside.
+    inners: Mapping[Node, TunedSweep] = {}
+    memos: Mapping[Node, TunedSweep] = {}
+    across_lines: Mapping[Sweep, TunedSweep] = {}  # each pass, where each lane is a line
+    has_blocks: bool = False  # some loop runs along inside, so a tile is one line
 
     @property
     def _program(self) -> Program:
@@ -88,6 +106,8 @@ class Tuned(NamedTuple):
 
     @property
     def has_columns(self) -> bool:
+        if self._program.folds_inside:
+            return bool(self.across_lines)
         return not self._program.ranks and self._program.inside != (1,)
 
     @property
@@ -96,7 +116,7 @@ class Tuned(NamedTuple):
         program = self._program
         by_line = all(spec.loops & (Loops.OUTSIDE | Loops.AXIS) for spec in program.inputs)
         has_default = any(spec.default is not None for spec in program.inputs)  # one is broadcast
-        needs_buffer = self.buffers or program.positions or has_default
+        needs_buffer = self.buffers or program.positions or has_default or program.folds_inside
         return program.inside == (1,) and by_line and not needs_buffer
 
     @property
@@ -107,17 +127,23 @@ class Tuned(NamedTuple):
 
     @property
     def can_repeat(self) -> bool:
-        return not (self.tabulates or self._program.ranks)
+        return not (self.tabulates or self._program.ranks or self._program.folds_inside)
 
     @property
     def has_large_tables(self) -> bool:
         size = sum(table.attr * table.dtype.size for table in self.schedule.tables)
+        blocks = [n for n in self.schedule.line_values if n.varies_inside and self.has_blocks]
+        size += 4 * words(blocks) * max(self._program.inside, default=1)
         return size > table_room(bool(self._program.ranks)) // 2
 
     @property
-    def state_words(self) -> int:
+    def runs_inside(self) -> bool:
+        return any(each.runs_inside for each in self.loops)
+
+    def state_words(self, runs_inside: bool = False) -> int:
         """Of the largest state, with the padding that 64-bit fields may need."""
-        states = [each.picks for each in self.schedule.passes if each.kind == "fold"]
+        folds = (each for each in self.loops if each.sweep.kind == "fold")
+        states = [each.sweep.picks for each in folds if each.runs_inside == runs_inside]
         pads = [
             any(pick.dtype.size == 8 for pick in picks) and words(picks) % 2 for picks in states
         ]
@@ -133,19 +159,20 @@ class Tuned(NamedTuple):
         """Each row has a whole vector for its state, and a lane for its line's values."""
         line = words(self.schedule.line_values)
         room = self._local_words - _MOST_LANES * line
-        fitting = room // max(_MOST_LANES * self.state_words + line, 1)
-        return min(max(fitting, 1), _MOST_ROWS)
+        fitting = room // max(_MOST_LANES * self.state_words() + line, 1)
+        return 1 if self.has_blocks else min(max(fitting, 1), _MOST_ROWS)
 
     @property
     def most_columns(self) -> int:
-        fitting = self._local_words // max(self.state_words + words(self.schedule.line_values), 1)
+        fitting = self._local_words // max(self.state_words() + words(self.schedule.line_values), 1)
         return max(fitting - fitting % 64 or fitting - fitting % _MOST_LANES, _MOST_LANES)
 
 
 def tune(program: Program) -> Tuned:
-    schedule = make_schedule(
-        program, rules.extreme_with_literal, rules.sticky_nan, _divide_through_f64
-    )
+    own_rules = rules.extreme_with_literal, rules.sticky_nan, _divide_through_f64
+    schedule = make_schedule(program, *own_rules, partial(as_dots, program.inside))
+    if program.folds_inside:
+        return _tuned_for_blocks(schedule)
     tabulates = _tabulates(schedule)
     kept = None if tabulates else _kept_value(schedule)
     loops = [_with_masked(schedule, _loop(schedule, sweep, kept)) for sweep in schedule.sweeps]
@@ -166,9 +193,90 @@ def tune(program: Program) -> Tuned:
     return Tuned(schedule, loops, kept, recomputing, buffers, max(sum(costs), 1), chunk, tabulates)
 
 
+def _tuned_for_blocks(schedule: Schedule) -> Tuned:
+    """Each lane of a vector is a block, except in the sweeps whose results vary along inside."""
+    program, memos = schedule.program, worth_a_memo(schedule)
+    inside = max(program.inside)
+
+    def by_block(sweep: Sweep, handed: Sequence[Node], hands_on: Sequence[Node] = ()) -> TunedSweep:
+        roots = [*sweep.roots, *hands_on]
+        read = {*roots, *(arg for n in schedule.work(roots, *handed) for arg in n.args)}
+        return _plain(schedule, sweep, [n for n in handed if n in read], hands_on)
+
+    def along_inside(sweep: Sweep) -> TunedSweep:
+        stores = [(spec, value) for spec, value in sweep.stores if spec.has_inside]
+        own = replace(sweep, stores=tuple(stores))
+        handed = constant_inside(schedule, own.roots, Level.ELEMENT)
+        others = Sweep(sweep.number, stores=tuple(s for s in sweep.stores if s not in stores))
+        fresh = [n for n in handed if n not in memos and n.op != "part"]
+        width = min(max(inside // _MOST_LANES, 1), _DEFAULT_UNROLL if words(own.picks) < 3 else 1)
+        return _plain(schedule, own, handed)._replace(
+            accumulators=width,
+            runs_inside=True,
+            before=by_block(others, memos, fresh) if fresh or others.stores else None,
+        )
+
+    def across_lines(sweep: Sweep) -> TunedSweep:
+        shared = shared_by_lines(schedule, sweep)
+        before = by_block(Sweep(sweep.number), (), shared) if shared else None
+        return by_block(sweep, shared)._replace(before=before)
+
+    loops = [along_inside(s) if s.varies_inside else by_block(s, memos) for s in schedule.sweeps]
+    buffers = staged_buffers(schedule) | {n: Buffer(n.dtype, None, is_memo=True) for n in memos}
+    for each in (each for each in loops if each.before):
+        buffers |= {n: Buffer(n.dtype, None) for n in each.handed if n not in buffers}
+    runs_inside = any(each.runs_inside for each in loops)
+    has_blocks = runs_inside or any(spec.has_inside for spec in program.outputs)
+    usual = [each for each in schedule.sweeps if not each.is_rare]
+    is_one_fold = [each.kind for each in usual] == ["fold"] and not (buffers or has_blocks)
+    work = schedule.work(root for each in usual for root in each.roots)
+    in_bytes = any(n.op == "inner" and is_dot(n) for n in work)
+    within = [n for n in work if n.varies_inside]
+    block_bytes = inside * program.dtype.size
+    return Tuned(
+        schedule,
+        loops,
+        None,
+        None,
+        buffers,
+        cost=cost(work) + inside * (cost(within) + 1) // (4 if in_bytes else 1) + 1,
+        chunk_vectors=min(max(_BLOCK_CHUNK_BYTES // block_bytes, 16), 128),
+        tabulates=False,
+        inners={
+            n: _plain(schedule, each, constant_inside(schedule, each.roots, Level.LINE))._replace(
+                runs_inside=True
+            )
+            for n, each in schedule.inners.items()
+        },
+        memos={n: by_block(Sweep(at + 1), memos[:at], [n]) for at, n in enumerate(memos)},
+        across_lines={each: across_lines(each) for each in schedule.sweeps if is_one_fold},
+        has_blocks=has_blocks,
+    )
+
+
+def _plain(
+    schedule: Schedule, sweep: Sweep, handed: Sequence[Node], hands_on: Sequence[Node] = ()
+) -> TunedSweep:
+    """One vector at a time, as each has the work of many."""
+    work = schedule.work([*sweep.roots, *hands_on], *handed)
+    return TunedSweep(
+        sweep,
+        steps=1,
+        accumulators=1,
+        is_inlined=cost(work) <= _INLINE_LIMIT,
+        inlines_merge=_merging_cost(sweep) <= _INLINE_LIMIT,
+        handed=tuple(handed),
+        hands_on=tuple(hands_on),
+    )
+
+
+def _merging_cost(sweep: Sweep) -> int:
+    return cost(walk(sweep.merge, stop=lambda n: n.level < Level.STATE))
+
+
 def _own_cost(sweep: Sweep) -> int:
     """Of a scan's merges within a vector, or a top-k's comparison."""
-    merging = cost(walk(sweep.merge, stop=lambda n: n.level < Level.STATE))
+    merging = _merging_cost(sweep)
     return {"scan": 6 * merging + 4 * words(sweep.picks), "top_k": 2}.get(sweep.kind, 0)
 
 
@@ -235,7 +343,6 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
     )
     holder = kept.holder if kept else None
     warms = work >= _LIGHT and sweep is order[0] and bool(sweep.folds) and not schedule.is_staged
-    merging = walk(sweep.merge, stop=lambda n: n.level < Level.STATE)
     return TunedSweep(
         _watching_in_pairs(sweep),
         steps,
@@ -254,7 +361,7 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         prefetches_rows=len(usual) > 1 or bool(sweep.stores) or work >= _LIGHT,
         interleaves=sweep.kind == "fold" and len(usual) == 1 and steps >= 4 and work < _LIGHT,
         is_inlined=work <= _INLINE_LIMIT,
-        inlines_merge=cost(merging) <= _INLINE_LIMIT,
+        inlines_merge=_merging_cost(sweep) <= _INLINE_LIMIT,
     )
 
 

@@ -18,6 +18,20 @@ class View(NamedTuple):
     loops: Loops
     is_written: bool
     may_repeat: bool = False  # a row may be one value, in a buffer as long as one step of a loop
+    is_apart: bool = False  # its lanes are any distance apart, and with inside each is a block
+
+    @property
+    def has_blocks(self) -> bool:
+        return self.is_apart and Loops.INSIDE in self.loops
+
+    @property
+    def parameters(self) -> list[str]:
+        """Of a function of one vector."""
+        if self.has_blocks:
+            return [f"{self.type} *{self.name}", f"ptrdiff_t {self.gap}"]
+        return [
+            f"{self.type} *{self.name}" if self.is_written else f"{self.vector_type} {self.name}"
+        ]
 
     @property
     def type(self) -> str:
@@ -36,6 +50,11 @@ class View(NamedTuple):
         return self.local("stride")
 
     @property
+    def gap(self) -> str:
+        """From one lane's element, or block, to the next one's."""
+        return self.local("gap")
+
+    @property
     def ahead(self) -> str:
         return self.local("ahead")
 
@@ -45,10 +64,30 @@ class View(NamedTuple):
     def line(self, line: str) -> str:
         return f"AF_ROW({self.type}, {self.number}, {line})"
 
+    def column(self) -> str:
+        return f"AF_COLUMN({self.type}, {self.number}, column)"
+
     def operand(self, address: str, lanes: str) -> str:
         return address if self.is_written else f"load_{self.dtype}({address}, {lanes})"
 
+    def apart(self, address: str, gap: str, lanes: str) -> str:
+        """The operand for lanes that are `gap` elements apart."""
+        if self.has_blocks:
+            return f"{address}, {gap}"
+        return f"gather_{self.dtype}({address}, {gap}, {lanes})"
+
+    def along_row(self, vector: int, lanes: str) -> str:
+        """The operand for a vector of a row."""
+        if not self.is_apart:
+            return self.operand(self.in_row(vector), lanes)
+        if Loops.AXIS not in self.loops:
+            return self.apart(self.name, "0", lanes)
+        return self.apart(f"{self.name} + (ptrdiff_t)i * {self.stride}", self.stride, lanes)
+
     def open_row(self) -> list[Statement]:
+        if self.is_apart and Loops.AXIS in self.loops:
+            stride = const("ptrdiff_t", self.stride, self.member("axis_stride"))
+            return [Let(f"{self.type} *", self.name, self.line("row")), stride]
         moves = const("size_t", self.local("moves"), f"{self.member('axis_stride')} ? SIZE_MAX : 0")
         return [Let(f"{self.type} *", self.name, self.line("row")), *[moves] * self.may_repeat]
 
@@ -58,10 +97,9 @@ class View(NamedTuple):
 
     def open_column(self) -> Statement:
         if Loops.INSIDE in self.loops:
-            return Let(
-                f"{self.type} *", self.name, f"AF_COLUMN({self.type}, {self.number}, column)"
-            )
-        return Let(f"{self.type} *", self.name, self.line("column"))
+            return Let(f"{self.type} *", self.name, self.column())
+        line = "column" if Loops.OUTSIDE in self.loops else "0"
+        return Let(f"{self.type} *", self.name, self.line(line))
 
     def in_column(self, row: str, vector: int, lanes: str) -> str:
         """The operand for a vector of columns."""
@@ -83,6 +121,20 @@ def plus_vectors(count: int) -> str:
     return f" + {vectors(count)}" if count else ""
 
 
+def for_each_line(amount: str, inside: int) -> str:
+    """A line that has an inside has so many times as much as one that has not."""
+    return f"{amount} * ({vectors_for(inside)})" if inside else amount
+
+
+def vectors_for(lanes: int) -> str:
+    return f"{lanes} / LANES" if lanes % 16 == 0 else f"({lanes} + LANES - 1) / LANES"
+
+
+def along_inside(view: View) -> View:
+    """For a loop whose columns are the inside of one line."""
+    return view._replace(loops=view.loops & ~Loops.OUTSIDE, is_apart=False)
+
+
 class Views:
     """Numbers them as the driver does: the tensors, the positions, then the kernel's buffers."""
 
@@ -96,7 +148,8 @@ class Views:
         number = self._program.inputs.index(spec)
         may_repeat = self._can_repeat and number > 0
         name = self._fields.tensors[spec.name]
-        return View(name, number, spec.dtype, spec.loops, False, may_repeat)
+        is_apart = self._program.folds_inside and spec.ranks is None
+        return View(name, number, spec.dtype, spec.loops, False, may_repeat, is_apart)
 
     def output(self, spec: TensorSpec) -> View:
         at = self._program.outputs.index(spec)
@@ -108,9 +161,13 @@ class Views:
         return View(f"{value.attr}_position", number, value.dtype, Loops.LINE, False)
 
     def buffer(self, value: Node, is_written: bool) -> View:
-        name = self._fields.staged.get(value, "staged")
-        number = self._first_buffer + [*self.buffers].index(value)
-        return View(name, number, self.buffers[value].dtype, Loops.ALL, is_written)
+        """Or a local array, or a parameter, for a value that the driver has no buffer for."""
+        name = self._fields.staged(value)
+        if value not in self.buffers:
+            return View(name, -1, value.dtype, Loops.AXIS, is_written)
+        number, buffer = self._first_buffer + [*self.buffers].index(value), self.buffers[value]
+        loops = Loops.ALL if buffer.is_block or not self._program.folds_inside else ~Loops.INSIDE
+        return View(name, number, buffer.dtype, loops, is_written, is_apart=buffer.is_block)
 
     def kept(self, is_written: bool) -> View:
         assert self._kept
