@@ -6,7 +6,8 @@ CORE := axisfold.ops --out generated --dtypes f32,f16,i32 \
 BUILD_TESTS := tests/integration tests/backends/cpu/test_c_builds.py tests/backends/cpu/test_dense_rows.py \
 	tests/backends/cuda/test_builds.py tests/cli/test_self_test.py
 
-.PHONY: demo test test-builds test-torch test-oldest-torch test-ports test-gpu example-web example-ggml lint generated
+.PHONY: demo test test-builds test-torch test-oldest-torch test-ports test-gpu example-web example-ggml \
+	example-decoder lint generated
 
 demo: .venv/installed
 	$(BIN)/axisfold generate examples/demo/margin.py --out build/demo --name demo
@@ -49,6 +50,10 @@ example-ggml: .venv/installed $(filter build/ggml,$(GGML))
 	cmake --build build/ggml-example
 	build/ggml-example/main
 
+# Fetches a model of 270 MB from Hugging Face.
+example-decoder: .venv/decoder-installed
+	$(BIN)/python examples/decoder/smollm.py $(ARGS)
+
 # Needs an NVIDIA GPU, compute-sanitizer, and a $(PYTHON) that has axisfold[cuda], PyTorch and pytest.
 SAMPLE := $(PYTHON) -m axisfold check axisfold.ops --backends cuda --dtypes f32 --ops softmax,argmax
 # NVIDIA's bindings look up functions that a driver may lack, and the sanitizer would count each miss.
@@ -75,6 +80,10 @@ generated: .venv/installed
 
 .venv/dev-installed: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv/decoder-installed: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[decoder]'
 	touch $@
 
 build/torch/installed: pyproject.toml
