@@ -42,10 +42,11 @@ example-web: .venv/zig-installed
 	$(WASM) -DAF_NO_VECTOR128 -o build/web/scalar.wasm
 	node examples/web/index.mjs build/web
 
-# GGML is where ggml is installed. By default, conda-forge's is fetched.
+# GGML is where ggml is installed. By default conda-forge's is fetched, which has no AVX2 code:
+# it checks the results, but time against one that is built for the processor.
 GGML ?= build/ggml
 example-ggml: .venv/installed $(filter build/ggml,$(GGML))
-	cmake -S examples/ggml -B build/ggml-example -DCMAKE_BUILD_TYPE=Release --log-level=WARNING \
+	cmake -S examples/ggml -B build/ggml-example -DCMAKE_BUILD_TYPE=Release --log-level=WARNING -U 'GGML_*' \
 		-DCMAKE_PREFIX_PATH="$$(cd "$(GGML)" && pwd)" -Daxisfold_DIR="$$($(BIN)/axisfold --cmake-dir)"
 	cmake --build build/ggml-example
 	build/ggml-example/main

@@ -6,7 +6,7 @@
 
 #include "kernels.h"
 
-enum { RANK = GGML_MAX_DIMS, GROUPS = 32, BLOCK = 32, BLOCK_BYTES = 34, ROUNDS = 40 };
+enum { RANK = GGML_MAX_DIMS, GROUPS = 32, BLOCK = 32, BLOCK_BYTES = 34, Q4_BLOCK_BYTES = 18, ROUNDS = 40 };
 static const float EPS = 1e-5f;
 
 /* One thread's part of an f32 tensor. ggml lists dimensions from the innermost, and counts bytes. */
@@ -64,6 +64,22 @@ static void q8_0(struct ggml_tensor *dst, int ith, int nth, void *unused) {
                                      (int8_t *)blocks + 2, codes, NULL));
 }
 
+/* A Q4_0 matrix times a Q8_0 vector, both read in place. The dimensions are rows, blocks and bytes. */
+static void q4_0_product(struct ggml_tensor *dst, int ith, int nth, void *unused) {
+    const struct ggml_tensor *matrix = dst->src[0], *vector = dst->src[1];
+    const part y = part_of(dst, 0, 1, ith, nth);
+    const uint8_t *w = (const uint8_t *)matrix->data + y.first * matrix->nb[1];
+    const int8_t *x = vector->data;
+    const size_t shape[] = {y.shape[3], (size_t)matrix->ne[0] / BLOCK, BLOCK / 2};
+    const ptrdiff_t row = (ptrdiff_t)matrix->nb[1], to[] = {y.strides[3], 0, 0};
+    const ptrdiff_t w_codes[] = {row, Q4_BLOCK_BYTES, 1}, w_scales[] = {row / 2, Q4_BLOCK_BYTES / 2, 0};
+    const ptrdiff_t x_codes[] = {0, BLOCK_BYTES, 1}, x_scales[] = {0, BLOCK_BYTES / 2, 0};
+    (void)unused;
+    GGML_ASSERT(!kernels_q4_0_product_u8_nd(shape, 3, 1 << 1, w + 2, w_codes, (const uint16_t *)w, w_scales,
+                                            x + 2, x_codes, x + 2 + BLOCK / 2, x_codes,
+                                            (const uint16_t *)x, x_scales, y.data, to, NULL));
+}
+
 static struct ggml_context *context;
 static struct ggml_threadpool *workers;
 static int threads;
@@ -89,10 +105,26 @@ static int64_t microseconds(struct ggml_cgraph *graph) {
     return ggml_time_us() - start;
 }
 
+static struct ggml_tensor *declared(ggml_custom_op_t op, enum ggml_type type, struct ggml_tensor *x) {
+    return ggml_custom_4d(context, type, x->ne[0], x->ne[1], x->ne[2], x->ne[3], &x, 1, op, GGML_N_TASKS_MAX, NULL);
+}
+
+/* As ggml_mul_mat does, it quantises the vector first. */
+static struct ggml_tensor *declared_product(struct ggml_tensor *matrix, struct ggml_tensor *vector) {
+    struct ggml_tensor *inputs[] = {matrix, declared(q8_0, GGML_TYPE_Q8_0, vector)};
+    return ggml_custom_4d(context, GGML_TYPE_F32, matrix->ne[1], 1, 1, 1, inputs, 2, q4_0_product, GGML_N_TASKS_MAX, NULL);
+}
+
+static struct ggml_tensor *q4_0_noise(int64_t length, int64_t rows) {
+    const struct ggml_tensor *values = noise(length, rows, 1, 1);
+    struct ggml_tensor *t = ggml_new_tensor_2d(context, GGML_TYPE_Q4_0, length, rows);
+    ggml_quantize_chunk(t->type, values->data, t->data, 0, rows, length, NULL);
+    return t;
+}
+
 /* ggml itself reads both results back as f32. */
-static bool compare(const char *name, struct ggml_tensor *x, struct ggml_tensor *own, ggml_custom_op_t op, float tolerance) {
-    struct ggml_tensor *results[] = {
-        own, ggml_custom_4d(context, own->type, x->ne[0], x->ne[1], x->ne[2], x->ne[3], &x, 1, op, GGML_N_TASKS_MAX, NULL)};
+static bool compare(const char *name, struct ggml_tensor *own, struct ggml_tensor *ours, float tolerance) {
+    struct ggml_tensor *results[] = {own, ours};
     struct ggml_cgraph *graphs[] = {graph_of(results[0]), graph_of(results[1])};
     int64_t best[] = {INT64_MAX, INT64_MAX};
     for (int round = 0; round < 2 * ROUNDS; round++) {
@@ -101,7 +133,7 @@ static bool compare(const char *name, struct ggml_tensor *x, struct ggml_tensor 
     }
     for (int k = 0; k < 2; k++) microseconds(graph_of(results[k] = ggml_cast(context, results[k], GGML_TYPE_F32)));
     int64_t wrong = 0;
-    for (int64_t i = 0; i < ggml_nelements(x); i++) {
+    for (int64_t i = 0; i < ggml_nelements(own); i++) {
         wrong += !(fabsf(((float *)results[0]->data)[i] - ((float *)results[1]->data)[i]) <= tolerance);
     }
     printf("%-24s%8lld%10lld%7.1fx%s\n", name, (long long)best[0], (long long)best[1],
@@ -112,19 +144,22 @@ static bool compare(const char *name, struct ggml_tensor *x, struct ggml_tensor 
 int main(int argc, char **argv) {
     threads = argc > 1 && atoi(argv[1]) > 0 ? atoi(argv[1]) : 2;
     ggml_cpu_init();
-    context = ggml_init((struct ggml_init_params){.mem_size = 128 << 20});
+    context = ggml_init((struct ggml_init_params){.mem_size = 256 << 20});
     struct ggml_threadpool_params wanted = ggml_threadpool_params_default(threads);
     workers = ggml_threadpool_new(&wanted);
     struct ggml_tensor *scores = noise(256, 128, 12, 1), *images = noise(32, 32, 320, 2), *fused = noise(3 * 4096, 128, 1, 1);
     struct ggml_tensor *tokens = ggml_view_2d(context, fused, 4096, 128, fused->nb[1], 4096 * sizeof(float));
+    struct ggml_tensor *matrix = q4_0_noise(4096, 4096), *vector = noise(4096, 1, 1, 1);
 
     printf("%d threads; this ggml has %s\n", threads, ggml_cpu_has_avx512() ? "AVX-512" : ggml_cpu_has_avx2() ? "AVX2" : ggml_cpu_has_neon() ? "NEON" : "no AVX2");
     printf("%-24s%8s%10s\n", "microseconds", "ggml", "declared");
-    bool agree = compare("softmax", scores, ggml_soft_max(context, scores), softmax, 1e-7f);
-    agree &= compare("RMS norm, of a view", tokens, ggml_rms_norm(context, tokens, EPS), rms_norm, 1e-5f);
-    agree &= compare("group norm", images, ggml_group_norm(context, images, GROUPS, EPS), group_norm, 1e-5f);
+    bool agree = compare("softmax", ggml_soft_max(context, scores), declared(softmax, GGML_TYPE_F32, scores), 1e-7f);
+    agree &= compare("RMS norm, of a view", ggml_rms_norm(context, tokens, EPS), declared(rms_norm, GGML_TYPE_F32, tokens), 1e-5f);
+    agree &= compare("group norm", ggml_group_norm(context, images, GROUPS, EPS), declared(group_norm, GGML_TYPE_F32, images), 1e-5f);
     /* ggml rounds a tie away from zero or to even, depending on its build: one step may differ. */
-    agree &= compare("Q8_0, of a view", tokens, ggml_cast(context, tokens, GGML_TYPE_Q8_0), q8_0, 4.01f / 127);
+    agree &= compare("Q8_0, of a view", ggml_cast(context, tokens, GGML_TYPE_Q8_0), declared(q8_0, GGML_TYPE_Q8_0, tokens), 4.01f / 127);
+    /* Such a step, times a weight of 4, is 0.13. The results are in the hundreds. */
+    agree &= compare("Q4_0 product", ggml_mul_mat(context, matrix, vector), declared_product(matrix, vector), 0.3f);
     puts(agree ? "All agree with ggml." : "FAILED");
     ggml_threadpool_free(workers), ggml_free(context);
     return !agree;
