@@ -157,7 +157,7 @@ class ModelFile(gguf.GGUFReader):
         self.unread = {tensor.name: tensor for tensor in self.tensors}
 
     def _get_field_parts(self, start: int, kind: int) -> Any:
-        """Skips arrays. The package makes objects for every entry: 100 MB for a vocabulary."""
+        """Skips arrays. The package would keep NumPy objects for every word of a vocabulary."""
         if kind != gguf.GGUFValueType.ARRAY or self.byte_order != "I":
             return super()._get_field_parts(start, kind)
         entry, count = struct.unpack_from("<IQ", self.data, start)
