@@ -1,6 +1,7 @@
 """Draws ops from the whole language, and compares the backends on them.
 
 For a long run: python tests/random_programs.py FIRST_SEED COUNT
+Every fifth seed folds over inside.
 """
 
 import inspect
@@ -17,12 +18,14 @@ from axisfold.backends.cpu.jit import runnable_targets
 from axisfold.backends.metal.library import Metal
 from axisfold.language.dtypes import find_dtype
 from axisfold.language.graph import Level
-from axisfold.verification.cases import LAYOUTS, Case
+from axisfold.verification.cases import LAYOUTS, LONG_BLOCKS, Case
 from axisfold.verification.subjects import prepare
 from axisfold.verification.trial import Trial
 from axisfold.verification.values import KINDS, sample
 from axisfold.verification.verify import check_program
+from axisfold.verification.views import VIEWS
 from hostile_names import hostile_names
+from random_bytes import byte_term
 
 FLOATS = ["f32", "f32", "f32", "f16", "bf16", "f64"]
 INTEGERS = ["i32", "i32", "i64", "u32", "i16", "u16", "u8", "i8"]
@@ -37,6 +40,8 @@ BINARY = {
     "int": [*ARITHMETIC, *BITS, *DIVISIONS, operator.lshift, operator.rshift],
     "bool": [*BITS, af.maximum, af.minimum],
 }
+INSIDES = [1, 2, 3, 16, 21, 32, 48, 64, 200, (2, 21), (3, 64), (16, 32)]
+BYTE_INSIDES = [16, 16, 32, 32, 48, 64, 256, (16, 32), (16, 48)]
 COUNTED = [af.Axis, *LOOPS]
 UNARY = {
     "float": [
@@ -123,6 +128,33 @@ def _fold(draw, v, has_index):
     )(_summable(v))
 
 
+def _inner(draw, v):
+    if v.dtype == "bool":
+        return draw.choice([af.any, af.all, af.min, af.max, af.sum])(v, over=af.Inside)
+    return draw.choice(
+        [
+            *(af.sum, af.sum, af.sum, af.prod, af.min, af.max, af.mean, af.any),
+            lambda v, over: draw.choice(top2(v, af.lowest, over=over)),
+            lambda v, over: draw.choice(mixed(af.cast(v, "i64"), v, v > 0, over=over)),
+        ]
+    )(_summable(v), over=af.Inside)
+
+
+def _block_step(draw, pool, scale, shift):
+    v, w = draw.choice(pool[-3:]), af.cast(draw.choice(pool), "f32")
+    match draw.choices(range(5), [5, 2, 2, 1, 10])[0]:
+        case 0:
+            varying = [each for each in pool if each.node.varies_inside]
+            return _inner(draw, draw.choice(varying[-2:] if draw.random() < 0.6 else pool))
+        case 1:
+            return _inner(draw, af.cast(v, "f32") * w)
+        case 2:
+            return _fold(draw, v, has_index=True)
+        case 3:  # a pass that only some lines need
+            return af.where(af.max(v) > 1, af.sum(af.tanh(w - af.max(w))), w)
+    return _step(draw, pool, scale, shift)
+
+
 def _partner(draw, v, pool, scale, shift):
     kind = v.dtype.kind
     if kind != "bool" and draw.random() < 0.35:
@@ -203,16 +235,65 @@ def _named(names, values):
     scope["hold"](map(af.Tensor, [value.node for value in values]))
 
 
+def _tensor(draw):
+    loops = tuple(loop for loop in LOOPS if draw.random() < 0.6)
+    tensor = af.Tensor[loops] if loops else af.Tensor
+    return Annotated[tensor, draw.choice(DTYPES)] if draw.random() < 0.4 else tensor
+
+
+def _declared(function, seed, names, tensors):
+    function.__name__ = f"random{seed}"
+    function.__signature__ = inspect.Signature(
+        inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=annotation)
+        for name, annotation in zip(names, [af.Tensor, *tensors, float, int, int], strict=False)
+    )
+    return function
+
+
+def _block_op(seed, draw, names):
+    in_bytes, is_one_fold = draw.random() < 0.4, draw.random() < 0.35
+    tensors = [_tensor(draw) for _ in range(draw.choice([0, 1, 2, 3]))]
+    if in_bytes:
+        blocks = [af.Tensor, af.Tensor[af.Inside], *(af.Tensor[v, af.Inside] for v in LOOPS[:2])]
+        words = [af.Tensor[af.Outside, af.Axis], af.Tensor[af.Axis], af.Tensor[af.Outside]]
+        tensors = [
+            Annotated[draw.choice(blocks), draw.choice(["i8", "i8", "u8"])],
+            Annotated[draw.choice(words), draw.choice(INTEGERS)],
+        ]
+
+    def function(*arguments):
+        *pool, scale, shift, k = arguments
+        terms = [byte_term(draw, *pool, shift) for _ in range(3 * in_bytes)]
+        sums = [af.sum(term, over=af.Inside) for term in terms]
+        pool += sums
+        for _ in range(draw.randint(0, 2) if in_bytes or is_one_fold else draw.randint(2, 9)):
+            pool.append(_block_step(draw, pool, scale, shift))
+        _named(names[: -len(pool) - 1 : -1], pool)
+        last = _inner(draw, pool[-1]) if pool[-1].node.varies_inside else pool[-1]
+        if is_one_fold:
+            return [_fold(draw, last, has_index=True), *map(af.sum, sums)]
+        results = [last, *sums, *draw.sample(pool, draw.choice([0, 1, 2]))]
+        if draw.random() < 0.2 and last.node.level == Level.ELEMENT:
+            results.append(_ranked(draw, [last], scale, shift, k))
+        return results
+
+    inside = draw.choice(BYTE_INSIDES if in_bytes else INSIDES)
+    dtype = draw.choice(["u8", "i8"] if in_bytes else DTYPES)
+    return af.op([dtype], inside=inside)(_declared(function, seed, names, tensors))
+
+
 def random_op(seed):
     draw, names = random.Random(seed), hostile_names(random.Random(f"names {seed}"), 20)
-    annotations = [af.Tensor]
-    for _ in range(draw.choice([0, 0, 1, 1, 2])):
-        loops = tuple(loop for loop in LOOPS if draw.random() < 0.6)
-        tensor = af.Tensor[loops] if loops else af.Tensor
-        annotations.append(
-            Annotated[tensor, draw.choice(DTYPES)] if draw.random() < 0.4 else tensor
-        )
-    annotations += [float, int, int]
+    while seed % 5 == 4:
+        try:
+            op = _block_op(seed, draw, names)
+        except af.DefinitionError as error:
+            if "over all of inside" not in str(error):
+                raise
+        else:
+            if op.select()[0].folds_inside:
+                return op
+    tensors = [_tensor(draw) for _ in range(draw.choice([0, 0, 1, 1, 2]))]
 
     def function(*arguments):
         *pool, scale, shift, k = arguments
@@ -228,16 +309,29 @@ def random_op(seed):
             af.require(af.count() != 3, "three is unlucky")
         return (pool[-1], *draw.sample(pool, draw.choice([0, 0, 1, 2])), *ranked[:1])
 
-    function.__name__ = f"random{seed}"
-    function.__signature__ = inspect.Signature(
-        inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=annotation)
-        for name, annotation in zip(names, annotations, strict=False)
-    )
+    _declared(function, seed, names, tensors)
     unroll = draw.choice([None, None, None, 1, 2, 3, 5])
     return af.op([draw.choice(DTYPES)], unroll, packed=draw.random() < 0.3)(function)
 
 
+def _block_case(draw, inside):
+    lines, blocks = draw.choices(
+        [
+            (draw.randint(1, 20), draw.randint(0, 40)),
+            (draw.randint(81, 170), draw.randint(1, 4)),
+            (draw.randint(1, 3), draw.randint(200, 600)),
+            (draw.randint(1, 2), LONG_BLOCKS + draw.randint(0, 9000) * (inside <= 16)),
+        ],
+        [6, 2, 1, 1],
+    )[0]
+    layout = draw.choice([*LAYOUTS[:3], *VIEWS])
+    return Case((lines, blocks, inside), 1, draw.choice(list(KINDS)), layout)
+
+
 def random_case(draw, program):
+    if program.folds_inside:
+        return _block_case(draw, draw.choice(program.inside))
+
     def extent():
         return draw.choice([1, 1, draw.randint(1, 5), draw.randint(1, 20), draw.randint(0, 70)])
 
@@ -298,8 +392,8 @@ if __name__ == "__main__":
     for batch, start in enumerate(range(first, first + count, 20)):
         target = targets[batch % len(targets)]
         found = [*failures(range(start, start + 20), target)]
-        found += failures(range(start, start + 2), "metal-emulator")
-        found += failures(range(start + 2, start + 4), "cuda-emulator")
+        found += failures(range(start + 3, start + 5), "metal-emulator")
+        found += failures(range(start + 8, start + 10), "cuda-emulator")
         print(
             f"seeds {start} to {start + 19}: {len(found)} failure(s)", *found, sep="\n", flush=True
         )

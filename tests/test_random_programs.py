@@ -10,6 +10,6 @@ def test_c_agrees_with_the_interpreter(batch):
     assert list(failures(range(10 * batch, 10 * batch + 10), targets[batch % len(targets)])) == []
 
 
-@pytest.mark.parametrize(("first", "subject"), [(100, "metal-emulator"), (106, "cuda-emulator")])
+@pytest.mark.parametrize(("first", "subject"), [(102, "metal-emulator"), (107, "cuda-emulator")])
 def test_the_gpu_loops_agree_with_the_interpreter(first, subject):
     assert list(failures(range(first, first + 3), subject)) == []

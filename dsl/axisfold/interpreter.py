@@ -66,9 +66,10 @@ class Interpreter:
         outside, length, inside = self.shape_along(inner.ranks)
         length = length if inner.level == Level.ELEMENT else 1
         parts = [np.broadcast_to(v, (outside, length, inside)).swapaxes(1, 2) for v in operands]
-        return self._with_shape((outside, inside, length)), parts
+        return self.with_shape((outside, inside, length)), parts
 
-    def _with_shape(self, shape: tuple[int, int, int]) -> Self:
+    def with_shape(self, shape: tuple[int, int, int]) -> Self:
+        """For a part of the same call."""
         other = copy(self)
         other.shape = shape
         return other
@@ -80,7 +81,7 @@ class Interpreter:
         if n.op not in ("fold", "scan", "top_k", "spread"):
             return self.compute(n, operands)
         if self.shape[2] > 1 and not n.varies_inside:
-            return self._with_shape((*self.shape[:2], 1))._value(n, operands)
+            return self.with_shape((*self.shape[:2], 1))._value(n, operands)
         parts = [np.broadcast_to(v, self.shape_along(ranks_of(n.args))) for v in operands]
         if n.op == "top_k":
             return self.top_k(parts[0], self.shape_along(n.ranks)[1])

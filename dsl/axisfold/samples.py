@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from axisfold.interpreter import Interpreter, unmet_requirement
-from axisfold.language.graph import Loops
 from axisfold.language.limits import MAX_K
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, TensorSpec
@@ -42,7 +41,7 @@ def modest_sample(
     spec: TensorSpec, loops: tuple[int, int, int], random: np.random.Generator
 ) -> Array:
     """A third of the lines are full of ties, and half of them are positive."""
-    shape = (loops[0], loops[1] if Loops.AXIS in spec.loops else 1, 1)
+    shape = (loops[0], loops[1] if spec.has_axis else 1, loops[2] if spec.has_inside else 1)
     if spec.dtype.kind == "bool":
         return random.random(shape) < 0.6
     values = np.round(random.normal(0, 2 if spec.dtype.is_float else 6, shape), 2)

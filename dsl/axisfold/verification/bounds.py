@@ -49,10 +49,10 @@ class Bounder(Interpreter):
         super().__init__(shape, arguments)
         self._liberties, self._samples = liberties, samples
         self._plain = Witness(shape, arguments, 0, may_flush=False)
-        self.has_sampled = False
+        self.sampled: set[Fold] = set()  # shared with the copies that take other shapes
 
     def compute(self, n: Node, operands: list[Any]) -> Array:
-        if n.op in ("pick", "part"):
+        if n.op in ("pick", "inner_pick", "part"):
             result: Array = operands[0][n.attr]
         elif n.op == "table":
             result = self.table(n, ranges.hull([np.arange(n.attr)]))
@@ -130,8 +130,9 @@ class Bounder(Interpreter):
         is_certain = np.all([ranges.is_certain(part) for part in parts], axis=0)
         own = [part["low"] for part in parts]
         wide = [v.astype(np.float64) if v.dtype.kind == "f" else v for v in own]
-        exact = Interpreter(self.shape, self.arguments)
-        runs = zip(self._plain.running(fold, own), exact.running(fold, wide), strict=True)
+        plain = self._plain.with_shape(self.shape)
+        exact = Interpreter(self._counts, self.arguments).with_shape(self.shape)
+        runs = zip(plain.running(fold, own), exact.running(fold, wide), strict=True)
         found = []
         for value, precise in runs:
             most = np.finfo(value.dtype).max / 4 if value.dtype.kind == "f" else 0
@@ -171,7 +172,7 @@ class Bounder(Interpreter):
 
     def _sampled(self, fold: Fold, parts: list[Array], reach: Reach) -> list[Array]:
         """No rule bounds a custom kind's rounding, so this measures it."""
-        self.has_sampled = True
+        self.sampled.add(fold)
         runs = []
         for run in range(self._samples):
             random = np.random.default_rng(run)
@@ -181,7 +182,8 @@ class Bounder(Interpreter):
                 else np.where(random.random(part.shape) < chance, part["high"], part["low"])
                 for part in parts
             ]  # fmt: skip
-            witness = Witness(self.shape, self.arguments, run, self._liberties.flushes)
+            witness = Witness(self._counts, self.arguments, run, self._liberties.flushes)
+            witness = witness.with_shape(self.shape)
             runs.append((witness.fold if reach is WHOLE else witness.running)(fold, values))
         found = [ranges.hull(component) for component in zip(*runs, strict=True)]
         may_be_nan = reach.some(np.any([part["nan"] for part in parts], axis=0))

@@ -14,7 +14,8 @@ from axisfold.calling.packed import ORDERS, WIDTHS, Packing
 from axisfold.errors import ArgumentError
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program
-from axisfold.verification.values import KINDS, sample
+from axisfold.verification.values import KINDS, sample, sample_blocks
+from axisfold.verification.views import VIEWS, broadcast_dimension
 
 PACKINGS = {
     order + str(width) * (width != 4): Packing(order, width) for width in WIDTHS for order in ORDERS
@@ -40,7 +41,8 @@ class Case(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Case":
-        pattern = rf"(\d+(?:x\d+)+),(\d),({'|'.join(KINDS)}),({'|'.join(LAYOUTS)})((?:,\d+:\d+)*)"
+        layouts = "|".join(LAYOUTS + VIEWS)
+        pattern = rf"(\d+(?:x\d+)+),(\d),({'|'.join(KINDS)}),({layouts})((?:,\d+:\d+)*)"
         if match := re.fullmatch(pattern, text):
             shape = tuple(map(int, match[1].split("x")))
             window = tuple((int(a), int(b)) for a, b in re.findall(r"(\d+):(\d+)", match[5]))
@@ -60,6 +62,7 @@ class Case(NamedTuple):
         """Each with the first one's rank."""
         random = np.random.default_rng(zlib.crc32(str(self._replace(window=())).encode()))
         whole, arrays = Geometry(self.shape, (self.axis,)), []
+        draw = sample_blocks if program.folds_inside else sample
         for position, spec in enumerate(program.inputs):
             shape = whole.three_loops(spec.loops)
             if spec.ranks is not None:
@@ -68,18 +71,23 @@ class Case(NamedTuple):
                     sample(self.values, random, own.three_loops(), spec.dtype).reshape(own.shape)
                 )
                 continue
-            if position and spec.dtype.is_integer and not spec.has_axis and self.values != "wide":
+            is_by_line = not (spec.has_axis or (program.folds_inside and spec.has_inside))
+            if position and spec.dtype.is_integer and is_by_line and self.values != "wide":
                 positions = random.integers(-1, self.shape[self.axis] + 1, shape)
                 values = positions.astype(spec.dtype.numpy)
             elif self.values in EXTREME and not spec.is_full:  # weights, which are ordinary
                 values = sample("normal", random, shape, spec.dtype)
             else:
-                values = sample(self.values, random, shape, spec.dtype)
+                values = draw(self.values, random, shape, spec.dtype)
+            values = values.reshape(whole.kept_shape(spec.loops))
+            same = broadcast_dimension(self.layout, program, position, values.ndim)
+            if same is not None and values.size:
+                values = np.broadcast_to(values.take([0], same), values.shape)
             window = [
                 slice(*span) if loop in spec.loops else slice(None)
                 for span, loop in zip(self.spans, whole.loops, strict=True)
             ]
-            arrays.append(values.reshape(whole.kept_shape(spec.loops))[tuple(window)].copy())
+            arrays.append(values[tuple(window)].copy())
         return arrays
 
     def with_inside(self, size: int, most: int) -> "Case":
@@ -126,8 +134,42 @@ _PACKED = [((2, 5, 3), 1), ((3, 7), 1), ((1, 8, 5, 7), 1), ((2, 135, 3), 1), ((3
 _PACKED += [((2, 5, 9), 2), ((2, 7, 6, 5), 2), ((1, 3, 2, 70), 3), ((2, 9), 0)]
 
 
+# Lines and their blocks: around a vector of either, many lines, and several chunks.
+_BLOCKS = [(0, 3), (2, 0), (1, 1), (5, 1), (3, 2), (2, 7), (4, 8), (3, 9), (2, 15), (2, 16)]
+_BLOCKS += [(17, 6), (2, 17), (7, 33), (91, 3), (163, 2), (3, 65), (2, 129), (3, 258)]
+_VIEWED_BLOCKS = [(3, 6), (19, 21)]
+LONG_BLOCKS = 1030  # too many for each lane to take a line
+_LONGEST_BLOCKS = 7500  # too many for a pass to keep a value of each
+_MOST_ELEMENTS = 1 << 20
+
+
+def _block_cases(program: Program) -> list[Case]:
+    """For an op that folds over inside. The longest lines have its smallest blocks."""
+    hard, layouts = itertools.cycle(list(KINDS)[3:]), itertools.cycle(LAYOUTS[:3])
+    sizes, least = program.inside, program.inside[0]
+    cases = []
+    for at, (lines, blocks) in enumerate(_BLOCKS):
+        for size in sizes[at % len(sizes) :: len(_BLOCKS)]:
+            shape = (lines, blocks, size)
+            cases += [Case(shape, 1, "ramp", "dense"), Case(shape, 1, "special", next(layouts))]
+            cases.append(Case(shape, 1, next(hard), next(layouts)))
+    for size in sizes:
+        strains = (*EXTREME, "growing", "masked", "wide", "special", "constant", "spike")
+        cases += [Case((9, 5, size), 1, values, "dense") for values in strains]
+    views = itertools.product(_VIEWED_BLOCKS, VIEWS)
+    for (shape, layout), size in zip(views, itertools.cycle(sizes + sizes[:1])):
+        cases.append(Case((*shape, size), 1, "normal", layout))
+    for values, layout in [("special", "dense"), ("normal", "uneven"), ("wide", "transposed")]:
+        cases.append(Case((1, LONG_BLOCKS, least), 1, values, layout))
+    cases.append(Case((1, LONG_BLOCKS, sizes[-1]), 1, "constant", "dense"))
+    longest = min(max(_LONGEST_BLOCKS, _LARGE[0][1] // least), _MOST_ELEMENTS // least)
+    return [*dict.fromkeys(cases), Case((1, longest, least), 1, "normal", "dense")]
+
+
 def cases_for(program: Program) -> list[Case]:
     """Small ones first. Each shape gets plain values, and the hard kinds take turns."""
+    if program.folds_inside:
+        return _block_cases(program)
     hard = itertools.cycle(list(KINDS)[3:])
     layouts = itertools.cycle(LAYOUTS[:3])
     cases = []

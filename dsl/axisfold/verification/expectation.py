@@ -1,7 +1,7 @@
 """Which results of one call are right."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ class Expectation:
                     )
                     for r, s in found
                 ]
-            for each in [effort] if bounder.has_sampled else _EFFORTS:
+            for each in [effort] if bounder.sampled else _EFFORTS:
                 self._bounds[liberties, each] = bounds
         return self._bounds[liberties, effort][output]
 
@@ -89,7 +89,7 @@ class Expectation:
         return doubted & seen
 
     def wrong(self, output: int, got: Array, liberties: Liberties) -> Array:
-        """Which elements of an (outside, axis or 1, inside) result are not right."""
+        """Which elements of a result, as (outside, axis, inside), are not right."""
         if liberties.flushes and self._program.outputs[output].dtype.is_float:
             # A subnormal ties with zero there, and so may be chosen in its place, unflushed.
             with np.errstate(invalid="ignore"):
@@ -122,7 +122,8 @@ class Expectation:
             (value.astype(float) if spec.dtype.is_float else value).astype(spec.dtype.numpy)
             for value, spec in zip(true, outputs, strict=True)
         ]
-        fits = np.all([np.isfinite(each).all(axis=1, keepdims=True) for each in stored], axis=0)
+        line = (1, 2) if self._program.folds_inside else 1
+        fits = reduce(np.logical_and, [np.isfinite(v).all(line, keepdims=True) for v in stored])
         for at, (spec, value) in enumerate(zip(outputs, stored, strict=True)):
             low, high, _ = self.bounds(at, Liberties(reformulates=True), _EFFORTS[0])
             slack = np.finfo(Witness.held_in(spec.dtype)).tiny if spec.dtype.is_float else 0

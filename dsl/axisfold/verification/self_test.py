@@ -15,7 +15,7 @@ from axisfold.printing.declaration import Declaration, stem
 from axisfold.printing.dialect import HOST_C
 from axisfold.printing.render import render
 from axisfold.verification.bounds import Liberties
-from axisfold.verification.cases import Case
+from axisfold.verification.cases import LONG_BLOCKS, Case
 from axisfold.verification.trial import Trial
 
 # Rows with an unrolled body and a tail, short rows, columns, and a narrow inside.
@@ -25,6 +25,13 @@ _CASES = [
     Case((1, 9, 19), 1, "positive", "dense"),
     Case((1, 67, 2), 1, "normal", "dense"),
     Case((4, 19, 1), 1, "special", "dense"),
+]
+# For an op that folds over inside: more than a vector of lines, and of blocks.
+_BLOCK_CASES = [
+    Case((1, 19, 1), 1, "ramp", "dense"),
+    Case((18, 2, 1), 1, "wide", "dense"),
+    Case((5, 3, 1), 1, "special", "dense"),
+    Case((2, 9, 1), 1, "normal", "dense"),
 ]
 _RANKED = Case((2, 300, 1), 1, "normal", "dense")  # long enough for any k
 _DRIFT = Case((1, 20011, 1), 1, "constant", "dense")
@@ -74,12 +81,16 @@ def _arguments(program: Program, entry: str) -> list[str]:
 
 def _tests(program: Program) -> list[dict[str, Any]]:
     cases, ranked, drift = _CASES, _RANKED, _DRIFT
+    most = _MOST_ELEMENTS
+    if program.folds_inside:
+        cases, most = _BLOCK_CASES, 4 * most
     if sizes := program.inside:  # each size gets a case, and each case a size
         count = max(len(sizes), len(cases))
         pairs = itertools.islice(zip(itertools.cycle(cases), itertools.cycle(sizes)), count)
-        cases = [case.with_inside(size, _MOST_ELEMENTS) for case, size in pairs]
+        cases = [case.with_inside(size, most) for case, size in pairs]
         ranked = ranked.with_inside(sizes[0], ranked.shape[1] * sizes[0])
-        drift = drift.with_inside(sizes[0], drift.shape[1])
+        longest = LONG_BLOCKS * sizes[0] if program.folds_inside else drift.shape[1]
+        drift = drift.with_inside(sizes[0], longest)
     tests = _accepted(program, [*cases, ranked] if program.ranks else cases)
     if not tests:
         raise ArgumentError(

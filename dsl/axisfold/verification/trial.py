@@ -22,6 +22,7 @@ from axisfold.verification.bounds import Liberties
 from axisfold.verification.cases import PACKINGS, Case
 from axisfold.verification.expectation import Expectation
 from axisfold.verification.guard import Guarded
+from axisfold.verification.views import views_for
 
 _ROW_GAP = 3
 _FILLS = (0x5B, 0xB4)
@@ -89,7 +90,10 @@ class Trial:
             _with_hostile_padding(array, packing) if packing and spec.is_full else array
             for spec, array in zip(specs, self.inputs + blanks, strict=True)
         ]
-        gap = _ROW_GAP if case.layout == "strided" else 0
+        shapes = [array.shape for array in contents]
+        geometry, views = views_for(case.layout, self.program, self.geometry, shapes)
+        contents = [view.stored(array) for view, array in zip(views, contents, strict=True)]
+        gap = _ROW_GAP if case.layout in ("strided", "uneven") else 0
         buffers = [
             Guarded(array, gap if spec.is_full else 0, at_start=case.values == "special")
             for spec, array in zip(specs, contents, strict=True)
@@ -99,10 +103,8 @@ class Trial:
         if in_place and twins:
             buffers[twins[0]], contents[twins[0]] = buffers[0], contents[0]
             blanks[twins[0] - count] = self.inputs[0]
-        arrays = [buffer.array for buffer in buffers]
-        call = Call(
-            self.program, self.geometry, arrays[:count], arrays[count:], self.scalars, packing
-        )
+        arrays = [view.shown(buffer.array) for view, buffer in zip(views, buffers, strict=True)]
+        call = Call(self.program, geometry, arrays[:count], arrays[count:], self.scalars, packing)
         refusal = _refusal(run, call)
         taken = {buffer: buffer.take() for buffer in set(buffers)}
         if bool(refusal) != self.is_refused:
@@ -115,7 +117,10 @@ class Trial:
             raise VerificationError(
                 "it wrote during a refused call" if refusal else "it changed an input"
             )
-        results = [taken[buffer] for buffer in written]
+        results = [
+            views[at].shown(taken[buffer]).reshape(shapes[at])
+            for at, buffer in enumerate(written, count)
+        ]
         for at, result in enumerate(results):
             if packing and specs[count + at].is_full:
                 results[at] = Packed(result, self.geometry.shape, *packing).unpack()
@@ -179,10 +184,8 @@ class Trial:
 
 def custom_folds(program: Program) -> list[Node]:
     """Those whose laws need checking: any but a plain sum, product or extreme."""
-    folds = {
-        n: Fold.of(n) for n in walk(without_redoing(program.results)) if n.op in ("fold", "scan")
-    }
-    return [n for n, fold in folds.items() if not fold.is_plain]
+    nodes = walk(without_redoing(program.results))
+    return [n for n in nodes if n.op in ("fold", "scan", "inner") and not Fold.of(n).is_plain]
 
 
 def _bits(array: Array) -> Array:

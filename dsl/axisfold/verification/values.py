@@ -127,3 +127,10 @@ def _as(values: Array, dtype: DType) -> Array:
 
 def sample(kind: str, random: Generator, shape: Shape, dtype: DType) -> Array:
     return _as(KINDS[kind](random, shape, dtype), dtype)
+
+
+def sample_blocks(kind: str, random: Generator, shape: Shape, dtype: DType) -> Array:
+    """The pattern runs along the axis, along each block, or through all of a line's blocks."""
+    outside, axis, inside = shape
+    shapes = [shape, (outside * axis, inside, 1), (outside, axis * inside, 1)]
+    return sample(kind, random, shapes[random.integers(3)], dtype).reshape(shape)
