@@ -19,9 +19,9 @@ def _table(draw, index):
 def _bits_of(draw, word):
     place = af.index(af.Inside)
     count = draw.choice([place, place // 2, place % 8 * 2, place + 12, 31 - place, 3])
-    moved = draw.choice([operator.rshift, operator.rshift, operator.lshift])(
-        word if word.dtype == "u32" and draw.random() < 0.5 else _wide(word), count
-    )
+    word = af.cast(word, draw.choice(["i32", "i32", "u32"]))
+    shift = draw.choice([operator.rshift, operator.rshift, operator.lshift])
+    moved = shift(word, af.cast(count, word.dtype))
     return moved & draw.choice([1, 1, 3, 16, 129])
 
 
@@ -43,7 +43,8 @@ def _factor(draw, blocks, word, depth):
             lambda: draw.choice([abs, operator.neg, operator.invert, af.popcount, af.sign])(v),
             lambda: af.cast(v, draw.choice(["u8", "i8", "i16", "u16", "u32", "i32"])),
             lambda: af.where(draw.choice([v > w, v == small, word > 3, v <= small]), v, w),
-            lambda: _wide(v < w),
+            lambda: _wide(draw.choice([af.maximum, operator.xor])(v < w, w > small)),
+            lambda: af.where(af.table([True, False, True], "bool")[v & 3], v, w),
             lambda: _table(draw, draw.choice([v, v & 15, v & 3])),
             lambda: _wide(v & 15) | _wide(_bits_of(draw, word)) << draw.choice([0, 4]),
             lambda: _wide(v) - _wide(word),
@@ -57,8 +58,11 @@ def _factor(draw, blocks, word, depth):
 
 def byte_term(draw, first, second, word, shift):
     """Of two blocks of bytes, an integer that is constant along inside, and a scalar."""
+    word = draw.choice([word, word, word, af.max(word), af.max(second, over=af.Inside)])
     a, b, c = (
         _wide(_factor(draw, blocks, word, draw.choice([0, 1, 1, 2, 3])))
         for blocks in ([first], [second], [first, second])
     )
-    return draw.choice([a * b, a * b, a * b - c * b, (a - b) ** 2, c, (a + shift) * b * _wide(word)])
+    return draw.choice(
+        [a * b, a * b, a * b - c * b, (a - b) ** 2, c, (a + shift) * b * _wide(word)]
+    )

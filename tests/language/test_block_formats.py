@@ -22,6 +22,7 @@ class Traced:
     wide = staticmethod(lambda v: af.cast(v, "i32"))
     signed = staticmethod(lambda v: af.bitcast(v, "i8"))
     table = staticmethod(lambda values: af.table(values, dtype="i8"))
+    flags = staticmethod(lambda values: af.table(values, dtype="bool"))
     place = staticmethod(lambda: af.index(Inside))
 
 
@@ -30,6 +31,7 @@ class Plain:
     wide = staticmethod(lambda v: v.astype(np.int64))
     signed = staticmethod(lambda v: v.view(np.int8))
     table = staticmethod(np.int8)
+    flags = staticmethod(np.array)
     place = staticmethod(lambda: np.arange(32))
 
 
@@ -64,6 +66,11 @@ TERMS = {
     "bits": (lambda f, w, x, h: f.wide(f.popcount(w ^ 0x5A)), {"unsigned"}),
     "a choice": (
         lambda f, w, x, h: f.wide(f.where((w > 99) & (h > 9999), x, abs(x >> 3))) * f.wide(w % 4),
+        {"unsigned"},
+    ),
+    "two offsets": (lambda f, w, x, h: (f.wide(w) - 3) * (f.wide(w >> 4) - 5), {"unsigned"}),
+    "a table of bools": (
+        lambda f, w, x, h: f.wide(f.where(f.flags([True, False])[w & 1], x, 7)),
         {"unsigned"},
     ),
     "too wide": (lambda f, w, x, h: f.wide(w) * f.wide(w) * f.wide(x), set()),
@@ -102,3 +109,14 @@ def test_every_product_is_exact(target):
         for name, term, own in zip(TERMS, terms, got, strict=True):
             blockwise = term(Plain, w, x, h[..., None]).sum(2) ^ np.arange(blocks)
             assert_array_equal(own, blockwise.sum(1).astype(np.int32), name)
+
+
+def test_a_factor_may_be_made_from_an_earlier_pass():
+    @af.op(["u8"], inside=16)
+    def masked(w, q: Tensor[Outside, Inside], h: Tensor[Outside, Axis]):
+        return af.sum(af.cast(w >> 1, "i32") * af.cast(q & af.min(h) & 15, "i32"), over=Inside)
+
+    w = np.random.default_rng(0).integers(0, 256, (3, 5, 16), np.uint8)
+    q, h = w[:, 0], w[..., 0]
+    factor = q & h.min(1, keepdims=True) & 15
+    assert_array_equal(masked(w, q, h, axis=1), (w // 2 * factor[:, None].astype(int)).sum(2))

@@ -217,6 +217,27 @@ def test_inside_may_be_any_dimensions_of_any_view(backend):
     assert_array_equal(totals, x.sum((1, 2, 3)))
 
 
+def test_views_whose_blocks_are_too_large_to_gather():
+    @af.op(["i64"], inside=512)
+    def wide(a, b, c, d, e, f, g):
+        return af.sum(a + b + c + d + e + f + g, over=Inside), a - g
+
+    x = np.arange(2 * 3 * 512).reshape(512, 3, 2).T
+    out = np.zeros((2, 3), np.int64), np.zeros_like(x)
+    wide(*[x] * 6, x[0], axis=1, out=out)
+    assert_array_equal(out[0], (6 * x + x[0]).sum(2))
+    assert_array_equal(out[1], x - x[0])
+    assert "copied   g, as" in wide.explain(*[x] * 6, x[0], axis=1)
+
+
+def test_a_scan_whose_totals_do_not_fit_names_the_limit():
+    op = af.op(["i8"], inside=512)(lambda x: af.max(af.cumsum(x), over=Inside))
+    ones = np.broadcast_to(np.ones(512, np.int8), (1 << 16, 512))
+    assert op(ones[:200], axis=0).tolist() == [*range(1, 201)]
+    with pytest.raises(af.ArgumentError, match=r"65536 blocks of 512 .* 28 KB"):
+        op(ones, axis=0)
+
+
 def test_a_mean_over_inside_fits_when_its_sum_does_not(backend):
     op = af.op(["f32", "i8"], inside=2)(lambda x: af.mean(x, over=Inside))
     assert_allclose(op(np.float32([[3e38, 3e38], [1, 2]]), axis=0, backend=backend), [3e38, 1.5])
@@ -243,6 +264,11 @@ def test_a_mean_over_inside_fits_when_its_sum_does_not(backend):
             {"inside": 2},
             lambda x: af.reduce_kind(0)(lambda a, b: a - b)(x, over=Inside),
             "breaks the .* law",
+        ),
+        (
+            {"inside": 8},
+            lambda x: af.reduce_kind(0)(lambda a, b: af.where(b == 0, a, b))(x, over=Inside),
+            "breaks the commutativity law",
         ),
     ],
 )

@@ -74,6 +74,32 @@ def test_a_fault_in_the_c(fault, op, monkeypatch):
         af.verify(named(f"{fault}_{op}", BODIES[op]), backends=[jit.default_target()])
 
 
+BLOCK_OPS = {
+    "floats": (["f32"], 21, lambda x, y: af.sum(af.sum(x * y, over=af.Inside))),
+    "bytes": (
+        ["i8"],
+        16,
+        lambda x, y: af.sum(af.sum(af.cast(x, "i32") * af.cast(y, "i32"), over=af.Inside)),
+    ),
+}
+BLOCK_FAULTS = {
+    "dropped_rest": ("floats", r"first_lanes\(21 % LANES\)", "first_lanes(20 % LANES)"),
+    "scaled_block": ("floats", r"return blocks\[0\];", "return blocks[0] * 1.00001f;"),
+    "even_places": ("floats", r"x_places\[r\]", "x_places[1] * (ptrdiff_t)r"),
+    "lost_lowest_byte": ("bytes", r"(dot_signed\(sums, )(\w+)", r"\1\2 - (vbytes)(\2 == 128)"),
+}
+
+
+@pytest.mark.parametrize("fault", BLOCK_FAULTS)
+def test_a_fault_in_a_fold_over_inside(fault, monkeypatch):
+    op, *edit = BLOCK_FAULTS[fault]
+    dtypes, inside, body = BLOCK_OPS[op]
+    plant(monkeypatch, *edit, seed=0)
+    body.__name__ = fault
+    with pytest.raises(af.VerificationError, match="as declared gives"):
+        af.verify(af.op(dtypes, inside=inside)(body), backends=[jit.default_target()])
+
+
 def test_a_sum_in_one_running_total(monkeypatch):
     rows = r"(?s)(_rows\(af_tile \*tile\) \{\n).*?\n\}\n"
     plain = r"""\1 for (size_t row = 0; row < tile->lines; row++) {

@@ -18,6 +18,14 @@ from axisfold.language.program import Program
 UNSUPPORTED = 2  # an af_status
 
 
+def _with_dense_blocks(array: Array) -> Array:
+    """What is broadcast along outside or the axis stays so."""
+    if array.shape[2] == 1 or array.strides[2] == array.itemsize:
+        return array
+    own = array[tuple(slice(None if stride else 1) for stride in array.strides[:2])].copy()
+    return own if own.shape == array.shape else np.broadcast_to(own, array.shape)
+
+
 @dataclass
 class Call:
     """Inputs are broadcast views. In a packed call they are dense, and full ones are flat.
@@ -42,7 +50,7 @@ class Call:
         )
 
     @contextmanager
-    def in_three_loops(self) -> Iterator["Call"]:
+    def in_three_loops(self, dense: bool = False) -> Iterator["Call"]:
         """The same call on (outside, axis, inside), through copies where views will not do."""
         geometry = self.geometry
         if self.packing:
@@ -53,6 +61,8 @@ class Call:
             yield replace(self, geometry=Geometry(shape, (3,) if at >= 0 else geometry.axes))
             return
         folded = [geometry.folded(array) for array in self.inputs + self.outputs]
+        if dense:
+            folded = [_with_dense_blocks(array) for array in folded]
         inputs, outputs = folded[: len(self.inputs)], folded[len(self.inputs) :]
         yield replace(
             self, geometry=Geometry(geometry.three_loops(), (1,)), inputs=inputs, outputs=outputs

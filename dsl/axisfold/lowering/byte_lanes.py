@@ -24,9 +24,13 @@ def _byte(op: str, *args: Node, attr: object = None) -> Node:
     return node(op, U8, *args, attr=attr)
 
 
+def _low_bytes(values: Array) -> tuple[int, ...]:
+    return tuple(int(value) & 255 for value in (values * 255 if values.dtype == bool else values))
+
+
 def _literals(values: Array) -> Node:
     """One for each place in inside."""
-    low = tuple(int(value) & 255 for value in values)
+    low = _low_bytes(values)
     return constant(low[0], U8) if len(set(low)) == 1 else _byte("literals", attr=low)
 
 
@@ -48,7 +52,7 @@ class ByteLanes:
         if n.dtype.is_float or n.dtype.size > I32.size:
             raise TooWide
         if (values := along_inside(n, self._inside)) is not None:
-            return _literals(values * 255 if n.dtype is BOOL else values)
+            return _literals(values)
         if not n.varies_inside:
             word = select(n, -1, constant(0, I32)) if n.dtype is BOOL else n
             return _byte("byte_of", word, constant(0, U8))
@@ -73,7 +77,7 @@ class ByteLanes:
         if n.op in ("shl", "shr"):
             return self._shifted(n, wanted)
         if n.op == "lookup" and n.args[0].op == "constants" and len(n.args[0].attr) <= PIECE:
-            entries = tuple(int(value) & 255 for value in n.args[0].attr)
+            entries = _low_bytes(np.array(n.args[0].attr))
             return _byte("shuffle", _byte("entries", attr=entries), self.low_byte(n.args[1]))
         if n.op == "minimum" and self.range_of(n.args[0]).high <= self.range_of(n.args[1]).low:
             return self.low_byte(n.args[0], wanted)  # as a table's clamp often is

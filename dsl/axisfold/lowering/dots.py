@@ -8,8 +8,9 @@ from collections import defaultdict
 from functools import reduce
 from typing import NamedTuple
 
-from axisfold.language.dtypes import I8, I32
-from axisfold.language.graph import Fold, Loops, Node, constant, node, pick, with_args
+from axisfold.language.dtypes import I8, I32, I64
+from axisfold.language.graph import Fold, Level, Loops, Node, constant, node, pick, with_args
+from axisfold.language.promotion import convert
 from axisfold.lowering.byte_lanes import PIECE, ByteLanes, TooWide
 from axisfold.lowering.nodes import make
 
@@ -18,6 +19,7 @@ DOTS = ("dot_unsigned", "dot_symmetric", "dot_signed")
 
 _MOST_TERMS = 32
 _ONE = constant(1, I32)
+_INSIDE = convert(node("extent", I64, attr="inside", level=Level.UNIFORM), I32)
 
 
 class _Term(NamedTuple):
@@ -50,17 +52,19 @@ def as_dots(sizes: tuple[int, ...], old: Node, args: list[Node]) -> Node:
         terms = [each for term in terms for each in _with_offset(term, lanes)]
     except TooWide:
         return new
+    if not any(term.factors for term in terms):
+        return new
     # Sums that every line shares are kept apart, so that they can be taken once.
     groups: dict[tuple[Node, bool], list[Node]] = defaultdict(list)
-    for scale, factors in terms:
-        a, b, *_ = *factors, _ONE, _ONE
+    for scale, factors in (term for term in terms if term.factors):
+        a, b, *_ = *factors, _ONE
         dot = _dot(a, b, lanes)
         groups[scale, Loops.OUTSIDE in dot.loops].append(dot)
     sums = [
         _times(pick(fold._replace(inputs=(_sum(dots),)).over_inside(args[0].attr), 0), scale)
         for (scale, _), dots in groups.items()
     ]
-    return _sum(sums)
+    return _sum(sums + [_times(scale, _INSIDE) for scale, factors in terms if not factors])
 
 
 def _sum(values: list[Node]) -> Node:

@@ -24,6 +24,7 @@ from axisfold.language.graph import (
 from axisfold.language.limits import MAX_BLOCK_FOLDED_WORDS, MAX_BLOCK_STATE_WORDS
 from axisfold.language.program import Program, TensorSpec
 from axisfold.lowering import rules
+from axisfold.lowering.dots import is_dot
 from axisfold.lowering.guards import Arms, fold_unscaled_first, guard_of, guarded_folds
 from axisfold.lowering.registers import to_registers
 from axisfold.lowering.trust import trusted
@@ -224,7 +225,9 @@ def _saved(
 
     # A block that is made from the inputs alone is read again, which costs less than keeping it.
     # Nor is one kept that a stage folds, as it would have to be written before that stage ends.
-    folded = set(walk(n for n in nodes if n.op == "inner" and n.level == Level.LINE))
+    # A product of bytes makes its own from the inputs.
+    inners = (n for n in nodes if n.op == "inner")
+    folded = set(walk(n for n in inners if n.level == Level.LINE or is_dot(n)))
     derived = (n for n in nodes if is_block(n) and n.level == Level.LINE and n.op != "pick")
     reread = {n for n in derived if not ready[n] or n in folded}
     for n in nodes:

@@ -16,7 +16,7 @@ from axisfold.building.native import declared
 from axisfold.calling.call import UNSUPPORTED, Call
 from axisfold.calling.quick import WORTH_THREADS, Compiled
 from axisfold.calling.threads import MOST_THREADS, thread_limit
-from axisfold.errors import VerificationError
+from axisfold.errors import ArgumentError, VerificationError
 from axisfold.language.limits import MAX_DIMENSIONS
 from axisfold.language.program import Program
 from axisfold.locks import ProcessLock
@@ -79,11 +79,28 @@ def _run(call: Call, invoke: Callable[[Any], int]) -> None:
         ]
         call = replace(call, inputs=inputs)
         status = invoke(request_for(call)) if fits else UNSUPPORTED
-    if status == UNSUPPORTED and len(call.geometry.shape) > 3:  # views of too many loops
+    if status == UNSUPPORTED and may_suit_if_copied(call):
         call.check_requirements()
-        with call.in_three_loops() as plain:
+        with call.in_three_loops(dense=call.program.folds_inside) as plain:
             status = invoke(request_for(plain))
-            call.check_status(status)
+            check_status(call, status)
+    call.check_status(status)
+
+
+def may_suit_if_copied(call: Call) -> bool:
+    """Its views may need too many loops, or more room for their blocks than a task's stack has."""
+    return len(call.geometry.shape) > 3 or call.program.folds_inside
+
+
+def check_status(call: Call, status: int) -> None:
+    """Of a call that copies cannot help."""
+    if status == UNSUPPORTED and call.program.folds_inside:
+        call.check_requirements()
+        _, count, inside = call.geometry.three_loops()
+        raise ArgumentError(
+            f"{call.program.name} cannot scan {count} blocks of {inside} in C: the totals of a "
+            "line's chunks must fit in 28 KB of stack. Use a shorter axis or a smaller inside"
+        )
     call.check_status(status)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from axisfold.backends.cpu import jit
-from axisfold.backends.cpu.backend import threads_for
+from axisfold.backends.cpu.backend import check_status, may_suit_if_copied, threads_for
 from axisfold.backends.cpu.library import Needs
 from axisfold.backends.request import request_for, strides_of
 from axisfold.building.native import c_library, declared
@@ -61,7 +61,7 @@ def explain_call(call: Call, given: Mapping[str, Any]) -> str:
         for spec, array in zip(program.inputs, call.inputs, strict=True)
         if (why := _why_copied(given.get(spec.name), array, spec))
     ]
-    copies += [f"{name}, as its strides need more loops than the driver has" for name in merged]
+    copies += [f"{name}, as the driver has no room for its strides" for name in merged]
     lines = [("target", target), *(("copied", each) for each in copies or ["nothing"])]
     for plan, part in zip(plans, ["whole blocks of channels", "the other channels"], strict=False):
         if len(plans) > 1:
@@ -92,8 +92,8 @@ def cpu_plans(call: Call, target: str) -> tuple[list[CpuPlan], list[str]]:
     call.check_requirements()
     status, plans = _ask_driver(call, target)
     merged = []
-    if status == UNSUPPORTED and len(call.geometry.shape) > 3:
-        with call.in_three_loops() as plain:
+    if status == UNSUPPORTED and may_suit_if_copied(call):
+        with call.in_three_loops(dense=call.program.folds_inside) as plain:
             status, plans = _ask_driver(plain, target)
         pairs = zip(call.inputs + call.outputs, plain.inputs + plain.outputs, strict=True)
         merged = [
@@ -101,7 +101,7 @@ def cpu_plans(call: Call, target: str) -> tuple[list[CpuPlan], list[str]]:
             for name, (old, new) in zip(_names(call.program), pairs, strict=True)
             if old.size and not np.may_share_memory(old, new)
         ]
-    call.check_status(status)
+    check_status(call, status)
     return plans, merged
 
 
