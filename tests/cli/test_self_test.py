@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from support import ENGINES, generate, run, write
+from support import AXISFOLD, ENGINES, generate, run, write
 
 OPS = """
     import axisfold as af
@@ -40,6 +40,23 @@ def test_a_fault_in_any_entry_point_fails_it_and_is_named(tmp_path):
         library.write_text(broken)
         printed = self_test(tmp_path, *sources, status=1)
         assert set(re.findall(r"FAILED test_centred_f32_\d, (\w+):", printed)) == {entry}
+
+
+BLOCKS = """
+    import axisfold as af
+
+    @af.op(["i8"], inside=16)
+    def nearest(w, x: af.Tensor[af.Inside]):
+        dot = af.sum(af.cast(w, "i32") * af.cast(x, "i32"), over=af.Inside)
+        return dot, af.top_k(dot, 2)[1], af.max(w)
+"""
+
+
+def test_results_that_lack_the_inside(tmp_path):
+    source = write(tmp_path / "blocks.py", BLOCKS)
+    assert "out0[outside, axis]: i32, out1[outside, 2]: i32" in run(AXISFOLD, "list", source)
+    options = ["--languages", "c", "--targets", "scalar", "--self-test", "--single-file"]
+    assert self_test(tmp_path, *generate(source, tmp_path, *options)).endswith(" 0 failed\n")
 
 
 @pytest.mark.parametrize(("entries", "inside"), [("plain", "1"), ("nd,c4", "3,512")])

@@ -73,6 +73,7 @@ TERMS = {
         lambda f, w, x, h: f.wide(f.where(f.flags([True, False])[w & 1], x, 7)),
         {"unsigned"},
     ),
+    "a byte shifted away": (lambda f, w, x, h: f.wide(w >> 8) * f.wide(x), set()),
     "too wide": (lambda f, w, x, h: f.wide(w) * f.wide(w) * f.wide(x), set()),
 }
 

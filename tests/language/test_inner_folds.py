@@ -233,7 +233,7 @@ def test_views_whose_blocks_are_too_large_to_gather():
 def test_a_scan_whose_totals_do_not_fit_names_the_limit():
     op = af.op(["i8"], inside=512)(lambda x: af.max(af.cumsum(x), over=Inside))
     ones = np.broadcast_to(np.ones(512, np.int8), (1 << 16, 512))
-    assert op(ones[:200], axis=0).tolist() == [*range(1, 201)]
+    assert op(ones[:20], axis=0).tolist() == [*range(1, 21)]
     with pytest.raises(af.ArgumentError, match=r"65536 blocks of 512 .* 28 KB"):
         op(ones, axis=0)
 

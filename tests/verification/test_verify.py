@@ -166,3 +166,16 @@ def test_a_nan_that_one_ulp_of_a_function_decides_has_a_witness():
     x, nan = (np.full((1, 1, 1), value, np.float32) for value in (-3.5648286, np.nan))
     expectation = Expectation(root_of_rounding.select()[0], x.shape, {"x": x})
     assert not expectation.wrong(0, nan, Liberties()).any()
+
+
+def test_an_op_that_folds_over_inside_passes_and_is_held_to_its_reference():
+    @af.op(["f32"], inside=(2, 5), full_range=True)
+    def means(x):
+        return af.mean(x, over=af.Inside), af.max(x)
+
+    def reference(x, axis, scale=1):
+        return x.mean(2) * scale, x.max(axis)
+
+    af.verify(means, reference, backends=["scalar"])
+    with pytest.raises(af.VerificationError, match=r"shape \(1, 1, 2\)"):
+        af.verify(means, lambda x, axis: reference(x, axis, 1.0001), backends=["scalar"])

@@ -68,8 +68,9 @@ def _argument(spec: TensorSpec | ScalarSpec, programs: list[Program]) -> str:
     default = "" if spec.default is None else f" = {spec.default}"
     if isinstance(spec, ScalarSpec):
         return f"{spec.name}: {spec.dtype.kind}{default}"
-    names = ", ".join(str(loop.name).lower() for loop in spec.loops)
-    names = names if spec.ranks is None else names.replace(", ", f", {spec.ranks}, ")
-    loops = "" if spec.is_full else f"[{names}]"
+    names = [str(loop.name).lower() for loop in spec.loops]
+    if spec.ranks is not None:
+        names.insert(1, str(spec.ranks))
+    loops = "" if spec.is_full else f"[{', '.join(names)}]"
     follows_op = all(t.dtype is p.dtype for p in programs for t in p.tensors if t.name == spec.name)
     return spec.name + loops + ("" if follows_op else f": {spec.dtype}") + default

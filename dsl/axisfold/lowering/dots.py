@@ -9,7 +9,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from axisfold.language.dtypes import I8, I32, I64
-from axisfold.language.graph import Fold, Level, Loops, Node, constant, node, pick, with_args
+from axisfold.language.graph import Fold, Level, Loops, Node, constant, node, pick, walk, with_args
 from axisfold.language.promotion import convert
 from axisfold.lowering.byte_lanes import PIECE, ByteLanes, TooWide
 from axisfold.lowering.nodes import make
@@ -52,7 +52,8 @@ def as_dots(sizes: tuple[int, ...], old: Node, args: list[Node]) -> Node:
         terms = [each for term in terms for each in _with_offset(term, lanes)]
     except TooWide:
         return new
-    if not any(term.factors for term in terms):
+    varying = [factor for term in terms for factor in term.factors]
+    if not varying or _loses_an_operand(varying, lanes):
         return new
     # Sums that every line shares are kept apart, so that they can be taken once.
     groups: dict[tuple[Node, bool], list[Node]] = defaultdict(list)
@@ -65,6 +66,14 @@ def as_dots(sizes: tuple[int, ...], old: Node, args: list[Node]) -> Node:
         for (scale, _), dots in groups.items()
     ]
     return _sum(sums + [_times(scale, _INSIDE) for scale, factors in terms if not factors])
+
+
+def _loses_an_operand(factors: list[Node], lanes: ByteLanes) -> bool:
+    """As a shift by 8 does. The kernel would still be handed it, and compilers would warn."""
+    nodes = walk(factors, stop=lambda n: not n.varies_inside)
+    leaves = (n for n in nodes if n.op == "input" or not n.varies_inside)
+    operands = {n for n in leaves if n.level > Level.UNIFORM}
+    return not operands <= {*walk(map(lanes.low_byte, factors))}
 
 
 def _sum(values: list[Node]) -> Node:

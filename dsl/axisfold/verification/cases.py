@@ -157,8 +157,8 @@ def _block_cases(program: Program) -> list[Case]:
         strains = (*EXTREME, "growing", "masked", "wide", "special", "constant", "spike")
         cases += [Case((9, 5, size), 1, values, "dense") for values in strains]
     views = itertools.product(_VIEWED_BLOCKS, VIEWS)
-    for (shape, layout), size in zip(views, itertools.cycle(sizes + sizes[:1])):
-        cases.append(Case((*shape, size), 1, "normal", layout))
+    for (extents, layout), size in zip(views, itertools.cycle(sizes + sizes[:1])):
+        cases.append(Case((*extents, size), 1, "normal", layout))
     for values, layout in [("special", "dense"), ("normal", "uneven"), ("wide", "transposed")]:
         cases.append(Case((1, LONG_BLOCKS, least), 1, values, layout))
     cases.append(Case((1, LONG_BLOCKS, sizes[-1]), 1, "constant", "dense"))

@@ -11,7 +11,15 @@ from support import IS_X86, ROOT, STRICT, arm_tool, clang, generate, on_arm, run
 PROGRAM = Path(__file__).with_name("c_api.c")
 SANITIZERS = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 # One op of each sort: a wide state, a table, a mask, an index, 64-bit lanes, halves.
-VARIED = ["--ops", "argmax,layer_norm,masked_softmax,mean,softmax_qu8", "--dtypes", "f16,u8,i64"]
+VARIED = ["--ops", "argmax,layer_norm,masked_softmax,mean,softmax_qu8,nibbles"]
+VARIED += ["--dtypes", "f16,u8,i64"]
+BLOCKS = """
+    import axisfold as af
+
+    @af.op(["u8"], inside=16)
+    def nibbles(w, x: af.Tensor[af.Axis, af.Inside]):
+        return af.sum(af.sum((af.cast(w & 15, "i32") - 8) * af.cast(x, "i32"), over=af.Inside))
+"""
 
 
 def library(folder):
@@ -86,7 +94,8 @@ def test_neon(tmp_path):
 
 @pytest.mark.parametrize("compiler", ["arm", "clang"])
 def test_varied_ops_pass_their_self_test(compiler, tmp_path):
-    sources = generate("axisfold.ops", tmp_path, "--self-test", *VARIED)
+    source = write(tmp_path / "varied.py", BLOCKS)
+    sources = generate("axisfold.ops", tmp_path, str(source), "--self-test", *VARIED)
     command = [arm_tool("gcc")] if compiler == "arm" else [clang(), "-DAF_NO_AVX512"]
     program, test = tmp_path / "a", tmp_path / "test/af_self_test.c"
     run(

@@ -61,7 +61,9 @@ def explain_call(call: Call, given: Mapping[str, Any]) -> str:
         for spec, array in zip(program.inputs, call.inputs, strict=True)
         if (why := _why_copied(given.get(spec.name), array, spec))
     ]
-    copies += [f"{name}, as the driver has no room for its strides" for name in merged]
+    copies += [
+        f"{name}, as its strides need more loops or room than the driver has" for name in merged
+    ]
     lines = [("target", target), *(("copied", each) for each in copies or ["nothing"])]
     for plan, part in zip(plans, ["whole blocks of channels", "the other channels"], strict=False):
         if len(plans) > 1:
