@@ -1,4 +1,4 @@
-"""Five declarations, each with the NumPy version that `axisfold check` compares it with."""
+"""Declarations, each with the NumPy version that `axisfold check` compares it with."""
 
 import numpy as np
 
@@ -108,3 +108,44 @@ def numpy_cosine(x, y, axis):
 def cosine(x: af.Tensor, y: af.Tensor) -> af.Tensor:
     """The cosine of the angle between two lines."""
     return af.sum(x * y) / af.sqrt(af.sum(x * x) * af.sum(y * y))
+
+
+# Nearest neighbours: the stored vectors lie along the axis, and their features are the inside.
+
+Query = af.Tensor[af.Outside, af.Inside]
+
+
+def nearest_k(distance: af.Tensor, k: int) -> Pair:
+    negated, places = af.top_k(-distance, k)
+    return -negated, places
+
+
+def numpy_nearest_k(terms, axis, k):
+    axes = np.atleast_1d(axis) % terms.ndim
+    distance = terms.sum(tuple(range(axes.max() + 1, terms.ndim)))
+    distance = np.moveaxis(distance, axes, range(-len(axes), 0))
+    distance = distance.reshape(*distance.shape[: -len(axes)], -1)
+    places = np.lexsort((distance, ~np.isnan(distance)))[..., :k]
+    return np.take_along_axis(distance, places, -1), places
+
+
+def numpy_nearest(vectors, query, axis, k):
+    return numpy_nearest_k((vectors.astype(float) - query) ** 2, axis, k)
+
+
+@af.op(dtypes=["f32", "i8"], inside=(32, 384), reference=numpy_nearest)
+def nearest(vectors: af.Tensor, query: Query, k: int = 4) -> Pair:
+    """The squared distances of the k nearest vectors, and their places. A NaN ranks first."""
+    wide = "i32" if vectors.dtype == "i8" else vectors.dtype
+    gap = af.cast(vectors, wide) - af.cast(query, wide)
+    return nearest_k(af.sum(gap * gap, over=af.Inside), k)
+
+
+def numpy_hamming(vectors, query, axis, k):
+    return numpy_nearest_k(np.bitwise_count(vectors ^ query).astype(int), axis, k)
+
+
+@af.op(dtypes=["u8"], inside=(32, 48), reference=numpy_hamming)
+def nearest_hamming(vectors: af.Tensor, query: Query, k: int = 4) -> Pair:
+    """The same for vectors of packed bits, by how many bits differ."""
+    return nearest_k(af.sum(af.popcount(vectors ^ query), over=af.Inside), k)

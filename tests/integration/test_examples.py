@@ -15,6 +15,12 @@ def test_the_gallery_agrees_with_its_references(name):
     assert list(failures(op.select(["f32"]), "metal-emulator", 7)) == []
 
 
+@pytest.mark.parametrize("name", ["nearest", "nearest_hamming"])
+def test_the_gallerys_searches_agree_with_theirs(name):
+    op = gallery()[name]
+    assert list(failures(op.select(), default_target(), 4, op.reference)) == []
+
+
 TRANSFORMER = runpy.run_path(str(ROOT / "examples/transformer.py"))
 
 

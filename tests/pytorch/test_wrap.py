@@ -29,10 +29,11 @@ OPS = differentiable_ops()
 
 @pytest.mark.parametrize("name", OPS)
 def test_gradcheck_on_rows_and_columns(name, torch, wrap):
-    op = OPS[name] if "f64" in OPS[name].dtypes else af.op(["f64"])(OPS[name].__wrapped__)
+    op, inside = OPS[name], (4 if OPS[name].select()[0].inside else None)
+    op = op if "f64" in op.dtypes else af.op(["f64"], inside=inside)(op.__wrapped__)
     (program,) = op.select(["f64"])
     torch.manual_seed(0)
-    for shape in ((3, 9, 1), (2, 4, 5)):
+    for shape in [(2, 6, inside)] if inside else [(3, 9, 1), (2, 4, 5)]:
         tensors = []
         for spec in program.inputs:
             own = [
