@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+_LONGEST_ARGUMENTS = 80
+_NEXT_LINE = "\n        "
+
 
 class Statement:
     """templates/statements.j2 prints each kind."""
@@ -79,3 +82,18 @@ def const(type: str, name: str, value: str) -> Let:
 def counted(counter: str, end: str, body: Statements, step: str = "1") -> Loop:
     advance = f"{counter}++" if step == "1" else f"{counter} += {step}"
     return Loop(f"size_t {counter} = 0", f"{counter} < {end}", advance, body)
+
+
+def unrolled(counter: str, end: str, most: int, body: Statements) -> Loop:
+    """A loop of at most `most` steps, whose arrays the compiler is to keep in registers."""
+    return Loop(f"size_t {counter} = 0", f"{counter} < {end}", f"{counter}++", body, most)
+
+
+def stacked(function: str, arguments: Sequence[str]) -> str:
+    """A call, with its arguments on further lines if one would be hard to read."""
+    lines = [""]
+    for argument in arguments:
+        if lines[-1] and len(lines[-1]) + len(argument) > _LONGEST_ARGUMENTS:
+            lines.append("")
+        lines[-1] += f"{argument}, "
+    return f"{function}({_NEXT_LINE.join(map(str.rstrip, lines)).removesuffix(',')})"

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 
 from axisfold.backends.cpu.stages import each_vector, line_gap
 from axisfold.backends.cpu.steps import Place, State, Step
+from axisfold.backends.cpu.tuning import ADDS_IN_A_RUN
 from axisfold.backends.cpu.views import View
 from axisfold.language.graph import Loops
 from axisfold.loops.statements import Assign, Do, If, Let, Loop, Scope, Statement, const, counted
-
-_BAND = 16  # positions that one accumulator takes
 
 
 def _opened(views: Sequence[View], first: str) -> list[Statement]:
@@ -46,12 +45,12 @@ def _once_for_all_lines(step: Step) -> list[Statement]:
 def fold(step: Step, state: State, guard: str, shared: Step | None) -> list[Statement]:
     """Leaves in `totals` a state for each vector of lines."""
     element = Assign("s", step.call(_place(step, "&line[v]", "n"), "n", "s"))
-    band = [
+    run = [
         Let(state.type, "s", state.identity),
-        Loop(f"const size_t end = af_min(r + {_BAND}, count)", "r < end", "r++", [element]),
+        Loop(f"const size_t end = af_min(r + {ADDS_IN_A_RUN}, count)", "r < end", "r++", [element]),
         Assign("total", state.merged("total", "s")),
     ]
-    sweep: list[Statement] = [Loop("size_t r = 0", "r < count", "", band)]
+    sweep: list[Statement] = [Loop("size_t r = 0", "r < count", "", run)]
     lanes = const("size_t", "n", "af_min(LANES, tile->lines - v * LANES)")
     vector = [
         *[lanes] * (step.uses_lanes or any(view.is_apart for view in step.views)),

@@ -98,6 +98,7 @@ class Description:
             "can_repeat": tuned.can_repeat,
             "has_mask_bits": "sizeof(vbool) < 4 * LANES",
             "has_large_tables": tuned.has_large_tables,
+            "takes_bands": tuned.takes_bands,
             "inside": self._inside,
             "other": other and f"&{other}_kernel",
         }

@@ -8,17 +8,27 @@ from collections.abc import Sequence
 
 from axisfold.backends.cpu.definitions import Constant
 from axisfold.backends.cpu.steps import Inner, Place, State, Step, Steps
-from axisfold.backends.cpu.tuning import TunedSweep
+from axisfold.backends.cpu.tuning import ADDS_IN_A_RUN, TunedSweep
 from axisfold.backends.cpu.views import View
 from axisfold.language.graph import Node, walk
-from axisfold.loops.statements import Assign, Comment, Do, Function, If, Let, Loop, Statement, const
+from axisfold.loops.statements import (
+    Assign,
+    Comment,
+    Do,
+    Function,
+    If,
+    Let,
+    Loop,
+    Statement,
+    const,
+    unrolled,
+)
 from axisfold.lowering.byte_lanes import PIECE, ByteLanes
 from axisfold.lowering.dots import dots_of, is_dot
 from axisfold.printing.dialect import Dialect
 from axisfold.printing.fields import title
 from axisfold.printing.printer import Call, print_code
 
-_ADDS_IN_A_RUN = 16
 _SHORT_SUM = 2**15 - 1
 _BYTES = Dialect(
     types={"u8": "vbytes"},
@@ -36,7 +46,7 @@ def define(steps: Steps, inner: Node, loop: TunedSweep) -> Inner:
 
 
 def _each_block(body: Sequence[Statement]) -> Loop:
-    return Loop("size_t k = 0", "k < LANES", "k++", body, unrolled=16)
+    return unrolled("k", "LANES", 16, body)
 
 
 def _as_blocks(view: View) -> View:
@@ -97,13 +107,13 @@ def _fold_each_block(step: Step, state: State, views: Sequence[View]) -> list[St
 
     inside = step.inside
     body: list[Statement] = [Let("size_t", "column", "0")]
-    if step.loop.sweep.rounds and inside > _ADDS_IN_A_RUN:
+    if step.loop.sweep.rounds and inside > ADDS_IN_A_RUN:
         merge = Assign("blocks[k]", f"start ? {state.merged('blocks[k]', 'run[k]')} : run[k]")
         run = [
             Comment("Short runs keep each accumulator small beside what is added to it."),
             const("size_t", "start", "column"),
             Let(state.type, "run[LANES]"),
-            *fold("run", f"af_min({inside}, start + {_ADDS_IN_A_RUN} * LANES)"),
+            *fold("run", f"af_min({inside}, start + {ADDS_IN_A_RUN} * LANES)"),
             _each_block([merge]),
         ]
         body.append(Loop("", f"column + LANES <= {inside}", "", run))

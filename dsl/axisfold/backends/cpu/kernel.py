@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from axisfold.backends.cpu import across, columns, inner, rows
+from axisfold.backends.cpu import across, columns, groups, inner, rows
 from axisfold.backends.cpu.definitions import Constant
 from axisfold.backends.cpu.description import Description
 from axisfold.backends.cpu.scans import Scan
@@ -210,7 +210,13 @@ class CKernel:
         if step.inside:
             self._add(whole_pass(columns.fold(step, state, ""), vectors_for(step.inside), step))
             return
-        along_rows = rows.fold(step, state, self._span(sweep.ranks), steps.line_type, guard)
+        if loop.groups_rows:
+            self.definitions.append(group := groups.group(step, state, f"{self.stem}_group"))
+            along_rows = groups.fold(
+                step, state, group.name, self._tuned.takes_bands and not self._is_dense
+            )
+        else:
+            along_rows = rows.fold(step, state, self._span(sweep.ranks), steps.line_type, guard)
         along_rows += rows.collapse(steps.halving(state, str(sweep.number)))
         self._bodies["rows"] += whole_pass(along_rows, str(self._tuned.most_rows), step)
         totals = vectors_for(self._tuned.most_columns)

@@ -33,6 +33,7 @@ class Needs(NamedTuple):
     tensors: int = limits.MAX_TENSORS
     views: int = limits.MAX_TENSORS + _MOST_BUFFERS
     columns: bool = True
+    bands: bool = True
     positions: bool = True
     describers: tuple[str, ...] = DESCRIBERS
     only_dense_rows: bool = False
@@ -54,6 +55,7 @@ class Needs(NamedTuple):
             tensors=max(described),
             views=max(n + len(each.buffers) for n, each in zip(described, tuned, strict=True)),
             columns=any(each.has_columns and not each.across_lines for each in tuned),
+            bands=any(each.takes_bands for each in tuned),
             positions=any(program.positions for program in programs),
             describers=tuple(sorted({entry.describer for entry in entries})),
             only_dense_rows=all(entry.name == "plain" for entry in entries)

@@ -151,26 +151,26 @@ def fold(step: Step, state: State, span: Span, line_type: str, guard: str) -> li
     """Leaves in `totals[row]` a state whose lanes together come to that row's."""
     loop, stride = step.loop, vectors(step.loop.steps)
     accumulators = [f"s{k}" for k in range(loop.accumulators)]
-    block: list[Statement] = [state.declared(accumulators)]
-    block += _unrolled(step, "i < end", accumulators) + _merge_tree(state, accumulators)
+    run: list[Statement] = [state.declared(accumulators)]
+    run += _unrolled(step, "i < end", accumulators) + _merge_tree(state, accumulators)
     whole = f"count - count % ({stride})"
     if loop.sweep.rounds:
-        block = [
-            Comment("Short blocks keep each accumulator small beside what is added to it."),
-            const("size_t", "end", f"af_min({whole}, i + {loop.block_steps} * {stride})"),
-            *block,
+        run = [
+            Comment("Short runs keep each accumulator small beside what is added to it."),
+            const("size_t", "end", f"af_min({whole}, i + {loop.run_steps} * {stride})"),
+            *run,
             Assign("total", state.merged("total", "s0")),
         ]
-        blocks: Statement = Loop("", f"i < {whole}", "", block)
+        runs: Statement = Loop("", f"i < {whole}", "", run)
     else:
-        block = [const("size_t", "end", whole), *block, Assign("total", "s0")]
-        blocks = If(f"count >= {stride}", block)
+        run = [const("size_t", "end", whole), *run, Assign("total", "s0")]
+        runs = If(f"count >= {stride}", run)
     interleaves = loop.interleaves and len(step.views) == 1 and step.views[0].number == 0
     interleaves = interleaves and not (step.uses_index or step.line_fields)
     if interleaves:
-        blocks = If(f"count >= {_SHORT_ROW}", block if isinstance(blocks, If) else [blocks])
+        runs = If(f"count >= {_SHORT_ROW}", run if isinstance(runs, If) else [runs])
     partial = _masked(step, state, place(step, "n"), "total")
-    body = [*_start(step, span, line_type), blocks, *_rest(step, ["total"], partial)]
+    body = [*_start(step, span, line_type), runs, *_rest(step, ["total"], partial)]
     if guard:
         body = [If(f"lane_bits(lane_bool(&line[row / LANES].{guard}, row % LANES))", body)]
     body = [Let(state.type, "total", state.identity), *body, Assign("totals[row]", "total")]

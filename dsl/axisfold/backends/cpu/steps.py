@@ -10,7 +10,7 @@ from axisfold.language.dtypes import BOOL
 from axisfold.language.functions import index
 from axisfold.language.graph import Level, Node
 from axisfold.language.tensor import Inside
-from axisfold.loops.statements import Assign, Do, Function, Let, Statement, const
+from axisfold.loops.statements import Assign, Do, Function, Let, Statement, const, stacked
 from axisfold.lowering.guards import arms_around
 from axisfold.printing.dialect import VECTOR_C
 from axisfold.printing.fields import Field, Fields, title
@@ -104,7 +104,7 @@ class Step(NamedTuple):
         arguments += [place.line] * bool(self.line_fields) + [place.indices] * self.uses_index
         arguments += [*[place.column] * self.uses_column, *place.operands]
         arguments += [pair] * self.watches + [lanes] * self.uses_lanes
-        return f"{self.function}({', '.join(arguments)})"
+        return stacked(self.function, arguments)
 
     def calls(
         self,

@@ -27,8 +27,8 @@ from axisfold.lowering.schedule import Schedule, Sweep, make_schedule
 _LIGHT = 10  # a sweep that costs less waits mostly for memory
 _WORTH_TABULATING = 16
 _INLINE_LIMIT = 400  # copies of more would cost more compile time than they save run time
-_ADDS_IN_A_BLOCK = 16  # for each lane of each accumulator
-_BLOCKS_IN_A_CHUNK = 8
+ADDS_IN_A_RUN = 16  # for each lane of each accumulator
+_RUNS_IN_A_CHUNK = 8
 _EXACT_CHUNK_VECTORS = 2048
 _DEFAULT_UNROLL = 4
 _ACCUMULATOR_WORDS = 64
@@ -66,6 +66,7 @@ class TunedSweep(NamedTuple):
     interleaves: bool = False  # it is light and alone, so short lines get loops of their own
     bound: Node | None = None  # past this index, rows run `masked`, which gives the same bits
     masked: "TunedSweep | None" = None
+    groups_rows: bool = False  # it is that, and reads several tensors, which rows may share
     # In an op that folds over inside.
     runs_inside: bool = False  # its vectors do, and each position of the axis is a row
     handed: tuple[Node, ...] = ()  # values that an earlier loop has left for it
@@ -73,16 +74,16 @@ class TunedSweep(NamedTuple):
     before: "TunedSweep | None" = None  # computes what it is handed, apart from the memos
 
     @property
-    def block_steps(self) -> int:
+    def run_steps(self) -> int:
         """Iterations that a rounding fold takes before its accumulators are merged away."""
-        return max(_ADDS_IN_A_BLOCK * self.accumulators // self.steps, 1)
+        return max(ADDS_IN_A_RUN * self.accumulators // self.steps, 1)
 
     @property
     def chunk_vectors(self) -> int:
         """The most that a sweep which rounds can take at once."""
         if self.sweep.kind == "scan":
-            return _ADDS_IN_A_BLOCK**2
-        return _BLOCKS_IN_A_CHUNK * self.block_steps * self.steps
+            return ADDS_IN_A_RUN**2
+        return _RUNS_IN_A_CHUNK * self.run_steps * self.steps
 
 
 class Tuned(NamedTuple):
@@ -127,7 +128,8 @@ class Tuned(NamedTuple):
 
     @property
     def can_repeat(self) -> bool:
-        return not (self.tabulates or self._program.ranks or self._program.folds_inside)
+        program = self._program
+        return not (self.tabulates or self.groups_rows or program.ranks or program.folds_inside)
 
     @property
     def has_large_tables(self) -> bool:
@@ -135,6 +137,16 @@ class Tuned(NamedTuple):
         blocks = [n for n in self.schedule.line_values if n.varies_inside and self.has_blocks]
         size += 4 * words(blocks) * max(self._program.inside, default=1)
         return size > table_room(bool(self._program.ranks)) // 2
+
+    @property
+    def groups_rows(self) -> bool:
+        return any(each.groups_rows for each in self.loops)
+
+    @property
+    def takes_bands(self) -> bool:
+        """Whether several vectors may meet one matrix."""
+        others = self._program.inputs[1:]
+        return self.groups_rows and any(s.has_axis and Loops.OUTSIDE in s.loops for s in others)
 
     @property
     def runs_inside(self) -> bool:
@@ -343,6 +355,8 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
     )
     holder = kept.holder if kept else None
     warms = work >= _LIGHT and sweep is order[0] and bool(sweep.folds) and not schedule.is_staged
+    interleaves = sweep.kind == "fold" and len(usual) == 1 and steps >= 4 and work < _LIGHT
+    groups_rows = interleaves and state == 1 and _is_of_rows_alone(schedule, sweep)
     return TunedSweep(
         _watching_in_pairs(sweep),
         steps,
@@ -359,10 +373,20 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         else [],
         # One light pass along a row is what a processor's own prefetcher does best, left alone.
         prefetches_rows=len(usual) > 1 or bool(sweep.stores) or work >= _LIGHT,
-        interleaves=sweep.kind == "fold" and len(usual) == 1 and steps >= 4 and work < _LIGHT,
+        interleaves=interleaves,
+        groups_rows=groups_rows,
         is_inlined=work <= _INLINE_LIMIT,
         inlines_merge=_merging_cost(sweep) <= _INLINE_LIMIT,
     )
+
+
+def _is_of_rows_alone(schedule: Schedule, sweep: Sweep) -> bool:
+    """Whether it reads the first tensor and others, and nothing else that tells rows apart."""
+    reads, work = schedule.reads(sweep.roots), schedule.work(sweep.roots)
+    if sweep.guard or schedule.program.unroll or any(n.op == "index" for n in work):
+        return False
+    is_plain = all(n.level != Level.LINE for n in work) and len(schedule.sweeps) == 1
+    return is_plain and len(reads) > 1 and reads[0] == schedule.program.inputs[0]
 
 
 def _tabulates(schedule: Schedule) -> bool:
