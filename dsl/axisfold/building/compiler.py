@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,6 +60,14 @@ class Compiler(NamedTuple):
         if not (folder / product).is_file():
             raise BuildError(f"{shlex.join(self.command)} succeeded but wrote no {product}")
         return folder / product
+
+
+@cache
+def native_macros(compiler: Compiler) -> list[str]:
+    """Among them are the instruction sets that both this processor and the compiler have."""
+    with suppress(BuildError):  # not every compiler knows "native"
+        return compiler.run(["-march=native", "-dM", "-E", "-x", "c", os.devnull], Path()).split()
+    return []
 
 
 def c_compiler() -> Compiler:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-_LONGEST_ARGUMENTS = 80
+_LONGEST_ARGUMENTS = 90
 _NEXT_LINE = "\n        "
 
 

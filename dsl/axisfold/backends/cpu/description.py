@@ -81,7 +81,8 @@ class Description:
         fields |= {
             "columns": tuned.has_columns and f"{stem}_columns",
             "most_columns": tuned.has_columns and tuned.most_columns,
-            "row_step": vectors(max((loop.steps for loop in tuned.loops), default=1)),
+            "row_step": tuned.can_repeat
+            and vectors(max((each.steps for each in tuned.loops), default=1)),
             "state_size": self._state_size(),
             "passes": len(schedule.passes),
             "visits": sum(not each.is_rare and each.ranks is None for each in schedule.sweeps),

@@ -13,7 +13,7 @@ from axisfold.backends.cpu.library import CLibrary, Needs, driver_context, pytho
 from axisfold.backends.cpu.targets import TARGETS
 from axisfold.backends.request import REQUEST
 from axisfold.building.cache import cached
-from axisfold.building.compiler import Compiler, c_compiler, write_files
+from axisfold.building.compiler import Compiler, c_compiler, native_macros, write_files
 from axisfold.building.native import Library, c_library
 from axisfold.errors import ArgumentError
 from axisfold.language.program import Program
@@ -92,12 +92,18 @@ def op_files(programs: Sequence[Program], target: str) -> Files:
 def compile_kernels(programs: Sequence[Program], target: str) -> Library:
     """One library for some dtypes of one op."""
     compiler = c_compiler()
-    build = partial(_build, compiler, programs, target)
-    key = ([program.fingerprint for program in programs], target, compiler)
+    # Given as flags, the target's features halve the time that gcc takes over its intrinsics.
+    flags = [f"-m{feature}" for feature in TARGETS[target].features]
+    if (dots := TARGETS[target].dot_products) and any(each.folds_inside for each in programs):
+        flags += dots[1:] * (dots[0] in native_macros(compiler))
+    build = partial(_build, compiler, programs, target, flags)
+    key = ([program.fingerprint for program in programs], target, flags, compiler)
     return Library(cached(f"{stem(programs[0])}-{target}", key, ".so", build))
 
 
-def _build(compiler: Compiler, programs: Sequence[Program], target: str, folder: Path) -> Path:
+def _build(
+    compiler: Compiler, programs: Sequence[Program], target: str, flags: list[str], folder: Path
+) -> Path:
     """The driver compiles while Python writes the kernels, and the copies while those compile."""
     under_way = threading.Event()
 
@@ -117,9 +123,7 @@ def _build(compiler: Compiler, programs: Sequence[Program], target: str, folder:
         under_way.wait()  # or that thread would queue for the GIL after each file that it opens
         write_files(folder, op_files(programs, target))
         copy = workers.submit(shared, "copy", Needs(sizes=tuple(sizes)), COPYING, "-O2", target)
-        # Given as flags, the target's features halve the time that gcc takes over its intrinsics.
-        features = [f"-m{feature}" for feature in TARGETS[target].features]
         level = "-O1" if TARGETS[target].is_for_tests else "-O2"
-        kernels = compiler.make("kernel.o", [level, *features, "-c", f"{NAME}.c"], folder)
+        kernels = compiler.make("kernel.o", [level, *flags, "-c", f"{NAME}.c"], folder)
     objects = [copy.result(), driver.result(), kernels]
     return compiler.make("kernel.so", ["-shared", *objects, "-lm"], folder)

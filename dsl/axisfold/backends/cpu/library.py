@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from axisfold.backends import Files, Language, Options
 from axisfold.backends.cpu.kernel import CKernel
-from axisfold.backends.cpu.simd import helpers_for
+from axisfold.backends.cpu.simd import helpers_for, shared_among
 from axisfold.backends.cpu.targets import DEFAULT_TARGETS, TARGETS, Target, find_targets
 from axisfold.backends.cpu.tuning import Tuned, tune
 from axisfold.calling.outputs import WORTH_ALIGNING
@@ -34,6 +34,8 @@ class Needs(NamedTuple):
     views: int = limits.MAX_TENSORS + _MOST_BUFFERS
     columns: bool = True
     bands: bool = True
+    buffers: bool = True
+    repeats: bool = True
     positions: bool = True
     describers: tuple[str, ...] = DESCRIBERS
     only_dense_rows: bool = False
@@ -56,6 +58,8 @@ class Needs(NamedTuple):
             views=max(n + len(each.buffers) for n, each in zip(described, tuned, strict=True)),
             columns=any(each.has_columns and not each.across_lines for each in tuned),
             bands=any(each.takes_bands for each in tuned),
+            buffers=any(each.buffers or each.schedule.program.folds_inside for each in tuned),
+            repeats=any(each.can_repeat for each in tuned),
             positions=any(program.positions for program in programs),
             describers=tuple(sorted({entry.describer for entry in entries})),
             only_dense_rows=all(entry.name == "plain" for entry in entries)
@@ -151,9 +155,14 @@ class CLibrary:
         own = [each.name for op in self._kernels for kernel in op for each in kernel.definitions]
         defined = Counter(h.name for each in (*helpers.values(), host_helpers) for h in each)
         defined.update(own * len(self._targets))
+        shared = {} if kernels_file else shared_among(helpers)
+        printed_once = {helper for each in shared.values() for helper in each}
         return render(
             "cpu/library.c.j2",
-            helpers={target: joined(each) for target, each in helpers.items()},
+            helpers={
+                t: joined(h for h in own if h not in printed_once) for t, own in helpers.items()
+            },
+            shared_helpers={sharers: joined(each) for sharers, each in shared.items()},
             helpers_need={need for each in helpers.values() for h in each for need in h.needs},
             host_helpers=joined(host_helpers),
             suffixed=[name for name, times in defined.items() if times > 1],
@@ -181,6 +190,8 @@ def driver_context(needs: Needs, targets: Sequence[Target]) -> dict[str, Any]:
         "prefix": "af",
         "describers": needs.describers,
         "most_tensors": needs.tensors,
+        "has_ranks": needs.ranks,
+        "has_positions": needs.positions,
         "folds_inside": needs.folds_inside,
     }
 

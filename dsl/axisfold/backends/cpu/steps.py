@@ -328,7 +328,8 @@ class Steps:
         body += [Do(f"store_{view.dtype}({view.name}, {value}, n)") for view, value in stored]
         body += [self._returning(loop, state, code)] if state else []
         prefix = f"{_linkage(loop.is_inlined)} {state.type if state else 'void'}"
-        self.definitions.append(Function(prefix, name, parameters, body))
+        comment = "What it stores in `kept` saves the store some work." * bool(loop.keeps)
+        self.definitions.append(Function(prefix, name, parameters, body, comment))
         return step
 
 

@@ -12,6 +12,11 @@ _NEON_32 = "defined(__ARM_NEON) && !defined(__aarch64__)"
 _ANY_128 = f"defined(__SSE2__) || defined(__wasm_simd128__) || ({_NEON_32})"
 _ARM_64 = f"{_LITTLE} && defined(__aarch64__)"
 _AVX512 = ("avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi2", "fma")
+_AVX2 = ("avx2", "fma", "f16c")
+_AVX512_VNNI = ("__AVX512VNNI__", "-mavx512vnni")
+_AVX_VNNI = ("__AVXVNNI__", "-mavxvnni")
+_SDOT = ("__ARM_FEATURE_DOTPROD", "-march=armv8.2-a+dotprod")
+_NEON = "#include <arm_neon.h>"
 _HEADERS_128 = """#if defined(__SSE2__)
 #include <emmintrin.h>
 #elif defined(__wasm_simd128__)
@@ -26,6 +31,7 @@ class Target(NamedTuple):
     features: tuple[str, ...] = ()  # beyond the compiler's baseline, so tested at run time
     preamble: str = ""
     shuffles_bytes: bool = False  # it looks up a table of bytes faster than a loop does
+    dot_products: tuple[str, str] | None = None  # the macro and the flag of better ones for bytes
 
     @property
     def is_for_tests(self) -> bool:
@@ -39,9 +45,9 @@ class Target(NamedTuple):
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", 16, _X86, _AVX512, shuffles_bytes=True),
-        Target("avx2", 8, _X86, ("avx2", "fma", "f16c"), shuffles_bytes=True),
-        Target("neon", 4, _ARM_64, preamble="#include <arm_neon.h>", shuffles_bytes=True),
+        Target("avx512", 16, _X86, _AVX512, shuffles_bytes=True, dot_products=_AVX512_VNNI),
+        Target("avx2", 8, _X86, _AVX2, shuffles_bytes=True, dot_products=_AVX_VNNI),
+        Target("neon", 4, _ARM_64, preamble=_NEON, shuffles_bytes=True, dot_products=_SDOT),
         Target("vector128", 4, f"{_LITTLE} && ({_ANY_128})", preamble=_HEADERS_128),
         # avx512's sixteen lanes with no intrinsics, to test that logic on any CPU.
         Target("generic", 16, _LITTLE, preamble='#pragma GCC diagnostic ignored "-Wpsabi"'),

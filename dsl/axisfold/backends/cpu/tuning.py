@@ -128,8 +128,11 @@ class Tuned(NamedTuple):
 
     @property
     def can_repeat(self) -> bool:
+        """Whether a further tensor may be one value along each row."""
         program = self._program
-        return not (self.tabulates or self.groups_rows or program.ranks or program.folds_inside)
+        if self.tabulates or self.groups_rows or program.ranks or program.folds_inside:
+            return False
+        return any(spec.has_axis for spec in program.inputs[1:])
 
     @property
     def has_large_tables(self) -> bool:
@@ -171,8 +174,9 @@ class Tuned(NamedTuple):
         """Each row has a whole vector for its state, and a lane for its line's values."""
         line = words(self.schedule.line_values)
         room = self._local_words - _MOST_LANES * line
-        fitting = room // max(_MOST_LANES * self.state_words() + line, 1)
-        return 1 if self.has_blocks else min(max(fitting, 1), _MOST_ROWS)
+        fitting = max(room // max(_MOST_LANES * self.state_words() + line, 1), 1)
+        whole_vectors = fitting - fitting % _MOST_LANES
+        return 1 if self.has_blocks else min(whole_vectors or fitting, _MOST_ROWS)
 
     @property
     def most_columns(self) -> int:

@@ -68,6 +68,8 @@ class GpuLanguage(Language):
         kernels = [kernel for op in ops for kernel in op["kernels"]]
         context["is_online"] = for_python or any(kernel.is_online for kernel in kernels)
         context["is_staged"] = for_python or any(kernel.is_staged for kernel in kernels)
+        context["has_ranks"] = context["is_staged"]
+        context["has_positions"] = for_python or any(kernel.positions for kernel in kernels)
         context["folds_inside"] = for_python or any(k.host.folds_inside for k in kernels)
         used = {entry.describer for kernel in kernels for entry in kernel.host.entries}
         context["describers"] = DESCRIBERS if for_python else sorted(used)
