@@ -258,7 +258,7 @@ def test_a_mean_over_inside_fits_when_its_sum_does_not(backend):
         (
             {"inside": 512},
             lambda x: af.cumsum(af.cumsum(x)) * af.sum(x, over=Inside),
-            "at most 512 32-bit words, over all of inside, in its scans",
+            "at most 256 32-bit words, over all of inside, in its scans",
         ),
         (
             {"inside": 2},

@@ -10,7 +10,7 @@ MAX_STATE_WIDTH = 16
 MAX_FOLDED_VALUES = 64  # state components, over all of an op's folds
 MAX_SCANNED_VALUES = 24  # state components, over all of an op's scans
 # In an op that folds over inside, of values that vary along it: one state, all folds, all scans.
-MAX_BLOCK_STATE_WORDS, MAX_BLOCK_FOLDED_WORDS, MAX_BLOCK_SCANNED_WORDS = 1024, 3072, 512
+MAX_BLOCK_STATE_WORDS, MAX_BLOCK_FOLDED_WORDS, MAX_BLOCK_SCANNED_WORDS = 1024, 3072, 256
 MAX_TOP_KS = 4
 MAX_K = 256
 MAX_UNIFORMS = 256  # distinct values computed from scalars alone that meet a tensor

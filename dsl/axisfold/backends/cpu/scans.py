@@ -45,15 +45,17 @@ class Scan:
         comment = (
             "What some chunks come to. Once a line is taken in order, that is its whole state."
         )
-        members = [(self._state.type, "state"), ("vbool", "is_in_order")]
+        members = [(self._state.type, "state"), ("uint16_t", "lanes_in_order")]
         return Struct(self.total, members, comment, is_packed=True)
 
     def _merge_all(self) -> Function:
         state = self._state
         merge = [
             const(state.type, "merged", state.merged("a[k].state", "b[k].state")),
-            Assign("a[k].state", state.select("b[k].is_in_order", "b[k].state", "merged")),
-            Assign("a[k].is_in_order", "b[k].is_in_order"),
+            Assign(
+                "a[k].state", state.select("lanes_of(b[k].lanes_in_order)", "b[k].state", "merged")
+            ),
+            Assign("a[k].lanes_in_order", "b[k].lanes_in_order"),
         ]
         body = [
             Let(f"{self.total} *", "a", "into"),
@@ -68,9 +70,11 @@ class Scan:
         body = [
             Let(state.type, "blocked", state.identity),
             self._carry_each(["blocked"]),
-            If("!carries.depth", [Do(f"return ({self.total}){{blocked, splat_bool(false)}}")]),
+            If("!carries.depth", [Do(f"return ({self.total}){{blocked, 0}}")]),
             Let(self.total, "last", f"AF_TOTAL({self.total}, carries.depth - 1)[at]"),
-            Assign("last.state", state.select("last.is_in_order", "last.state", "blocked")),
+            Assign(
+                "last.state", state.select("lanes_of(last.lanes_in_order)", "last.state", "blocked")
+            ),
             Do("return last"),
         ]
         function = self._function(
@@ -94,7 +98,7 @@ class Scan:
         ]
 
     def _leave(self, is_in_order: str) -> Statement:
-        total = f"({self.total}){{total, {is_in_order}}}"
+        total = f"({self.total}){{total, (uint16_t)lane_bits({is_in_order})}}"
         return If("carries.stack", [Assign(f"AF_TOTAL({self.total}, carries.depth)[at]", total)])
 
     def _element(self, span: rows.Span, lanes: str, vector: int = 0) -> str:
@@ -206,7 +210,7 @@ class Scan:
             const("size_t", "at", "row"),
             const("size_t", "vectors", "af_ceil_div(count, LANES)"),
             const(self.total, "before", f"{self.name}_before(tile, carries, at)"),
-            Let("bool", "is_in_order", "all_lanes(before.is_in_order)"),
+            Let("bool", "is_in_order", "before.lanes_in_order"),
             Let(state.type, "total", "identity"),
             *[Let(state.type, "previous", "before.state")]
             * bool(self._trusted or self._order.exclusive),
@@ -271,7 +275,7 @@ class Scan:
             const(self.total, "before", f"{self.name}_before(tile, carries, at)"),
             Let(state.type, "total", state.identity),
             Let(state.type, "previous", "before.state"),
-            Let("vbool", "is_in_order", "before.is_in_order"),
+            Let("vbool", "is_in_order", "lanes_of(before.lanes_in_order)"),
             self._column_vector(),
             Assign("total", state.select("is_in_order", "previous", "total")),
             self._leave("is_in_order"),
