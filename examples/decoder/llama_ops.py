@@ -45,8 +45,7 @@ def float_values(w: Tensor) -> Tensor:
 
 @af.op(dtypes=["i8"], inside=32)
 def q8_0_product(w: Tensor, d: Half, x: Codes, dx: Scale) -> Tensor:
-    # No code is -128, and saying so allows a faster instruction.
-    return af.sum(f32(dot(w, af.maximum(x, -127))) * (f32(d) * dx))
+    return af.sum(f32(dot(w, x)) * (f32(d) * dx))
 
 
 @af.op(dtypes=["i8"], inside=32)

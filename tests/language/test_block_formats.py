@@ -39,13 +39,13 @@ class Plain:
 TERMS = {
     "an offset": (lambda f, w, x, h: (f.wide(w & 15) - 8) * f.wide(x), {"unsigned"}),
     "a zero point": (lambda f, w, x, h: (f.wide(w >> 2) - f.wide(h)) * f.wide(x), {"unsigned"}),
-    "any bytes": (lambda f, w, x, h: f.wide(f.signed(w)) * f.wide(x), {"signed"}),
+    "any bytes": (lambda f, w, x, h: f.wide(f.signed(w)) * f.wide(x), {"signed", "rest"}),
     "no -128": (
         lambda f, w, x, h: f.wide(f.signed(w)) * f.wide(f.maximum(x, -127)),
-        {"symmetric"},
+        {"signed", "rest"},
     ),
-    "unsigned bytes": (lambda f, w, x, h: f.wide(w) * f.wide(x), {"signed", "unsigned"}),
-    "a distance": (lambda f, w, x, h: (f.wide(f.signed(w)) - f.wide(x)) ** 2, {"signed"}),
+    "unsigned bytes": (lambda f, w, x, h: f.wide(w) * f.wide(x), {"signed", "rest", "unsigned"}),
+    "a distance": (lambda f, w, x, h: (f.wide(f.signed(w)) - f.wide(x)) ** 2, {"signed", "rest"}),
     "high bits": (
         lambda f, w, x, h: ((f.wide(w & 15) | (f.wide(h) >> f.place() & 1) << 4) - 16) * f.wide(x),
         {"unsigned"},
@@ -56,7 +56,7 @@ TERMS = {
     ),
     "a wide table": (
         lambda f, w, x, h: f.wide(f.table(NONLINEAR)[w >> 4]) * f.wide(x),
-        {"symmetric"},
+        {"signed", "rest"},
     ),
     "a narrow table": (
         lambda f, w, x, h: f.wide(f.table(DOUBLED)[w & 15]) * f.wide(x),

@@ -14,8 +14,9 @@ from axisfold.language.promotion import convert
 from axisfold.lowering.byte_lanes import PIECE, ByteLanes, TooWide
 from axisfold.lowering.nodes import make
 
-# Each takes two i8. In the first, `a` is not negative; in the second, `b` is not -128.
-DOTS = ("dot_unsigned", "dot_symmetric", "dot_signed")
+# Of i8 values. x86 multiplies only an unsigned byte by a signed one, so `dot_signed(a, b)` may
+# leave out a part of its sum that depends on `a` alone, and `dot_rest(a)` then gives that part.
+DOTS = ("dot_unsigned", "dot_signed", "dot_rest")
 
 _MOST_TERMS = 32
 _ONE = constant(1, I32)
@@ -55,12 +56,12 @@ def as_dots(sizes: tuple[int, ...], old: Node, args: list[Node]) -> Node:
     varying = [factor for term in terms for factor in term.factors]
     if not varying or _loses_an_operand(varying, lanes):
         return new
-    # Sums that every line shares are kept apart, so that they can be taken once.
-    groups: dict[tuple[Node, bool], list[Node]] = defaultdict(list)
+    # Sums that lines or blocks share are kept apart, so that they can be taken once.
+    groups: dict[tuple[Node, Loops], list[Node]] = defaultdict(list)
     for scale, factors in (term for term in terms if term.factors):
         a, b, *_ = *factors, _ONE
-        dot = _dot(a, b, lanes)
-        groups[scale, Loops.OUTSIDE in dot.loops].append(dot)
+        for dot in _dots(a, b, lanes):
+            groups[scale, dot.loops].append(dot)
     sums = [
         _times(pick(fold._replace(inputs=(_sum(dots),)).over_inside(args[0].attr), 0), scale)
         for (scale, _), dots in groups.items()
@@ -138,14 +139,9 @@ def _with_offset(term: _Term, lanes: ByteLanes) -> list[_Term]:
     return [term]
 
 
-def _dot(a: Node, b: Node, lanes: ByteLanes) -> Node:
-    lowest = {each: lanes.range_of(each).low for each in (a, b)}
-    # A symmetric product takes the magnitude of `a`, which is free if every line shares it.
-    orders = sorted([(a, b), (b, a)], key=lambda pair: Loops.OUTSIDE in pair[0].loops)
-    for first, second in orders:
-        if lowest[first] >= 0:
-            return node("dot_unsigned", I32, first, second)
-    for first, second in orders:
-        if lowest[second] > I8.lowest:
-            return node("dot_symmetric", I32, first, second)
-    return node("dot_signed", I32, *orders[0])
+def _dots(a: Node, b: Node, lanes: ByteLanes) -> list[Node]:
+    a, b = sorted([a, b], key=lambda n: (Loops.OUTSIDE in n.loops, Loops.AXIS in n.loops))
+    for first, second in [(a, b), (b, a)]:
+        if lanes.range_of(first).low >= 0:
+            return [node("dot_unsigned", I32, first, second)]
+    return [node("dot_signed", I32, a, b), node("dot_rest", I32, a)]

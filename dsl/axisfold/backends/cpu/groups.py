@@ -24,12 +24,16 @@ from axisfold.loops.statements import (
     unrolled,
 )
 
-_MOST_ROWS = 8
+_ACCUMULATORS = 8
 _Strides = Callable[[View], tuple[str, str]]  # down a group, and across it
 
 
 def _for_each_row(*body: Statement) -> Loop:
-    return unrolled("k", "rows", _MOST_ROWS, body)
+    return unrolled("k", "rows", _ACCUMULATORS, body)
+
+
+def _for_each_accumulator(*body: Statement) -> Loop:
+    return unrolled("k", "halves * rows", _ACCUMULATORS, body)
 
 
 def group(step: Step, state: State, name: str) -> Function:
@@ -40,22 +44,33 @@ def group(step: Step, state: State, name: str) -> Function:
     def offset(down: str, across: str) -> str:
         return f"(ptrdiff_t)(k / across) * {down} + (ptrdiff_t)(k % across) * {across}"
 
-    element = _for_each_row(Assign("s[half][k]", stepped("s[half][k]", "at + half * LANES")))
-    halves = Loop("size_t half = first", "half < first + halves", "half++", [element], unrolled=2)
-    sweep = Loop("size_t at = i", "at < end", "at += 2 * LANES", [halves])
+    total = f"totals[{offset('totals_down', 'totals_across')}]"
+    element = _for_each_row(
+        Assign("s[half * rows + k]", stepped("s[half * rows + k]", "at + half * LANES"))
+    )
+    turn = [
+        Let(state.type, f"s[{_ACCUMULATORS}]"),
+        _for_each_accumulator(Assign("s[k]", state.identity)),
+        Loop(
+            "size_t at = i + first * LANES",
+            "at < end",
+            "at += 2 * LANES",
+            [unrolled("half", "halves", 2, [element])],
+        ),
+        _for_each_accumulator(Assign("sums[first * rows + k]", "s[k]")),
+    ]
     run = [
         const("size_t", "end", f"af_min(whole, i + {2 * ADDS_IN_A_RUN} * LANES)"),
-        Let(state.type, f"s[2][{_MOST_ROWS}]"),
-        _for_each_row(Assign("s[0][k] = s[1][k]", state.identity)),
-        Loop("size_t first = 0", "first < 2", "first += halves", [sweep], unrolled=2),
+        Let(state.type, f"sums[2 * {_ACCUMULATORS}]"),
+        Loop("size_t first = 0", "first < 2", "first += halves", turn, unrolled=1),
         _for_each_row(
-            Assign("total[k]", state.merged("total[k]", state.merged("s[0][k]", "s[1][k]")))
+            Assign(total, state.merged(total, state.merged("sums[k]", "sums[rows + k]")))
         ),
         Assign("i", "end"),
     ]
     last = [
-        const(state.type, "next", stepped("total[k]", "i", "n")),
-        Assign("total[k]", state.select("first_lanes(n)", "next", "total[k]")),
+        const(state.type, "next", stepped(total, "i", "n")),
+        Assign(total, state.select("first_lanes(n)", "next", total)),
     ]
     starts = [
         Assign(
@@ -68,9 +83,8 @@ def group(step: Step, state: State, name: str) -> Function:
         Comment("Even and odd vectors have an accumulator each. With many rows they take turns."),
         const("size_t", "rows", "down * across, halves = rows > 4 ? 1 : 2"),
         const("size_t", "whole", "count - count % (2 * LANES)"),
-        *(Let(f"{view.type} *", f"{view.local('rows')}[{_MOST_ROWS}]") for view in step.views),
-        Let(state.type, f"total[{_MOST_ROWS}]"),
-        _for_each_row(*starts, Assign("total[k]", state.identity)),
+        *(Let(f"{view.type} *", f"{view.local('rows')}[{_ACCUMULATORS}]") for view in step.views),
+        _for_each_row(*starts, Assign(total, state.identity)),
         Let("size_t", "i", "0"),
         Loop("", "i < whole", "", run),
         Loop(
@@ -79,7 +93,6 @@ def group(step: Step, state: State, name: str) -> Function:
             "i += LANES",
             [const("size_t", "n", "af_min(count - i, LANES)"), _for_each_row(*last)],
         ),
-        _for_each_row(Assign(f"totals[{offset('totals_down', 'totals_across')}]", "total[k]")),
     ]
     parameters = ["const void *params"] * (step.uses_params or state.uses_params)
     parameters += ["size_t down", "size_t across", "size_t count"]

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from axisfold.backends.cpu import across, columns, groups, inner, rows
+from axisfold.backends.cpu import across, columns, groups, rows
 from axisfold.backends.cpu.definitions import Constant
 from axisfold.backends.cpu.description import Description
+from axisfold.backends.cpu.inner import in_words
+from axisfold.backends.cpu.inner_bytes import in_bytes
 from axisfold.backends.cpu.scans import Scan
 from axisfold.backends.cpu.stages import each_vector, stage
 from axisfold.backends.cpu.steps import PARAMS, State, Step, Steps
@@ -24,6 +26,7 @@ from axisfold.loops.statements import (
     const,
     counted,
 )
+from axisfold.lowering.dots import is_dot
 from axisfold.lowering.schedule import Sweep
 from axisfold.printing.dialect import C_STORAGE
 from axisfold.printing.fields import Fields, title
@@ -60,7 +63,7 @@ class CKernel:
         self._bodies: dict[str, list[Statement]] = {"rows": [], "columns": []}
 
         for n, loop in tuned.inners.items():
-            self._steps.inners[n] = inner.define(self._steps, n, loop)
+            self._steps.inners[n] = (in_bytes if is_dot(n) else in_words)(self._steps, loop)
         self._memos = {
             n: self._handing_on(loop, f"memo{loop.sweep.number}") for n, loop in tuned.memos.items()
         }
