@@ -123,7 +123,8 @@ def _build(
         under_way.wait()  # or that thread would queue for the GIL after each file that it opens
         write_files(folder, op_files(programs, target))
         copy = workers.submit(shared, "copy", Needs(sizes=tuple(sizes)), COPYING, "-O2", target)
-        level = "-O1" if TARGETS[target].is_for_tests else "-O2"
+        # gcc can take minutes to optimise vectors that are wider than the processor's.
+        level = "-O0" if TARGETS[target].is_for_tests else "-O2"
         kernels = compiler.make("kernel.o", [level, *flags, "-c", f"{NAME}.c"], folder)
     objects = [copy.result(), driver.result(), kernels]
     return compiler.make("kernel.so", ["-shared", *objects, "-lm"], folder)
