@@ -13,7 +13,7 @@ from typing import Any
 from axisfold.backends import Backend, Run, find_backend, find_language
 from axisfold.calling.arguments import bind, by_name
 from axisfold.calling.on_device import call_on_device, gpu_of
-from axisfold.calling.outputs import prepare_outputs
+from axisfold.calling.outputs import is_in_place, prepare_outputs
 from axisfold.calling.quick import CPU, CUDA, Compiled, Quick
 from axisfold.calling.tensors import check_memory
 from axisfold.errors import ArgumentError
@@ -128,6 +128,31 @@ class Op:
         )
         run(call)
         return call.program.returned([output.deliver() for output in outputs])
+
+    def prepare(
+        self,
+        /,
+        *args: Any,
+        out: Any,
+        axis: int | Sequence[int] | None = -1,
+        keepdims: bool = False,
+        backend: str | Backend = "c",
+        threads: int | None = None,
+        **named: Any,
+    ) -> Callable[[], Any]:
+        """A function that makes this call on whatever the arrays then hold, with less overhead."""
+        options: Any = {"axis": axis, "keepdims": keepdims, "backend": backend, "threads": threads}
+        checked = partial(self, *args, out=out, **options, **named)
+        if backend != "c" or type(self) is not Op:  # a gradient may take several kernels
+            return checked
+        _check_threads(threads)
+        call = bind(self.programs, args, named, axis)
+        call.threads = threads and int(threads)
+        outputs = prepare_outputs(call, keepdims, out)
+        if not is_in_place(call, by_name(call.program, args, named), outputs):
+            return checked
+        kernel: Any = self._runner("c", call.program)
+        return kernel.prepared(call, checked, call.program.returned([o.result for o in outputs]))
 
     def explain(
         self,

@@ -1,6 +1,6 @@
 """Decodes a GGUF file of the `llama` architecture, a token at a time, with declared ops.
 
-A token takes hundreds of short calls, so their views and buffers are all made once, as a list.
+A token takes hundreds of short calls, so they are prepared once, as a list.
 """
 
 import math
@@ -129,7 +129,7 @@ class Matrix:
             vector = [*form.cut_values(x.codes), *form.cut_scales(x.scales)]
         else:
             vector = form.cut_values(x.values)
-        return partial(form.product, *self.fields, *vector, axis=form.axis, out=out, **options)
+        return form.product.prepare(*self.fields, *vector, axis=form.axis, out=out, **options)
 
     def read_row(self, row: int, out: Array, **options: Any) -> None:
         form, fields = self.format, [field[row : row + 1] for field in self.fields]
@@ -282,6 +282,9 @@ class Decoder:
         """Starts a new text."""
         self.position = 0
 
+    def _add(self, op: af.Op, *arguments: Any, **named: Any) -> None:
+        self._calls.append(op.prepare(*arguments, **named, **self._options))
+
     def _bind(self, op: af.Op, *arguments: Any, **named: Any) -> Callable[..., object]:
         return partial(op, *arguments, **named, **self._options)
 
@@ -329,7 +332,7 @@ class Decoder:
             v.reshape(shape) for v in (self._stream, self._change, gamma, x.values)
         )
         out = (stream, normed, *quantised)
-        self._calls.append(self._bind(op, stream, change, gamma, self._eps, axis=0, out=out))
+        self._add(op, stream, change, gamma, self._eps, axis=0, out=out)
         self._add_products(x, products)
 
     def _add_attention(self, layer: str, cache: Array) -> None:
@@ -352,11 +355,12 @@ class Decoder:
             store(out=cache[..., self.position, :])
             attend(keys[:, :, :live], values[:, :, :live], turned)
 
-        self._calls += [self._bind(ops.rope, *self._query, *angles, out=turned), store_and_attend]
+        self._add(ops.rope, *self._query, *angles, out=turned)
+        self._calls.append(store_and_attend)
         output = self._file.matrix(layer + "attn_output", self._width, query.size)
         if output.is_quantised:
             blocks = x.values.reshape(-1, BLOCK)
-            self._calls.append(self._bind(ops.quantise, blocks, axis=0, out=(x.codes, x.scales)))
+            self._add(ops.quantise, blocks, axis=0, out=(x.codes, x.scales))
         self._add_products(x, [(output, self._change)])
 
     def _add_feed_forward(self, layer: str) -> None:
@@ -367,8 +371,7 @@ class Decoder:
         down = matrix(layer + "ffn_down", self._width, x.values.size)
         if down.is_quantised:
             gate, up, hidden = (v.reshape(-1, BLOCK) for v in (self._gate, self._up, x.values))
-            out = (hidden, x.codes, x.scales)
-            self._calls.append(self._bind(ops.swiglu_quantise, gate, up, axis=0, out=out))
+            self._add(ops.swiglu_quantise, gate, up, axis=0, out=(hidden, x.codes, x.scales))
         else:
-            self._calls.append(self._bind(ops.swiglu, self._gate, self._up, out=x.values))
+            self._add(ops.swiglu, self._gate, self._up, out=x.values)
         self._add_products(x, [(down, self._change)])

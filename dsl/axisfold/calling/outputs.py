@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,6 +96,16 @@ def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
         for spec, output in zip(specs, outputs, strict=True)
     ]  # fmt: skip
     return outputs
+
+
+def is_in_place(call: Call, given: Mapping[str, Any], outputs: Sequence[Output]) -> bool:
+    """Whether the call uses only the caller's own NumPy memory, with no copy that could go stale."""
+    tensors = zip(call.program.inputs, call.inputs, strict=True)
+    pairs = [(given[spec.name], array) for spec, array in tensors]
+    pairs += [(output.result if output.is_given else None, output.written) for output in outputs]
+    return not any(hasattr(given[name], "__dlpack__") for name in call.scalars) and all(
+        isinstance(own, np.ndarray) and np.may_share_memory(own, used) for own, used in pairs
+    )
 
 
 def _output(call: Call, spec: TensorSpec, keepdims: bool, given: Any) -> Output:

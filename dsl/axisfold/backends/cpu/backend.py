@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,18 +29,27 @@ def _function(signature: str, address: int) -> Any:
     return declared(REQUEST).cast(signature, address)
 
 
-def threads_for(call: Call, common: Callable[[str], int] = jit.common) -> Any:
-    """The call's af_threads, or NULL if it stays on the calling thread."""
+def threads_for(call: Call, common: Callable[[str], int] = jit.common) -> Callable[[], Any]:
+    """Finds the call's af_threads, or NULL. The pool depends on the thread that asks."""
     if math.prod(call.geometry.shape) < WORTH_THREADS or call.threads == 1:
-        return declared(REQUEST).NULL
+        none = declared(REQUEST).NULL
+        return lambda: none
     shared_threads = _function("void *(*)(size_t, size_t)", common("shared_threads"))
-    return shared_threads(min(call.threads or 0, MOST_THREADS), thread_limit())
+    return partial(shared_threads, min(call.threads or 0, MOST_THREADS), thread_limit())
 
 
 class Kernel(Compiled):
     def __call__(self, call: Call) -> None:
-        threads = threads_for(call, self.common)
+        threads = threads_for(call, self.common)()
         _run(call, lambda request: _function("af_form *", self.form).run(request, threads))
+
+    def prepared(self, call: Call, checked: Callable[[], Any], result: Any) -> Callable[[], Any]:
+        """`checked` keeps the arrays alive, and takes over if the kernel refuses the call."""
+        if len(call.geometry.shape) > MAX_DIMENSIONS:
+            return checked
+        run, request = _function("af_form *", self.form).run, request_for(call)
+        threads = threads_for(call, self.common)
+        return lambda: checked() if run(request, threads()) else result
 
     def watched(self, call: Call) -> None:
         """Turns a stray access, and a result that depends on the threads, into an error."""

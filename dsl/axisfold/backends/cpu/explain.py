@@ -123,7 +123,7 @@ def _ask_driver(call: Call, target: str) -> tuple[int, list[CpuPlan]]:
     op = jit.compile_kernels([program], target).address(f"{stem(program)}_op")
     ks = [length(k, call.scalars, call.geometry.three_loops()[1]) for k in program.ranks]
     summaries = ffi.new("af_summary[2]")
-    status = explain(op, request_for(call), ks, threads_for(call), summaries)
+    status = explain(op, request_for(call), ks, threads_for(call)(), summaries)
     return status, [_plan(summary, call) for summary in summaries if summary.tiles]
 
 
