@@ -119,17 +119,17 @@ INLINE size_t af_ceil_div(size_t whole, size_t part) { return (whole + part - 1)
 enum { AF_WITH_AVX2 = 1, AF_WITH_AVX512 = 2, AF_BY_INTEL = 4, AF_KNOWN = 8 };
 #if defined(AF_GNU) && defined(__x86_64__)
 OUTLINE unsigned af_ask_processor(void) {
-    const unsigned fma_xsave_avx_f16c = 1u << 12 | 7u << 27;
+    const unsigned fma_xsave_avx_f16c = 1u << 12 | 7u << 27, avx2 = 1u << 5, xmm_ymm = 0x06;
     unsigned leaves, a, b, c, d, saved;
     __asm__("cpuid" : "=a"(leaves), "=b"(b), "=c"(c), "=d"(d) : "a"(0), "c"(0));
-    unsigned found = AF_KNOWN | (b == 0x756e6547 ? AF_BY_INTEL : 0);
+    unsigned found = AF_KNOWN | (b == 0x756e6547 ? AF_BY_INTEL : 0); /* "Genu", of GenuineIntel */
     __asm__("cpuid" : "=a"(a), "=b"(b), "=c"(c), "=d"(d) : "a"(1), "c"(0));
     if (leaves < 7 || ~c & fma_xsave_avx_f16c) return found;
     __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     __asm__("cpuid" : "=a"(a), "=b"(b), "=c"(c), "=d"(d) : "a"(7), "c"(0));
     const unsigned bmi2_f_dq_bw_vl = 1u << 8 | 3u << 16 | 3u << 30;
     if (!(~saved & 0xe6) && !(~b & bmi2_f_dq_bw_vl)) found |= AF_WITH_AVX512;
-    return !(~saved & 0x06) && b & 1u << 5 ? found | AF_WITH_AVX2 : found;
+    return !(~saved & xmm_ymm) && b & avx2 ? found | AF_WITH_AVX2 : found;
 }
 
 INLINE unsigned af_processor(void) {
@@ -162,18 +162,13 @@ INLINE unsigned af_processor(void) {
  * is then laid out as two nests of loops.
  */
 enum { AF_MAX_TENSORS = 3, AF_MAX_DIMENSIONS = 12, AF_MAX_RANK = 6 };
-enum { AF_MAX_TOP_KS = 4, AF_MAX_K = 256 };
 enum { AF_OUTSIDE = 1, AF_AXIS = 2, AF_INSIDE = 4, AF_LINE = 5, AF_FULL = 7 };
 
 typedef struct {
     uint8_t size, loops, ranks;
 } af_tensor;
 
-/* An op's tensors: the inputs, then the outputs. After those `count` come its `positions`, which
- * are laid out like dense tensors but have no memory: an element's offset is its value.
- *
- * Each top-k has an axis of its own, numbered from 1. An output along one of those has the loops
- * of a line, and that number as its `ranks`.
+/* An op's tensors: the inputs, then the outputs.
  */
 typedef struct {
     size_t inputs, count;
@@ -182,6 +177,8 @@ typedef struct {
     bool is_ordered; /* the op can tell in which order the axis is visited */
 } af_signature;
 
+INLINE size_t af_laid_out(const af_signature *signature) { return signature->count; }
+
 /* Strides count elements. */
 typedef struct {
     size_t extent;
@@ -189,14 +186,7 @@ typedef struct {
     ptrdiff_t stride[AF_MAX_TENSORS];
 } af_dimension;
 
-/* The top-k axes: the length of each, and each output's step along its own. */
 typedef struct {
-    size_t length[1 + AF_MAX_TOP_KS];
-    ptrdiff_t step[AF_MAX_TENSORS];
-} af_ranks;
-
-typedef struct {
-    af_ranks ranks;   /* an entry point sets the lengths before anything else */
     af_status status; /* unless it is AF_OK, the arguments describe nothing */
     size_t outside, count, inside; /* the lengths of the three loops */
     uint32_t empty;   /* a bit for each tensor that needs no memory */
@@ -218,7 +208,6 @@ typedef struct {
     af_nest axis;
     size_t count; /* of elements in a line; packed channels stop short of the nest's end */
     ptrdiff_t origin[AF_MAX_TENSORS];
-    const af_ranks *ranks; /* the shape's */
 } af_layout;
 
 /* Off the channel axis, padding lanes would be lines of their own. So a packed shape has parts:
@@ -323,11 +312,10 @@ typedef struct {
 } af_buffer;
 
 /* An op at one dtype, for one target. */
-typedef struct {
+typedef struct af_kernel {
     void (*rows)(af_tile *tile), (*columns)(af_tile *tile);
     size_t lanes, most_rows, most_columns;
     size_t row_chunk;  /* the longest row that a pass can fold at once and stay accurate */
-    size_t row_step;   /* the most elements that one step of a row's loop takes */
     size_t cost;       /* vector instructions for each vector of elements, roughly */
     size_t state_size; /* the largest */
     uint8_t passes, visits; /* the second leaves out rare passes, and counts scans and the store */
@@ -335,7 +323,6 @@ typedef struct {
     const af_buffer *buffers;
     bool stores;
     bool can_spread;       /* a line may lie in several lanes, as nothing depends on an index */
-    bool can_repeat;       /* a row with no stride need only be one step long */
     bool has_mask_bits;    /* a bool has a bit for each lane, and not a word */
     bool has_large_tables; /* which leave the caller's stack no room to share lines */
 } af_kernel;
@@ -373,14 +360,9 @@ static void af_add_dimension(af_shape *shape, size_t extent, unsigned loop) {
 
 /* Finds the empty tensors. Refuses one that spans more than memory, and a broadcast output. */
 static void af_check_spans(af_shape *shape, const af_signature *signature) {
-    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+    for (size_t t = 0; t < af_laid_out(signature); t++) {
         size_t elements = 1, span = 0;
         bool repeats = false;
-        if (signature->tensors[t].ranks) {
-            elements = shape->ranks.length[signature->tensors[t].ranks];
-            span = af_times(elements - 1, af_magnitude(shape->ranks.step[t]));
-            repeats = span == 0 && elements > 1 && t >= signature->inputs;
-        }
         for (af_dimension *d = shape->dimensions; d < shape->dimensions + shape->rank; d++) {
             if (!(signature->tensors[t].loops & d->loop)) {
                 d->stride[t] = 0;
@@ -399,14 +381,9 @@ static void af_check_spans(af_shape *shape, const af_signature *signature) {
 
 /* Makes a tensor dense over its loops in the dimensions before `end`, from this step up. */
 static void af_make_dense(af_shape *shape, const af_signature *signature, size_t t, size_t end, size_t step) {
-    const unsigned loops = signature->tensors[t].loops, ranks = signature->tensors[t].ranks;
     for (af_dimension *d = shape->dimensions + end; d-- > shape->dimensions;) {
         d->stride[t] = (ptrdiff_t)af_min(step, PTRDIFF_MAX);
-        if (loops & d->loop) step = af_times(step, d->extent);
-        if (ranks && d->loop == AF_AXIS) {
-            shape->ranks.step[t] = d->stride[t];
-            step = af_times(step, shape->ranks.length[ranks]);
-        }
+        if (signature->tensors[t].loops & d->loop) step = af_times(step, d->extent);
     }
 }
 
@@ -415,7 +392,7 @@ static void af_check_three_loops(af_shape *shape, const af_signature *signature,
     af_add_dimension(shape, outside, AF_OUTSIDE);
     af_add_dimension(shape, axis, AF_AXIS);
     af_add_dimension(shape, inside, AF_INSIDE);
-    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+    for (size_t t = 0; t < af_laid_out(signature); t++) {
         af_make_dense(shape, signature, t, 3, 1);
         if (!steps || signature->tensors[t].loops != AF_FULL) continue;
         if (steps[t] < af_times(axis, inside) || steps[t] > PTRDIFF_MAX) shape->status = AF_INVALID;
@@ -427,14 +404,14 @@ static void af_check_three_loops(af_shape *shape, const af_signature *signature,
 AF_FIRST_STEP void af_three_loops(af_shape *shape, const af_signature *signature, size_t outside,
         size_t axis, size_t inside, const size_t *steps) {
     af_begin(shape, axis);
-    if (inside != 1 || steps || ((outside - 1) | (axis - 1)) >= 4096 || signature->ranked_axes) {
+    if (inside != 1 || steps || ((outside - 1) | (axis - 1)) >= 4096) {
         af_check_three_loops(shape, signature, outside, axis, inside, steps);
         return;
     }
     af_dimension *rows = &shape->dimensions[0], *along = &shape->dimensions[1]; /* too few to overflow */
     shape->rank = 2, shape->outside = rows->extent = outside, along->extent = axis;
     rows->loop = AF_OUTSIDE, along->loop = AF_AXIS;
-    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+    for (size_t t = 0; t < af_laid_out(signature); t++) {
         const unsigned loops = signature->tensors[t].loops;
         along->stride[t] = loops & AF_AXIS ? 1 : 0;
         rows->stride[t] = loops & AF_OUTSIDE ? (loops & AF_AXIS ? (ptrdiff_t)axis : 1) : 0;
@@ -447,13 +424,9 @@ AF_DRIVER void af_any_loops(af_shape *shape, const af_signature *signature, cons
     bool is_valid = (rank == 32 || (rank < 32 && axes >> rank == 0)) && (extents || rank == 0);
     for (size_t t = 0; rank && strides && t < signature->count; t++) is_valid &= strides[t] != NULL;
     if (!is_valid) shape->status = AF_INVALID;
-    for (size_t t = 0; t < signature->count; t++) shape->ranks.step[t] = 1;
     for (size_t d = 0; is_valid && d < rank; d++) {
         const unsigned loop = axes >> d & 1 ? AF_AXIS : axes >> d || !axes ? AF_OUTSIDE : AF_INSIDE;
         if (loop == AF_AXIS) shape->count = af_times(shape->count, extents[d]);
-        for (size_t t = 0; strides && t < signature->count; t++) {
-            if (loop == AF_AXIS) shape->ranks.step[t] = strides[t][d];
-        }
         if (extents[d] == 1) continue;
         if (shape->rank == AF_MAX_DIMENSIONS) {
             shape->status = AF_UNSUPPORTED;
@@ -464,7 +437,7 @@ AF_DRIVER void af_any_loops(af_shape *shape, const af_signature *signature, cons
         }
         af_add_dimension(shape, extents[d], loop);
     }
-    for (size_t t = strides ? signature->count : 0; t < signature->count + signature->positions; t++) {
+    for (size_t t = strides ? signature->count : 0; t < af_laid_out(signature); t++) {
         af_make_dense(shape, signature, t, shape->rank, 1);
     }
     af_check_spans(shape, signature);
@@ -490,7 +463,7 @@ AF_DRIVER void af_packed_loops(af_shape *shape, const af_signature *signature,
     af_dimension *const at = shape->dimensions;
     const size_t blocks = extents[1] / width + (extents[1] % width != 0);
     const size_t block = af_times(af_times(logical[BEFORE], logical[ALONG]), af_times(logical[AFTER], width));
-    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+    for (size_t t = 0; t < af_laid_out(signature); t++) {
         const bool is_packed = signature->tensors[t].loops == AF_FULL;
         af_make_dense(shape, signature, t, LANE, is_packed ? width : 1);
         const size_t lane = is_packed ? 1 : (size_t)at[BLOCKS].stride[t];
@@ -542,12 +515,11 @@ static bool af_append(af_nest *nest, const af_loop *loops, size_t count, size_t 
 
 AF_DRIVER bool af_lay_out(af_layout *layout, const af_shape *shape, const af_signature *signature,
         af_part part) {
-    const size_t tensors = signature->count + signature->positions;
+    const size_t tensors = af_laid_out(signature);
     const af_dimension *blocks = &shape->dimensions[1], *lanes = blocks + 4;
     const size_t whole = shape->lanes ? shape->channels / shape->lanes : 0;
     const size_t used = shape->channels - whole * shape->lanes;
     const bool is_split = shape->lanes && (blocks->loop != AF_AXIS || part == AF_PADDING);
-    layout->ranks = &shape->ranks;
     layout->count = part == AF_PADDING ? shape->lanes - used : shape->count;
     for (size_t t = 0; t < tensors; t++) {
         layout->origin[t] = part == AF_WHOLE ? 0 : (ptrdiff_t)whole * blocks->stride[t];
@@ -642,15 +614,13 @@ HELPER bool af_is_flat(const af_nest *nest, size_t t) {
 
 /* What a view shows: a tensor, a position, or one of the kernel's own buffers. */
 HELPER af_tensor af_viewed(const af_plan *plan, size_t view) {
-    const size_t own = plan->signature->count + plan->signature->positions;
+    const size_t own = af_laid_out(plan->signature);
     if (view < own) return plan->signature->tensors[view];
     const af_buffer buffer = plan->kernel->buffers[view - own];
     return (af_tensor){buffer.size, buffer.ranks ? AF_LINE : AF_FULL, buffer.ranks};
 }
 
-HELPER size_t af_view_count(const af_plan *plan) {
-    return plan->signature->count + plan->signature->positions + plan->kernel->buffer_count;
-}
+HELPER size_t af_view_count(const af_plan *plan) { return af_laid_out(plan->signature) + plan->kernel->buffer_count; }
 
 HELPER bool af_is_buffered(const af_plan *plan, size_t view) {
     return view >= plan->signature->count || plan->gathered >> view & 1;
@@ -659,8 +629,7 @@ HELPER bool af_is_buffered(const af_plan *plan, size_t view) {
 /* The elements that a buffer holds for each line. */
 HELPER size_t af_buffer_length(const af_plan *plan, size_t view) {
     const af_tensor viewed = af_viewed(plan, view);
-    if (!(viewed.loops & AF_AXIS)) return viewed.ranks ? plan->layout.ranks->length[viewed.ranks] : 1;
-    if (view < AF_MAX_TENSORS && plan->repeated >> view & 1) return plan->kernel->row_step;
+    if (!(viewed.loops & AF_AXIS)) return 1;
     return plan->chunks.shape[0] * plan->chunks.shape[1];
 }
 
@@ -779,7 +748,7 @@ static bool af_suits_kernel(const af_plan *plan, size_t t, bool spans_runs, bool
     const af_nest *lines = &plan->layout.lines, *axis = &plan->layout.axis;
     const af_tensor tensor = plan->signature->tensors[t];
     const ptrdiff_t stride = af_inner(lines) == 1 && !spans_outer ? 1 : af_inner_strides(lines)[t];
-    if (tensor.ranks || (spans_outer && !af_is_flat(lines, t))) return false;
+    if (spans_outer && !af_is_flat(lines, t)) return false;
     if (!(tensor.loops & AF_AXIS)) return stride == 1;
     if (spans_runs && !af_is_flat(axis, t)) return false;
     if (plan->strategy == AF_ROWS) return af_inner_strides(axis)[t] == 1;
@@ -787,13 +756,9 @@ static bool af_suits_kernel(const af_plan *plan, size_t t, bool spans_runs, bool
 }
 
 static void af_choose_gathered(af_plan *plan, bool spans_runs, bool spans_outer) {
-    const af_nest *axis = &plan->layout.axis;
-    const bool may_repeat = plan->kernel->can_repeat && plan->strategy == AF_ROWS && !spans_runs && af_inner(axis) > plan->kernel->row_step;
     plan->gathered = plan->repeated = 0;
     for (size_t t = 0; t < plan->signature->count; t++) {
-        if (af_suits_kernel(plan, t, spans_runs, spans_outer)) continue;
-        plan->gathered |= 1u << t;
-        if (t && may_repeat && plan->signature->tensors[t].loops & AF_AXIS && af_inner_strides(axis)[t] == 0) plan->repeated |= 1u << t;
+        if (!af_suits_kernel(plan, t, spans_runs, spans_outer)) plan->gathered |= 1u << t;
     }
 }
 
@@ -906,7 +871,7 @@ static size_t af_lines_for_cache(const af_plan *plan) {
         return af_min(plan->spread > 1 ? af_max(wanted, 512) : wanted, kernel->most_columns);
     }
     /* Rows that are gathered together, or whose chunks are short, share the driver's overhead. */
-    const size_t sharing = plan->gathered & 1 ? kernel->lanes : plan->repeated ? af_min(AF_COLUMN_TILE_BYTES / line_bytes, 4) : 1;
+    const size_t sharing = plan->gathered & 1 ? kernel->lanes : 1;
     return af_min(af_max(af_max(lines, sharing), 1), kernel->most_rows);
 }
 
@@ -938,9 +903,9 @@ static void af_share_lines(af_plan *plan, af_tile_form form, size_t threads) {
     }
 }
 
-AF_DRIVER bool af_make_plan(af_plan *plan, size_t thread_count) {
+/* Chooses the strategy, the buffers and the chunks. */
+static af_tile_form af_arrange(af_plan *plan, size_t spacing) {
     const af_nest *lines = &plan->layout.lines;
-    const size_t spacing = af_spacing(plan);
     af_tile_form form = af_choose_strategy(plan, spacing) ? AF_ALL_RUNS : AF_ONE_RUN;
     const bool spans_runs = plan->spread == 1 && af_spans_runs(plan, spacing);
     if (form == AF_ONE_RUN && af_outer(lines) > 1) {
@@ -950,12 +915,20 @@ AF_DRIVER bool af_make_plan(af_plan *plan, size_t thread_count) {
     }
     af_choose_gathered(plan, spans_runs, form != AF_ONE_RUN);
     af_choose_chunks(plan, spacing, spans_runs);
+    return form;
+}
+
+AF_DRIVER bool af_make_plan(af_plan *plan, size_t thread_count) {
+    const af_nest *lines = &plan->layout.lines;
+    const size_t spacing = af_spacing(plan);
+    const af_tile_form form = af_arrange(plan, spacing);
 
     /* Threads take whole tiles when there are enough of them. Otherwise they share each tile's lines. */
     const size_t threads = thread_count > 1 ? af_max(af_min(thread_count, af_work(plan) / AF_TASK_COST), 1) : 1;
     size_t most_lines = af_lines_for_cache(plan);
     if (threads > 1) {
-        const size_t narrowest = plan->strategy == AF_COLUMNS ? AF_NARROWEST_SHARE : plan->gathered & 1 ? plan->kernel->lanes : 1;
+        const size_t columns = AF_NARROWEST_SHARE;
+        const size_t narrowest = plan->strategy == AF_COLUMNS ? columns : plan->gathered & 1 ? plan->kernel->lanes : 1;
         most_lines = af_min(most_lines, af_ceil_div(af_ceil_div(af_nest_size(lines), threads), narrowest) * narrowest);
     }
     if (plan->spreads_outward) most_lines = af_min(af_max(most_lines, plan->spread * spacing), plan->kernel->most_columns);
@@ -1412,10 +1385,17 @@ static void af_start_views(af_walk *w) {
         } else if (plan->strategy == AF_COLUMNS) {
             *view = (af_view){w->arena + plan->buffer_at[t], 1, lines, 0};
         } else {
-            const bool repeats = t < AF_MAX_TENSORS && plan->repeated >> t & 1;
-            *view = (af_view){w->arena + plan->buffer_at[t], (ptrdiff_t)af_buffer_length(plan, t), !repeats, 0};
+            *view = (af_view){w->arena + plan->buffer_at[t], (ptrdiff_t)af_buffer_length(plan, t), 1, 0};
         }
     }
+}
+
+/* The loops go to the buffer from the tensor's own memory. A tensor that is written takes them back. */
+static void af_move(char *buffer, char *own, size_t size, const af_copy_loop loops[4], bool is_written) {
+    af_copy_loop back[4];
+    for (size_t d = 0; d < 4; d++) back[d] = (af_copy_loop){loops[d].extent, loops[d].from, loops[d].to};
+    if (is_written) af_copy(own, buffer, size, back);
+    else af_copy(buffer, own, size, loops);
 }
 
 /* Copies an input into its buffer, or an output out of it. */
@@ -1424,23 +1404,20 @@ static void af_transfer(const af_walk *w, size_t t, bool is_written) {
     const af_tensor tensor = w->plan->signature->tensors[t];
     const af_view view = w->tile->views[t];
     const ptrdiff_t step = view.axis_stride ? view.axis_stride : 1;
-    const bool takes_chunk = tensor.loops & AF_AXIS && !(w->plan->repeated >> t & 1);
+    const bool takes_chunk = tensor.loops & AF_AXIS;
     size_t runs = 1, run = takes_chunk ? w->tile->count : af_buffer_length(w->plan, t);
     if (takes_chunk && w->chunk.extent[0] > 1) run = w->chunk.extent[1], runs = w->tile->count / run;
     af_copy_loop loops[4] = {
         {w->lines.extent[0], view.line_stride * (ptrdiff_t)w->lines.extent[1], af_outer_strides(&layout->lines)[t]},
         {w->lines.extent[1], view.line_stride, af_inner_strides(&layout->lines)[t]},
         {runs, step * (ptrdiff_t)run, af_outer_strides(&layout->axis)[t]},
-        {run, step, tensor.ranks ? layout->ranks->step[t] : af_inner_strides(&layout->axis)[t]},
+        {run, step, af_inner_strides(&layout->axis)[t]},
     };
     char *own = af_address(w, t), *buffer = view.data;
     /* Packed channels may stop within a run, which is then copied by itself. */
     for (size_t rest = takes_chunk ? w->tile->count - runs * run : 0; run; run = rest, rest = 0) {
         loops[3].extent = run;
-        af_copy_loop back[4];
-        for (size_t d = 0; d < 4; d++) back[d] = (af_copy_loop){loops[d].extent, loops[d].from, loops[d].to};
-        if (is_written) af_copy(own, buffer, tensor.size, back);
-        else af_copy(buffer, own, tensor.size, loops);
+        af_move(buffer, own, tensor.size, loops, is_written);
         if (rest) own += (ptrdiff_t)runs * loops[2].from * tensor.size, buffer += (ptrdiff_t)runs * loops[2].to * tensor.size;
         loops[2].extent = 1;
     }
@@ -1599,7 +1576,7 @@ OUTLINE void af_run_tiles(const af_plan *plan, size_t first, size_t end, af_shar
     tile.walk = walks ? &w : NULL;
     af_start_views(&w);
     for (size_t index = first; index < end; index++) {
-        af_locate(&w.lines, &plan->layout.lines, &plan->tiles, signature->count + signature->positions, index);
+        af_locate(&w.lines, &plan->layout.lines, &plan->tiles, af_laid_out(signature), index);
         tile.lines = w.lines.extent[0] * w.lines.extent[1], w.loaded = 0;
         af_show_chunk(&w, 0, inputs & line_tensors);
         (plan->strategy == AF_ROWS ? plan->kernel->rows : plan->kernel->columns)(&tile);
@@ -1670,7 +1647,7 @@ OUTLINE af_status af_plan_and_run(const af_op *op, const af_kernel *kernel, cons
 /* A few short rows are one tile, which needs no plan. This shows it, if that is what the call is. */
 INLINE bool af_show_small_call(af_tile *tile, const af_signature *signature, const af_kernel *kernel,
                                const af_shape *shape, const void *const *tensors) {
-    if (shape->rank - 1 > 1 || kernel->buffer_count || signature->positions) return false;
+    if (shape->rank - 1 > 1 || kernel->buffer_count) return false;
     const af_dimension *rows = &shape->dimensions[0], *axis = &shape->dimensions[shape->rank - 1];
     tile->lines = rows == axis ? 1 : rows->extent, tile->first = 0, tile->count = shape->count;
     if (axis->loop != AF_AXIS || axis->extent != tile->count || (rows != axis && rows->loop == AF_AXIS)) return false;

@@ -27,7 +27,7 @@ static const af_sweep all_f32_sweep1 = {
 HELPER void all_f32_finish1(const af_tile *tile, const vbool *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_bool(AF_ROW(uint8_t, 1, first), totals[v], n);
     }
 }
@@ -194,12 +194,10 @@ static const af_kernel all_f32_kernel = {
     .cost = 3,
     .columns = all_f32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -225,7 +223,7 @@ static const af_sweep all_f16_sweep1 = {
 HELPER void all_f16_finish1(const af_tile *tile, const vbool *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_bool(AF_ROW(uint8_t, 1, first), totals[v], n);
     }
 }
@@ -392,12 +390,10 @@ static const af_kernel all_f16_kernel = {
     .cost = 3,
     .columns = all_f16_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -423,7 +419,7 @@ static const af_sweep all_i32_sweep1 = {
 HELPER void all_i32_finish1(const af_tile *tile, const vbool *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_bool(AF_ROW(uint8_t, 1, first), totals[v], n);
     }
 }
@@ -590,12 +586,10 @@ static const af_kernel all_i32_kernel = {
     .cost = 3,
     .columns = all_i32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -627,7 +621,7 @@ static const af_sweep any_f32_sweep1 = {
 HELPER void any_f32_finish1(const af_tile *tile, const vbool *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_bool(AF_ROW(uint8_t, 1, first), totals[v], n);
     }
 }
@@ -794,12 +788,10 @@ static const af_kernel any_f32_kernel = {
     .cost = 3,
     .columns = any_f32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -825,7 +817,7 @@ static const af_sweep any_f16_sweep1 = {
 HELPER void any_f16_finish1(const af_tile *tile, const vbool *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_bool(AF_ROW(uint8_t, 1, first), totals[v], n);
     }
 }
@@ -992,12 +984,10 @@ static const af_kernel any_f16_kernel = {
     .cost = 3,
     .columns = any_f16_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -1023,7 +1013,7 @@ static const af_sweep any_i32_sweep1 = {
 HELPER void any_i32_finish1(const af_tile *tile, const vbool *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_bool(AF_ROW(uint8_t, 1, first), totals[v], n);
     }
 }
@@ -1190,12 +1180,10 @@ static const af_kernel any_i32_kernel = {
     .cost = 3,
     .columns = any_i32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -1242,7 +1230,7 @@ static const af_sweep max_f32_sweep1 = {
 HELPER void max_f32_finish1(const af_tile *tile, const max_f32_state1 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         /* NaN if the line had one. */
         const vf32 t0 = select_f32(totals[v].no_nan_, totals[v].max_, splat_f32(NAN));
         store_f32(AF_ROW(float, 1, first), t0, n);
@@ -1445,12 +1433,10 @@ static const af_kernel max_f32_kernel = {
     .cost = 3,
     .columns = max_f32_columns,
     .most_columns = 2048,
-    .row_step = 4 * LANES,
     .state_size = 8 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -1490,7 +1476,7 @@ static const af_sweep max_f16_sweep1 = {
 HELPER void max_f16_finish1(const af_tile *tile, const max_f16_state1 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         /* NaN if the line had one. */
         const vf32 t0 = select_f32(totals[v].no_nan_, totals[v].max_, splat_f32(NAN));
         store_f16(AF_ROW(uint16_t, 1, first), t0, n);
@@ -1693,12 +1679,10 @@ static const af_kernel max_f16_kernel = {
     .cost = 3,
     .columns = max_f16_columns,
     .most_columns = 2048,
-    .row_step = 4 * LANES,
     .state_size = 8 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -1724,7 +1708,7 @@ static const af_sweep max_i32_sweep1 = {
 HELPER void max_i32_finish1(const af_tile *tile, const vi32 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_i32(AF_ROW(int32_t, 1, first), totals[v], n);
     }
 }
@@ -1891,12 +1875,10 @@ static const af_kernel max_i32_kernel = {
     .cost = 2,
     .columns = max_i32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -1973,7 +1955,7 @@ HELPER void mean_f32_finish2(const af_tile *tile, mean_f32_line *line, const vf3
     const mean_f32_params *params = tile->params;
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         /* A line that left the range is folded again. */
         const vf32 t0 = select_f32(line[v].lt_abs_sum_, line[v].sum_, totals[v]);
         const vf32 t1 = t0 / splat_f32(params->count_);
@@ -2034,7 +2016,7 @@ static void mean_f32_rows(af_tile *tile) {
                 size_t i = 0;
                 if (count >= 8 * LANES) {
                     while (i < count - count % (4 * LANES)) {
-                        /* Short blocks keep each accumulator small beside what is added to it. */
+                        /* Short runs keep each accumulator small beside what is added to it. */
                         const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
                         vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                         for (; i < end; i += 4 * LANES) {
@@ -2087,7 +2069,7 @@ static void mean_f32_rows(af_tile *tile) {
                         const ptrdiff_t x_ahead = tile->views[0].ahead;
                         size_t i = 0;
                         while (i < count - count % (2 * LANES)) {
-                            /* Short blocks keep each accumulator small beside what is added to it. */
+                            /* Short runs keep each accumulator small beside what is added to it. */
                             const size_t end = af_min(count - count % (2 * LANES), i + 16 * 2 * LANES);
                             vf32 s0 = splat_f32(0.0f), s1 = s0;
                             for (; i < end; i += 2 * LANES) {
@@ -2234,12 +2216,10 @@ static const af_kernel mean_f32_kernel = {
     .cost = 2,
     .columns = mean_f32_columns,
     .most_columns = 1024,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 2,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -2308,7 +2288,7 @@ HELPER void mean_f16_finish2(const af_tile *tile, mean_f16_line *line, const vf3
     const mean_f16_params *params = tile->params;
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         /* A line that left the range is folded again. */
         const vf32 t0 = select_f32(line[v].lt_abs_sum_, line[v].sum_, totals[v]);
         const vf32 t1 = t0 / splat_f32(params->count_);
@@ -2369,7 +2349,7 @@ static void mean_f16_rows(af_tile *tile) {
                 size_t i = 0;
                 if (count >= 8 * LANES) {
                     while (i < count - count % (4 * LANES)) {
-                        /* Short blocks keep each accumulator small beside what is added to it. */
+                        /* Short runs keep each accumulator small beside what is added to it. */
                         const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
                         vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                         for (; i < end; i += 4 * LANES) {
@@ -2422,7 +2402,7 @@ static void mean_f16_rows(af_tile *tile) {
                         const ptrdiff_t x_ahead = tile->views[0].ahead;
                         size_t i = 0;
                         while (i < count - count % (2 * LANES)) {
-                            /* Short blocks keep each accumulator small beside what is added to it. */
+                            /* Short runs keep each accumulator small beside what is added to it. */
                             const size_t end = af_min(count - count % (2 * LANES), i + 16 * 2 * LANES);
                             vf32 s0 = splat_f32(0.0f), s1 = s0;
                             for (; i < end; i += 2 * LANES) {
@@ -2569,12 +2549,10 @@ static const af_kernel mean_f16_kernel = {
     .cost = 2,
     .columns = mean_f16_columns,
     .most_columns = 1024,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 2,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -2601,7 +2579,7 @@ HELPER void mean_i32_finish1(const af_tile *tile, const vi64 *totals) {
     const mean_i32_params *params = tile->params;
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         const vi64 t0 = floordiv_i64(totals[v], splat_i64(params->count_value_));
         const vi64 t1 = select_i64(splat_bool(params->eq_count_2_), splat_i64(INT64_C(0)), t0);
         const vi64 t2 = select_i64(splat_bool(params->eq_count_), neg_i64(totals[v]), t1);
@@ -2773,12 +2751,10 @@ static const af_kernel mean_i32_kernel = {
     .cost = 5,
     .columns = mean_i32_columns,
     .most_columns = 2048,
-    .row_step = 4 * LANES,
     .state_size = 8 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -2825,7 +2801,7 @@ static const af_sweep min_f32_sweep1 = {
 HELPER void min_f32_finish1(const af_tile *tile, const min_f32_state1 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         /* NaN if the line had one. */
         const vf32 t0 = select_f32(totals[v].no_nan_, totals[v].min_, splat_f32(NAN));
         store_f32(AF_ROW(float, 1, first), t0, n);
@@ -3028,12 +3004,10 @@ static const af_kernel min_f32_kernel = {
     .cost = 3,
     .columns = min_f32_columns,
     .most_columns = 2048,
-    .row_step = 4 * LANES,
     .state_size = 8 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -3073,7 +3047,7 @@ static const af_sweep min_f16_sweep1 = {
 HELPER void min_f16_finish1(const af_tile *tile, const min_f16_state1 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         /* NaN if the line had one. */
         const vf32 t0 = select_f32(totals[v].no_nan_, totals[v].min_, splat_f32(NAN));
         store_f16(AF_ROW(uint16_t, 1, first), t0, n);
@@ -3276,12 +3250,10 @@ static const af_kernel min_f16_kernel = {
     .cost = 3,
     .columns = min_f16_columns,
     .most_columns = 2048,
-    .row_step = 4 * LANES,
     .state_size = 8 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -3307,7 +3279,7 @@ static const af_sweep min_i32_sweep1 = {
 HELPER void min_i32_finish1(const af_tile *tile, const vi32 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_i32(AF_ROW(int32_t, 1, first), totals[v], n);
     }
 }
@@ -3474,12 +3446,10 @@ static const af_kernel min_i32_kernel = {
     .cost = 2,
     .columns = min_i32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -3600,7 +3570,7 @@ HELPER void prod_f32_finish2(const af_tile *tile, prod_f32_line *line,
                              const prod_f32_state2 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         const vbool t0 = lt_f32(splat_f32(0.0f), totals[v].rescaled_product_2_);
         const vbool t1 = lt_f32(totals[v].rescaled_product_2_, splat_f32(0.0f));
         const vf32 t2 = select_f32(t1, splat_f32(5.421011e-20f), splat_f32(1.0f));
@@ -3633,9 +3603,9 @@ INLINE prod_f32_state2 prod_f32_halve2(prod_f32_state2 a, prod_f32_state2 b) {
 }
 
 static void prod_f32_rows(af_tile *tile) {
-    prod_f32_line line[(115 + LANES - 1) / LANES];
+    prod_f32_line line[112 / LANES];
     { /* Pass 1: prod */
-        vf32 totals[115];
+        vf32 totals[112];
         for (bool more = af_first_chunk(tile, &prod_f32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
             size_t row = 0;
@@ -3674,7 +3644,7 @@ static void prod_f32_rows(af_tile *tile) {
                 size_t i = 0;
                 if (count >= 8 * LANES) {
                     while (i < count - count % (4 * LANES)) {
-                        /* Short blocks keep each accumulator small beside what is added to it. */
+                        /* Short runs keep each accumulator small beside what is added to it. */
                         const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
                         vf32 s0 = splat_f32(1.0f), s1 = s0, s2 = s0, s3 = s0;
                         for (; i < end; i += 4 * LANES) {
@@ -3712,7 +3682,7 @@ static void prod_f32_rows(af_tile *tile) {
         prod_f32_finish1(tile, line, totals);
     }
     { /* Pass 2: rescaled_product */
-        prod_f32_state2 totals[115];
+        prod_f32_state2 totals[112];
         uint32_t needed = 0;
         for (size_t v = 0; v * LANES < tile->lines; v++) {
             needed = needed | lane_bits(and_bool(line[v].needs_pass2_, first_lanes(af_min(LANES, tile->lines - v * LANES))));
@@ -3727,7 +3697,7 @@ static void prod_f32_rows(af_tile *tile) {
                         const ptrdiff_t x_ahead = tile->views[0].ahead;
                         size_t i = 0;
                         while (i < count - count % (2 * LANES)) {
-                            /* Short blocks keep each accumulator small beside what is added to it. */
+                            /* Short runs keep each accumulator small beside what is added to it. */
                             const size_t end = af_min(count - count % (2 * LANES), i + 16 * 2 * LANES);
                             prod_f32_state2 s0 = prod_f32_identity2(), s1 = s0;
                             for (; i < end; i += 2 * LANES) {
@@ -3872,17 +3842,15 @@ static void prod_f32_columns(af_tile *tile) {
 static const af_kernel prod_f32_kernel = {
     .rows = prod_f32_rows,
     .lanes = LANES,
-    .most_rows = 115,
+    .most_rows = 112,
     .row_chunk = 512 * LANES,
     .cost = 2,
     .columns = prod_f32_columns,
     .most_columns = 768,
-    .row_step = 4 * LANES,
     .state_size = 8 * LANES,
     .passes = 2,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -3997,7 +3965,7 @@ HELPER void prod_f16_finish2(const af_tile *tile, prod_f16_line *line,
                              const prod_f16_state2 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         const vbool t0 = lt_f32(splat_f32(0.0f), totals[v].rescaled_product_2_);
         const vbool t1 = lt_f32(totals[v].rescaled_product_2_, splat_f32(0.0f));
         const vf32 t2 = select_f32(t1, splat_f32(5.421011e-20f), splat_f32(1.0f));
@@ -4030,9 +3998,9 @@ INLINE prod_f16_state2 prod_f16_halve2(prod_f16_state2 a, prod_f16_state2 b) {
 }
 
 static void prod_f16_rows(af_tile *tile) {
-    prod_f16_line line[(115 + LANES - 1) / LANES];
+    prod_f16_line line[112 / LANES];
     { /* Pass 1: prod */
-        vf32 totals[115];
+        vf32 totals[112];
         for (bool more = af_first_chunk(tile, &prod_f16_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
             size_t row = 0;
@@ -4071,7 +4039,7 @@ static void prod_f16_rows(af_tile *tile) {
                 size_t i = 0;
                 if (count >= 8 * LANES) {
                     while (i < count - count % (4 * LANES)) {
-                        /* Short blocks keep each accumulator small beside what is added to it. */
+                        /* Short runs keep each accumulator small beside what is added to it. */
                         const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
                         vf32 s0 = splat_f32(1.0f), s1 = s0, s2 = s0, s3 = s0;
                         for (; i < end; i += 4 * LANES) {
@@ -4109,7 +4077,7 @@ static void prod_f16_rows(af_tile *tile) {
         prod_f16_finish1(tile, line, totals);
     }
     { /* Pass 2: rescaled_product */
-        prod_f16_state2 totals[115];
+        prod_f16_state2 totals[112];
         uint32_t needed = 0;
         for (size_t v = 0; v * LANES < tile->lines; v++) {
             needed = needed | lane_bits(and_bool(line[v].needs_pass2_, first_lanes(af_min(LANES, tile->lines - v * LANES))));
@@ -4124,7 +4092,7 @@ static void prod_f16_rows(af_tile *tile) {
                         const ptrdiff_t x_ahead = tile->views[0].ahead;
                         size_t i = 0;
                         while (i < count - count % (2 * LANES)) {
-                            /* Short blocks keep each accumulator small beside what is added to it. */
+                            /* Short runs keep each accumulator small beside what is added to it. */
                             const size_t end = af_min(count - count % (2 * LANES), i + 16 * 2 * LANES);
                             prod_f16_state2 s0 = prod_f16_identity2(), s1 = s0;
                             for (; i < end; i += 2 * LANES) {
@@ -4269,17 +4237,15 @@ static void prod_f16_columns(af_tile *tile) {
 static const af_kernel prod_f16_kernel = {
     .rows = prod_f16_rows,
     .lanes = LANES,
-    .most_rows = 115,
+    .most_rows = 112,
     .row_chunk = 512 * LANES,
     .cost = 2,
     .columns = prod_f16_columns,
     .most_columns = 768,
-    .row_step = 4 * LANES,
     .state_size = 8 * LANES,
     .passes = 2,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -4305,7 +4271,7 @@ static const af_sweep prod_i32_sweep1 = {
 HELPER void prod_i32_finish1(const af_tile *tile, const vi32 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_i32(AF_ROW(int32_t, 1, first), totals[v], n);
     }
 }
@@ -4472,12 +4438,10 @@ static const af_kernel prod_i32_kernel = {
     .cost = 2,
     .columns = prod_i32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -4547,6 +4511,7 @@ INLINE softmax_f32_state1 softmax_f32_halve1(softmax_f32_state1 a, softmax_f32_s
 /* Merges two states of sum. */
 INLINE vf32 softmax_f32_merge2(vf32 a, vf32 b) { return a + b; }
 
+/* What it stores in `kept` saves the store some work. */
 INLINE vf32 softmax_f32_step2(vf32 a, const softmax_f32_line *line, vf32 x_, float *kept,
                               size_t n) {
     const vf32 e_ = exp_nonpositive_f32(x_ - line->max_value_);
@@ -4588,9 +4553,9 @@ INLINE void softmax_f32_store(const softmax_f32_line *line, vf32 kept, float *ou
 static const af_sweep softmax_f32_sweep3 = {.state_size = 0, .reads = 0x2, .writes = 0x2};
 
 static void softmax_f32_rows(af_tile *tile) {
-    softmax_f32_line line[(119 + LANES - 1) / LANES];
+    softmax_f32_line line[112 / LANES];
     { /* Pass 1: max */
-        softmax_f32_state1 totals[119];
+        softmax_f32_state1 totals[112];
         for (bool more = af_first_chunk(tile, &softmax_f32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
             for (size_t row = 0; row < tile->lines; row++) {
@@ -4640,7 +4605,7 @@ static void softmax_f32_rows(af_tile *tile) {
         softmax_f32_finish1(tile, line, totals);
     }
     { /* Pass 2: sum */
-        vf32 totals[119];
+        vf32 totals[112];
         for (bool more = af_first_chunk(tile, &softmax_f32_sweep2, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
             for (size_t row = 0; row < tile->lines; row++) {
@@ -4654,7 +4619,7 @@ static void softmax_f32_rows(af_tile *tile) {
                 const ptrdiff_t kept_ahead = tile->views[1].ahead;
                 size_t i = 0;
                 while (i < count - count % (4 * LANES)) {
-                    /* Short blocks keep each accumulator small beside what is added to it. */
+                    /* Short runs keep each accumulator small beside what is added to it. */
                     const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
                     vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                     for (; i < end; i += 4 * LANES) {
@@ -4875,18 +4840,16 @@ static void softmax_f32_columns(af_tile *tile) {
 static const af_kernel softmax_f32_kernel = {
     .rows = softmax_f32_rows,
     .lanes = LANES,
-    .most_rows = 119,
+    .most_rows = 112,
     .row_chunk = 512 * LANES,
     .cost = 20,
     .columns = softmax_f32_columns,
     .most_columns = 1024,
-    .row_step = 4 * LANES,
     .state_size = 8 * LANES,
     .passes = 2,
     .visits = 3,
     .stores = true,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -4949,6 +4912,7 @@ INLINE softmax_f16_state1 softmax_f16_halve1(softmax_f16_state1 a, softmax_f16_s
 /* Merges two states of sum. */
 INLINE vf32 softmax_f16_merge2(vf32 a, vf32 b) { return a + b; }
 
+/* What it stores in `kept` saves the store some work. */
 INLINE vf32 softmax_f16_step2(vf32 a, const softmax_f16_line *line, vf32 x_, float *kept,
                               size_t n) {
     const vf32 e_ = exp_nonpositive_f32(x_ - line->max_value_);
@@ -4995,9 +4959,9 @@ INLINE void softmax_f16_store_again(const softmax_f16_line *line, vf32 x_, uint1
 static const af_sweep softmax_f16_sweep3 = {.state_size = 0, .reads = 0x1, .writes = 0x2};
 
 static void softmax_f16_rows(af_tile *tile) {
-    softmax_f16_line line[(119 + LANES - 1) / LANES];
+    softmax_f16_line line[112 / LANES];
     { /* Pass 1: max */
-        softmax_f16_state1 totals[119];
+        softmax_f16_state1 totals[112];
         for (bool more = af_first_chunk(tile, &softmax_f16_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
             for (size_t row = 0; row < tile->lines; row++) {
@@ -5047,7 +5011,7 @@ static void softmax_f16_rows(af_tile *tile) {
         softmax_f16_finish1(tile, line, totals);
     }
     { /* Pass 2: sum */
-        vf32 totals[119];
+        vf32 totals[112];
         for (bool more = af_first_chunk(tile, &softmax_f16_sweep2, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
             for (size_t row = 0; row < tile->lines; row++) {
@@ -5061,7 +5025,7 @@ static void softmax_f16_rows(af_tile *tile) {
                 const ptrdiff_t out_ahead = tile->views[1].ahead;
                 size_t i = 0;
                 while (i < count - count % (4 * LANES)) {
-                    /* Short blocks keep each accumulator small beside what is added to it. */
+                    /* Short runs keep each accumulator small beside what is added to it. */
                     const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
                     vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                     for (; i < end; i += 4 * LANES) {
@@ -5351,17 +5315,16 @@ static void softmax_f16_columns(af_tile *tile) {
     }
 }
 
-static const af_buffer softmax_f16_buffers[] = {{4, 0}};
+static const af_buffer softmax_f16_buffers[] = {{.size = 4}};
 
 static const af_kernel softmax_f16_kernel = {
     .rows = softmax_f16_rows,
     .lanes = LANES,
-    .most_rows = 119,
+    .most_rows = 112,
     .row_chunk = 512 * LANES,
     .cost = 20,
     .columns = softmax_f16_columns,
     .most_columns = 1024,
-    .row_step = 4 * LANES,
     .state_size = 8 * LANES,
     .passes = 2,
     .visits = 3,
@@ -5369,7 +5332,6 @@ static const af_kernel softmax_f16_kernel = {
     .buffers = softmax_f16_buffers,
     .stores = true,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -5387,7 +5349,7 @@ typedef struct {
 HELPER void spatial_product_f32_start(const af_tile *tile, spatial_product_f32_line *line) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         const vf32 mask_ = load_f32(AF_ROW(const float, 1, first), n);
         line[v].mask_ = mask_;
     }
@@ -5492,11 +5454,9 @@ static const af_kernel spatial_product_f32_kernel = {
     .cost = 3,
     .columns = spatial_product_f32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .visits = 1,
     .stores = true,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -5508,7 +5468,7 @@ typedef struct {
 HELPER void spatial_product_f16_start(const af_tile *tile, spatial_product_f16_line *line) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         const vf32 mask_ = load_f16(AF_ROW(const uint16_t, 1, first), n);
         line[v].mask_ = mask_;
     }
@@ -5613,11 +5573,9 @@ static const af_kernel spatial_product_f16_kernel = {
     .cost = 3,
     .columns = spatial_product_f16_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .visits = 1,
     .stores = true,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -5629,7 +5587,7 @@ typedef struct {
 HELPER void spatial_product_i32_start(const af_tile *tile, spatial_product_i32_line *line) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         const vi32 mask_ = load_i32(AF_ROW(const int32_t, 1, first), n);
         line[v].mask_ = mask_;
     }
@@ -5734,11 +5692,9 @@ static const af_kernel spatial_product_i32_kernel = {
     .cost = 3,
     .columns = spatial_product_i32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .visits = 1,
     .stores = true,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -5770,7 +5726,7 @@ static const af_sweep sum_f32_sweep1 = {
 HELPER void sum_f32_finish1(const af_tile *tile, const vf32 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_f32(AF_ROW(float, 1, first), totals[v], n);
     }
 }
@@ -5823,7 +5779,7 @@ static void sum_f32_rows(af_tile *tile) {
                 size_t i = 0;
                 if (count >= 8 * LANES) {
                     while (i < count - count % (4 * LANES)) {
-                        /* Short blocks keep each accumulator small beside what is added to it. */
+                        /* Short runs keep each accumulator small beside what is added to it. */
                         const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
                         vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                         for (; i < end; i += 4 * LANES) {
@@ -5935,12 +5891,10 @@ static const af_kernel sum_f32_kernel = {
     .cost = 2,
     .columns = sum_f32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -5966,7 +5920,7 @@ static const af_sweep sum_f16_sweep1 = {
 HELPER void sum_f16_finish1(const af_tile *tile, const vf32 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_f16(AF_ROW(uint16_t, 1, first), totals[v], n);
     }
 }
@@ -6019,7 +5973,7 @@ static void sum_f16_rows(af_tile *tile) {
                 size_t i = 0;
                 if (count >= 8 * LANES) {
                     while (i < count - count % (4 * LANES)) {
-                        /* Short blocks keep each accumulator small beside what is added to it. */
+                        /* Short runs keep each accumulator small beside what is added to it. */
                         const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
                         vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                         for (; i < end; i += 4 * LANES) {
@@ -6131,12 +6085,10 @@ static const af_kernel sum_f16_kernel = {
     .cost = 2,
     .columns = sum_f16_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };
 
@@ -6162,7 +6114,7 @@ static const af_sweep sum_i32_sweep1 = {
 HELPER void sum_i32_finish1(const af_tile *tile, const vi32 *totals) {
     for (size_t v = 0; v * LANES < tile->lines; v++) {
         const size_t first = v * LANES;
-        const size_t n = af_min(LANES, tile->lines - first);
+        const size_t n = af_min(LANES, tile->lines - v * LANES);
         store_i32(AF_ROW(int32_t, 1, first), totals[v], n);
     }
 }
@@ -6329,11 +6281,9 @@ static const af_kernel sum_i32_kernel = {
     .cost = 2,
     .columns = sum_i32_columns,
     .most_columns = 4096,
-    .row_step = 4 * LANES,
     .state_size = 4 * LANES,
     .passes = 1,
     .visits = 1,
     .can_spread = true,
-    .can_repeat = true,
     .has_mask_bits = sizeof(vbool) < 4 * LANES,
 };

@@ -25,14 +25,9 @@ static void af_add_dimension(af_shape *shape, size_t extent, unsigned loop) {
 
 /* Finds the empty tensors. Refuses one that spans more than memory, and a broadcast output. */
 static void af_check_spans(af_shape *shape, const af_signature *signature) {
-    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+    for (size_t t = 0; t < af_laid_out(signature); t++) {
         size_t elements = 1, span = 0;
         bool repeats = false;
-        if (signature->tensors[t].ranks) {
-            elements = shape->ranks.length[signature->tensors[t].ranks];
-            span = af_times(elements - 1, af_magnitude(shape->ranks.step[t]));
-            repeats = span == 0 && elements > 1 && t >= signature->inputs;
-        }
         for (af_dimension *d = shape->dimensions; d < shape->dimensions + shape->rank; d++) {
             if (!(signature->tensors[t].loops & d->loop)) {
                 d->stride[t] = 0;
@@ -51,14 +46,9 @@ static void af_check_spans(af_shape *shape, const af_signature *signature) {
 
 /* Makes a tensor dense over its loops in the dimensions before `end`, from this step up. */
 static void af_make_dense(af_shape *shape, const af_signature *signature, size_t t, size_t end, size_t step) {
-    const unsigned loops = signature->tensors[t].loops, ranks = signature->tensors[t].ranks;
     for (af_dimension *d = shape->dimensions + end; d-- > shape->dimensions;) {
         d->stride[t] = (ptrdiff_t)af_min(step, PTRDIFF_MAX);
-        if (loops & d->loop) step = af_times(step, d->extent);
-        if (ranks && d->loop == AF_AXIS) {
-            shape->ranks.step[t] = d->stride[t];
-            step = af_times(step, shape->ranks.length[ranks]);
-        }
+        if (signature->tensors[t].loops & d->loop) step = af_times(step, d->extent);
     }
 }
 
@@ -67,7 +57,7 @@ static void af_check_three_loops(af_shape *shape, const af_signature *signature,
     af_add_dimension(shape, outside, AF_OUTSIDE);
     af_add_dimension(shape, axis, AF_AXIS);
     af_add_dimension(shape, inside, AF_INSIDE);
-    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+    for (size_t t = 0; t < af_laid_out(signature); t++) {
         af_make_dense(shape, signature, t, 3, 1);
         if (!steps || signature->tensors[t].loops != AF_FULL) continue;
         if (steps[t] < af_times(axis, inside) || steps[t] > PTRDIFF_MAX) shape->status = AF_INVALID;
@@ -79,14 +69,14 @@ static void af_check_three_loops(af_shape *shape, const af_signature *signature,
 AF_FIRST_STEP void af_metal_three_loops(af_shape *shape, const af_signature *signature, size_t outside,
         size_t axis, size_t inside, const size_t *steps) {
     af_begin(shape, axis);
-    if (inside != 1 || steps || ((outside - 1) | (axis - 1)) >= 4096 || signature->ranked_axes) {
+    if (inside != 1 || steps || ((outside - 1) | (axis - 1)) >= 4096) {
         af_check_three_loops(shape, signature, outside, axis, inside, steps);
         return;
     }
     af_dimension *rows = &shape->dimensions[0], *along = &shape->dimensions[1]; /* too few to overflow */
     shape->rank = 2, shape->outside = rows->extent = outside, along->extent = axis;
     rows->loop = AF_OUTSIDE, along->loop = AF_AXIS;
-    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+    for (size_t t = 0; t < af_laid_out(signature); t++) {
         const unsigned loops = signature->tensors[t].loops;
         along->stride[t] = loops & AF_AXIS ? 1 : 0;
         rows->stride[t] = loops & AF_OUTSIDE ? (loops & AF_AXIS ? (ptrdiff_t)axis : 1) : 0;
@@ -99,13 +89,9 @@ AF_DRIVER void af_metal_any_loops(af_shape *shape, const af_signature *signature
     bool is_valid = (rank == 32 || (rank < 32 && axes >> rank == 0)) && (extents || rank == 0);
     for (size_t t = 0; rank && strides && t < signature->count; t++) is_valid &= strides[t] != NULL;
     if (!is_valid) shape->status = AF_INVALID;
-    for (size_t t = 0; t < signature->count; t++) shape->ranks.step[t] = 1;
     for (size_t d = 0; is_valid && d < rank; d++) {
         const unsigned loop = axes >> d & 1 ? AF_AXIS : axes >> d || !axes ? AF_OUTSIDE : AF_INSIDE;
         if (loop == AF_AXIS) shape->count = af_times(shape->count, extents[d]);
-        for (size_t t = 0; strides && t < signature->count; t++) {
-            if (loop == AF_AXIS) shape->ranks.step[t] = strides[t][d];
-        }
         if (extents[d] == 1) continue;
         if (shape->rank == AF_MAX_DIMENSIONS) {
             shape->status = AF_UNSUPPORTED;
@@ -116,7 +102,7 @@ AF_DRIVER void af_metal_any_loops(af_shape *shape, const af_signature *signature
         }
         af_add_dimension(shape, extents[d], loop);
     }
-    for (size_t t = strides ? signature->count : 0; t < signature->count + signature->positions; t++) {
+    for (size_t t = strides ? signature->count : 0; t < af_laid_out(signature); t++) {
         af_make_dense(shape, signature, t, shape->rank, 1);
     }
     af_check_spans(shape, signature);
@@ -142,7 +128,7 @@ AF_DRIVER void af_metal_packed_loops(af_shape *shape, const af_signature *signat
     af_dimension *const at = shape->dimensions;
     const size_t blocks = extents[1] / width + (extents[1] % width != 0);
     const size_t block = af_times(af_times(logical[BEFORE], logical[ALONG]), af_times(logical[AFTER], width));
-    for (size_t t = 0; t < signature->count + signature->positions; t++) {
+    for (size_t t = 0; t < af_laid_out(signature); t++) {
         const bool is_packed = signature->tensors[t].loops == AF_FULL;
         af_make_dense(shape, signature, t, LANE, is_packed ? width : 1);
         const size_t lane = is_packed ? 1 : (size_t)at[BLOCKS].stride[t];
@@ -194,12 +180,11 @@ static bool af_append(af_nest *nest, const af_loop *loops, size_t count, size_t 
 
 AF_DRIVER bool af_metal_lay_out(af_layout *layout, const af_shape *shape, const af_signature *signature,
         af_part part) {
-    const size_t tensors = signature->count + signature->positions;
+    const size_t tensors = af_laid_out(signature);
     const af_dimension *blocks = &shape->dimensions[1], *lanes = blocks + 4;
     const size_t whole = shape->lanes ? shape->channels / shape->lanes : 0;
     const size_t used = shape->channels - whole * shape->lanes;
     const bool is_split = shape->lanes && (blocks->loop != AF_AXIS || part == AF_PADDING);
-    layout->ranks = &shape->ranks;
     layout->count = part == AF_PADDING ? shape->lanes - used : shape->count;
     for (size_t t = 0; t < tensors; t++) {
         layout->origin[t] = part == AF_WHOLE ? 0 : (ptrdiff_t)whole * blocks->stride[t];
@@ -456,7 +441,7 @@ static bool fold_online(planner *p) {
 
 static bool stores(const af_signature *signature) {
     bool found = false;
-    for (size_t t = signature->inputs; t < signature->count; t++) found |= signature->tensors[t].loops == AF_FULL;
+    for (size_t t = signature->inputs; t < signature->count; t++) found |= signature->tensors[t].loops & AF_AXIS;
     return found;
 }
 
@@ -531,12 +516,11 @@ size_t af_metal_parameters(unsigned char *bytes, const af_gpu_plan *plan, const 
     const af_layout *layout = &plan->layouts[next->part];
     size_t size = sizeof next->launch;
     memcpy(bytes, &next->launch, size);
-    for (size_t t = 0; t < op->signature.count + op->signature.positions; t++, size += sizeof(struct af_steps)) {
+    for (size_t t = 0; t < af_laid_out(&op->signature); t++, size += sizeof(struct af_steps)) {
         struct af_steps steps;
         memset(&steps, 0, sizeof steps);
         steps.origin = layout->origin[t];
         list_loops(&layout->lines, t, NULL, steps.line), list_loops(&layout->axis, t, NULL, steps.axis);
-        if (op->signature.tensors[t].ranks) steps.axis[0] = layout->ranks->step[t];
         memcpy(bytes + size, &steps, sizeof steps);
     }
     const size_t padded = 8 * af_ceil_div(op->uniform_bytes, 8);

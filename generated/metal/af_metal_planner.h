@@ -53,18 +53,13 @@ INLINE size_t af_ceil_div(size_t whole, size_t part) { return (whole + part - 1)
  * is then laid out as two nests of loops.
  */
 enum { AF_MAX_TENSORS = 24, AF_MAX_DIMENSIONS = 12, AF_MAX_RANK = 6 };
-enum { AF_MAX_TOP_KS = 4, AF_MAX_K = 256 };
 enum { AF_OUTSIDE = 1, AF_AXIS = 2, AF_INSIDE = 4, AF_LINE = 5, AF_FULL = 7 };
 
 typedef struct {
     uint8_t size, loops, ranks;
 } af_tensor;
 
-/* An op's tensors: the inputs, then the outputs. After those `count` come its `positions`, which
- * are laid out like dense tensors but have no memory: an element's offset is its value.
- *
- * Each top-k has an axis of its own, numbered from 1. An output along one of those has the loops
- * of a line, and that number as its `ranks`.
+/* An op's tensors: the inputs, then the outputs.
  */
 typedef struct {
     size_t inputs, count;
@@ -73,6 +68,8 @@ typedef struct {
     bool is_ordered; /* the op can tell in which order the axis is visited */
 } af_signature;
 
+INLINE size_t af_laid_out(const af_signature *signature) { return signature->count; }
+
 /* Strides count elements. */
 typedef struct {
     size_t extent;
@@ -80,14 +77,7 @@ typedef struct {
     ptrdiff_t stride[AF_MAX_TENSORS];
 } af_dimension;
 
-/* The top-k axes: the length of each, and each output's step along its own. */
 typedef struct {
-    size_t length[1 + AF_MAX_TOP_KS];
-    ptrdiff_t step[AF_MAX_TENSORS];
-} af_ranks;
-
-typedef struct {
-    af_ranks ranks;   /* an entry point sets the lengths before anything else */
     af_status status; /* unless it is AF_OK, the arguments describe nothing */
     size_t outside, count, inside; /* the lengths of the three loops */
     uint32_t empty;   /* a bit for each tensor that needs no memory */
@@ -109,7 +99,6 @@ typedef struct {
     af_nest axis;
     size_t count; /* of elements in a line; packed channels stop short of the nest's end */
     ptrdiff_t origin[AF_MAX_TENSORS];
-    const af_ranks *ranks; /* the shape's */
 } af_layout;
 
 /* Off the channel axis, padding lanes would be lines of their own. So a packed shape has parts:

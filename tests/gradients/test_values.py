@@ -59,7 +59,17 @@ def test_top_k_hands_each_gradient_back(shape, k, backend):
         assert_array_equal(af.grad(af.ops.top_k)(x, incoming, k, axis=1, backend=backend), want)
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((4, 9, 70), 2), ((3, 20, 5), 1), ((30,), 0)])
+WEIGHTED_SHAPES = [((4, 9, 70), 2), ((3, 20, 5), 1), ((30,), 0)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "backend"),
+    [
+        *((*each, backend) for each in WEIGHTED_SHAPES for backend in ("c", "numpy")),
+        (*WEIGHTED_SHAPES[0], "metal-emulator"),
+        (*WEIGHTED_SHAPES[1], "cuda-emulator"),
+    ],
+)
 def test_shared_weights_sum_over_the_lines(shape, axis, backend):
     x, incoming, gamma = normal(*shape), normal(*shape, seed=1), normal(shape[axis])
     others = tuple(d for d in range(x.ndim) if d != axis)

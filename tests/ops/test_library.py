@@ -58,17 +58,13 @@ def on_the_best_target(programs):
     return [([first, other], default_target()) for other in others] or [([first], default_target())]
 
 
-def on_other_targets(programs):
+def elsewhere(programs):
     others = [target for target in runnable_targets() if target != default_target()]
-    return [([program], target) for program in programs for target in others]
-
-
-def on_gpus(programs):
     metal = [([program], "metal-emulator") for program in programs if Metal().supports(program)]
-    return metal + [([program], "cuda-emulator") for program in programs]
+    return metal + [([p], subject) for p in programs for subject in [*others, "cuda-emulator"]]
 
 
-PLACES = [on_the_best_target, on_other_targets, on_gpus]
+PLACES = [on_the_best_target, elsewhere]
 SHARES = 4  # of the verifier's cases
 
 
@@ -92,7 +88,7 @@ def test_this_commits_share(name, place):
 @pytest.mark.parametrize("name", ["max", "softmax_qu8"])
 def test_the_shares_come_to_every_dtype_backend_and_case(name):
     seen = set()
-    for place, seed in itertools.product(PLACES, range(200)):
+    for place, seed in itertools.product(PLACES, range(300)):
         programs, subject, share = share_of(name, place, seed)
         seen |= {(p.dtype.name, subject, at % SHARES) for at, p in enumerate(programs, share)}
     subjects = [*runnable_targets(), "metal-emulator", "cuda-emulator"]

@@ -13,6 +13,8 @@ from axisfold.verification.bounds import Liberties
 from axisfold.verification.cases import cases_for
 from axisfold.verification.expectation import Expectation
 from axisfold.verification.verify import check_program
+from rotation import current_seed
+from support import failures
 
 
 def plant(monkeypatch, old, new):
@@ -77,7 +79,11 @@ def test_an_ill_conditioned_op_passes_with_a_warning():
     noisy = af.op()(lambda x: ill_conditioned(x)[:2])
     with pytest.warns(UserWarning, match=r"rounding alone decides \d+% of the elements"):
         af.verify(noisy, backends=[jit.default_target()])
-    af.verify(af.op()(ill_conditioned), backends=[jit.default_target(), "metal-emulator"])
+    for subject in (jit.default_target(), "metal-emulator"):
+        assert (
+            list(failures(af.op()(ill_conditioned).select(), subject, 5, first=current_seed()))
+            == []
+        )
 
 
 def test_a_reference_that_passes_over_most_cases_fails():

@@ -99,7 +99,7 @@ def prepare_outputs(call: Call, keepdims: bool, out: Any) -> list[Output]:
 
 
 def is_in_place(call: Call, given: Mapping[str, Any], outputs: Sequence[Output]) -> bool:
-    """Whether the call uses only the caller's own NumPy memory, with no copy that could go stale."""
+    """Whether the call uses only the caller's NumPy memory, with no copy that could go stale."""
     tensors = zip(call.program.inputs, call.inputs, strict=True)
     pairs = [(given[spec.name], array) for spec, array in tensors]
     pairs += [(output.result if output.is_given else None, output.written) for output in outputs]

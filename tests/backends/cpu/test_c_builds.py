@@ -18,7 +18,9 @@ BLOCKS = """
 
     @af.op(["u8"], inside=16)
     def nibbles(w, x: af.Tensor[af.Axis, af.Inside]):
-        return af.sum(af.sum((af.cast(w & 15, "i32") - 8) * af.cast(x, "i32"), over=af.Inside))
+        offset = (af.cast(w & 15, "i32") - 8) * af.cast(x, "i32")
+        signed = af.cast(af.bitcast(w, "i8"), "i32") * af.cast(af.bitcast(x, "i8"), "i32")
+        return [af.sum(af.sum(term, over=af.Inside)) for term in (offset, signed)]
 """
 
 
@@ -111,6 +113,23 @@ def test_varied_ops_pass_their_self_test(compiler, tmp_path):
         program,
     )
     assert " 0 failed" in run(*(on_arm(program) if compiler == "arm" else [program]))
+
+
+def test_sdot(tmp_path):
+    sources = generate(write(tmp_path / "blocks.py", BLOCKS), tmp_path, "--self-test")
+    inputs = [f"-I{tmp_path}/c", *sources, tmp_path / "test/af_self_test.c", "-lm", "-pthread"]
+    run(arm_tool("gcc"), "-O2", "-march=armv8.2-a+dotprod", *STRICT, *inputs, "-o", tmp_path / "a")
+    assert "sdot" in run(arm_tool("objdump"), "-d", tmp_path / "a")
+    assert " 0 failed" in run(*on_arm(tmp_path / "a"))
+
+
+@pytest.mark.skipif(not IS_X86, reason="VNNI is x86-64's")
+@pytest.mark.parametrize(("target", "flag"), [("avx2", "-mavxvnni"), ("avx512", "-mavx512vnni")])
+def test_a_flag_turns_on_vnni(target, flag, tmp_path):
+    options = ["--single-file", "--languages", "c", "--targets", target]
+    (source,) = generate(write(tmp_path / "blocks.py", BLOCKS), tmp_path, *options)
+    assembly = run("cc", "-O1", flag, *STRICT, "-S", source, "-o", "-")
+    assert ("vpdpbusd" in assembly, "vpmaddubsw" in assembly) == (True, False)
 
 
 @pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
