@@ -309,7 +309,7 @@ class Decoder:
         if rotated > head:
             raise file.error(f"its rope turns {rotated} features, in heads of {head}")
 
-        # Values have a row that never turns, so that one call stores both them and the keys.
+        # Values have a row that never turns, so that one call converts both them and the keys.
         slowdown, pairs = np.full((2, 1, 1, head), np.inf, np.float32), rotated // 2
         has_factors = "rope_freqs.weight" in file.unread
         factors = self._floats("rope_freqs", pairs).repeat(2) if has_factors else 1
@@ -344,18 +344,17 @@ class Decoder:
         ]
         self._add_normed_products(layer + "attn_norm", products)
 
-        turned, attention = np.empty_like(query), ops.attention_for(query.shape[-1])
-        angles = [angle[:1] for angle in self._angles]
-        store = self._bind(ops.rope_to_cache, *self._entry, *self._angles)
+        turned, entry = np.empty_like(query), np.empty_like(self._entry[0], np.float16)
+        self._add(ops.rope, *self._query, *(angle[:1] for angle in self._angles), out=turned)
+        self._add(ops.rope_to_cache, *self._entry, *self._angles, out=entry)
+        attention, (keys, values) = ops.attention_for(query.shape[-1]), cache
         attend = self._bind(attention, axis=2, out=x.values.reshape(*query.shape[:2], -1))
-        keys, values = cache
 
         def store_and_attend() -> None:
             live = self.position + 1
-            store(out=cache[..., self.position, :])
+            cache[..., self.position, :] = entry
             attend(keys[:, :, :live], values[:, :, :live], turned)
 
-        self._add(ops.rope, *self._query, *angles, out=turned)
         self._calls.append(store_and_attend)
         output = self._file.matrix(layer + "attn_output", self._width, query.size)
         if output.is_quantised:
