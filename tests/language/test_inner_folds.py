@@ -230,12 +230,23 @@ def test_views_whose_blocks_are_too_large_to_gather():
     assert "copied   g, as" in wide.explain(*[x] * 6, x[0], axis=1)
 
 
+LONG_LINE = np.broadcast_to(np.ones(256, np.int8), (1 << 16, 256))
+
+
+def test_the_widest_scan_takes_a_long_line():
+    op = af.op(["i8"], inside=256)(lambda x: af.max(af.cumsum(x), over=Inside))
+    assert_array_equal(op(LONG_LINE, axis=0), np.arange(len(LONG_LINE)) + 1)
+
+
 def test_a_scan_whose_totals_do_not_fit_names_the_limit():
-    op = af.op(["i8"], inside=512)(lambda x: af.max(af.cumsum(x), over=Inside))
-    ones = np.broadcast_to(np.ones(512, np.int8), (1 << 16, 512))
-    assert op(ones[:20], axis=0).tolist() == [*range(1, 21)]
-    with pytest.raises(af.ArgumentError, match=r"65536 blocks of 512 .* 28 KB"):
-        op(ones, axis=0)
+    @af.op(["i8"], inside=256)
+    def crowded(x):
+        total = af.cumsum(x)
+        return af.max(total, over=Inside), *(af.sum(total >> shift) for shift in range(12))
+
+    assert crowded(LONG_LINE[:20], axis=0)[0].tolist() == [*range(1, 21)]
+    with pytest.raises(af.ArgumentError, match=r"65536 blocks of 256 .* 28 KB"):
+        crowded(LONG_LINE, axis=0)
 
 
 def test_a_mean_over_inside_fits_when_its_sum_does_not(backend):

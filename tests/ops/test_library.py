@@ -65,7 +65,7 @@ def elsewhere(programs):
 
 
 PLACES = [on_the_best_target, elsewhere]
-SHARES = 4  # of the verifier's cases
+SHARES = 7  # of the verifier's cases
 
 
 def share_of(name, place, seed):
@@ -88,7 +88,7 @@ def test_this_commits_share(name, place):
 @pytest.mark.parametrize("name", ["max", "softmax_qu8"])
 def test_the_shares_come_to_every_dtype_backend_and_case(name):
     seen = set()
-    for place, seed in itertools.product(PLACES, range(300)):
+    for place, seed in itertools.product(PLACES, range(400)):
         programs, subject, share = share_of(name, place, seed)
         seen |= {(p.dtype.name, subject, at % SHARES) for at, p in enumerate(programs, share)}
     subjects = [*runnable_targets(), "metal-emulator", "cuda-emulator"]

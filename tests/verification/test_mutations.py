@@ -11,6 +11,7 @@ from axisfold.backends.metal.library import Metal
 from axisfold.language.graph import Level, rewrite, with_args
 from axisfold.lowering import rules
 from axisfold.lowering.nodes import make
+from rotation import current_seed, one_of
 from support import gallery
 
 BODIES = {
@@ -65,11 +66,11 @@ def plant(monkeypatch, pattern, replacement, seed):
     monkeypatch.setattr(jit, "op_files", edited)
 
 
-@pytest.mark.parametrize(
-    ("fault", "op"), [(fault, op) for fault, (*_, ops) in FAULTS.items() for op in ops.split()]
-)
-def test_a_fault_in_the_c(fault, op, monkeypatch):
-    plant(monkeypatch, *FAULTS[fault][:2], seed=fault + op)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_the_c(fault, monkeypatch):
+    *edit, ops = FAULTS[fault]
+    op = one_of(ops.split(), fault, current_seed())
+    plant(monkeypatch, *edit, seed=fault + op)
     with pytest.raises(af.VerificationError, match=r"as declared gives|unwritten"):
         af.verify(named(f"{fault}_{op}", BODIES[op]), backends=[jit.default_target()])
 
@@ -86,7 +87,7 @@ BLOCK_FAULTS = {
     "dropped_rest": ("floats", r"first_lanes\(21 % LANES\)", "first_lanes(20 % LANES)"),
     "scaled_block": ("floats", r"return blocks\[0\];", "return blocks[0] * 1.00001f;"),
     "even_places": ("floats", r"x_places\[r\]", "x_places[1] * (ptrdiff_t)r"),
-    "lost_lowest_byte": ("bytes", r"(dot_signed\(sums, )(\w+)", r"\1\2 - (vbytes)(\2 == 128)"),
+    "lost_lowest_byte": ("bytes", r"(dot_signed\([^,]+, )(\w+)", r"\1\2 - (vbytes)(\2 == 128)"),
 }
 
 

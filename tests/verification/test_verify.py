@@ -76,7 +76,7 @@ def ill_conditioned(x):
 
 
 def test_an_ill_conditioned_op_passes_with_a_warning():
-    noisy = af.op()(lambda x: ill_conditioned(x)[:2])
+    noisy = af.op()(lambda x: 1 / af.sum(x - af.mean(x)))
     with pytest.warns(UserWarning, match=r"rounding alone decides \d+% of the elements"):
         af.verify(noisy, backends=[jit.default_target()])
     for subject in (jit.default_target(), "metal-emulator"):
@@ -140,10 +140,14 @@ def test_a_product_may_overflow_before_it_meets_its_zero():
 
 
 def test_the_reference_is_compared_too():
-    options = {"dtypes": ["f32"], "backends": [jit.default_target()]}
-    af.verify(af.ops.var, np.var, **options)
+    op = af.op()(lambda x, offset=2.0: af.max(x) + offset)
+
+    def reference(x, axis, offset):
+        return x.max(axis, initial=-np.inf) + offset
+
+    af.verify(op, reference, backends=["scalar"])
     with pytest.raises(af.VerificationError, match="reference: it gives out"):
-        af.verify(af.ops.var, lambda x, axis, ddof: np.var(x, axis, ddof=ddof + 1), **options)
+        af.verify(op, lambda x, axis, offset: reference(x, axis, offset + 1), backends=["scalar"])
 
 
 def test_checking_nothing_is_a_failure():

@@ -21,10 +21,12 @@ def attend(x, q: Tensor[Outside, Inside], bias: Tensor[Axis, Inside] = 0.5):
     return af.sum(af.ops.softmax(score) * (x + bias)), score, af.mean(x)
 
 
-@af.op(["f32"], inside=512)
+@af.op(["f32"], inside=256)
 def widest(x, k: int):
-    both = af.reduce_kind((0, af.lowest))(lambda a, b: (a[0] + b[0], af.maximum(a[1], b[1])))
-    return *both(x, x), af.cumsum(x), af.top_k(af.sum(x, over=Inside), k)[0]
+    four = af.reduce_kind((0, 0, af.lowest, af.highest))(
+        lambda a, b: (a[0] + b[0], a[1] + b[1], af.maximum(a[2], b[2]), af.minimum(a[3], b[3]))
+    )
+    return *four(x, -x, x, x), af.cumsum(x), af.top_k(af.sum(x, over=Inside), k)[0]
 
 
 @pytest.mark.parametrize("emulator", EMULATORS)
@@ -51,10 +53,10 @@ def test_a_pass_runs_if_any_place_in_inside_needs_it(gpu):
 
 @pytest.mark.parametrize("emulator", EMULATORS)
 def test_the_widest_states_fit_threadgroup_memory(emulator):
-    x = np.random.default_rng(0).integers(-9, 9, (300, 512)).astype(np.float32)
+    x = np.random.default_rng(0).integers(-9, 9, (300, 256)).astype(np.float32)
     x[270, 7] = np.inf  # from here the scan goes in order
     got = widest(x, 256, axis=0, backend=emulator(order="reverse"))
-    want = x.sum(0), x.max(0), x.cumsum(0), -np.sort(-x.sum(1))[:256]
+    want = x.sum(0), -x.sum(0), x.max(0), x.min(0), x.cumsum(0), -np.sort(-x.sum(1))[:256]
     for own, right in zip(got, want, strict=True):
         assert_array_equal(own, right)
 
