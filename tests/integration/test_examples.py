@@ -12,7 +12,7 @@ from support import ROOT, failures, gallery, run, write
 def test_the_gallery_agrees_with_its_references(name):
     op = gallery()[name]
     assert list(failures(op.select(["f32"]), default_target(), 4, op.reference)) == []
-    assert list(failures(op.select(["f32"]), "metal-emulator", 7)) == []
+    assert list(failures(op.select(["f32"]), "metal-emulator", 13)) == []
 
 
 @pytest.mark.parametrize("name", ["nearest", "nearest_hamming"])
@@ -28,7 +28,7 @@ TRANSFORMER = runpy.run_path(str(ROOT / "examples/transformer.py"))
 def test_the_transformers_ops_agree_with_theirs(name):
     op = TRANSFORMER[name]
     assert op.reference
-    assert list(failures(op.select(["f32"]), default_target(), 2, op.reference)) == []
+    assert list(failures(op.select(["f32"]), default_target(), 5, op.reference)) == []
 
 
 @pytest.mark.parametrize(

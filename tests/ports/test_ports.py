@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rotation import current_seed, one_of
 from support import ENGINES, IS_X86, ROOT, axisfold, generate, library, run, tool, write
 
 OPS = ["--ops", "softmax,layer_norm,cumsum,top_k,max,gelu", "--dtypes", "f32", "--self-test"]
@@ -28,12 +29,11 @@ def wasi(program):
     ]
 
 
-@pytest.fixture(scope="module", params=["one file", "many files"])
-def sources(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ports")
-    files = generate(
-        "axisfold.ops", folder, *OPS, *["--single-file"] * (request.param == "one file")
-    )
+    form = one_of([[], ["--single-file"]], "ports", current_seed())
+    files = generate("axisfold.ops", folder, *OPS, *form)
     return [f"-I{folder}/c", *files], folder / "test/af_self_test.c"
 
 

@@ -60,11 +60,12 @@ class Runner:
         for spec in program.inputs[1:] if first.is_meta else ():
             if values[spec.name] is not None:
                 geometry.full_rank_shape(tuple(values[spec.name].shape), spec, values)
+        like = first if tuple(first.shape) == geometry.shape else first.expand(geometry.shape)
         for spec in program.outputs:
             dtype = TORCH_DTYPES[spec.dtype]
             shape = geometry.of_output(spec, values, _symbolic_length).as_returned(spec, keepdims)
             results.append(
-                torch.empty_like(first.expand(shape), dtype=dtype, memory_format=self._format)
+                torch.empty_like(like, dtype=dtype, memory_format=self._format)
                 if spec.is_full
                 else first.new_empty(shape, dtype=dtype)
             )
