@@ -249,6 +249,16 @@ def test_a_scan_whose_totals_do_not_fit_names_the_limit():
         crowded(LONG_LINE, axis=0)
 
 
+def test_each_line_keeps_its_own_values_along_inside(backend):
+    @af.op(["i32"], inside=20)
+    def weighted(x, h: Tensor[Outside, Axis]):
+        return af.sum(af.sum(x * (af.index(Inside) ^ af.max(h)), over=Inside))
+
+    x = np.random.default_rng(0).integers(-99, 99, (11, 3, 20), np.int32)
+    weights = np.arange(20) ^ x[..., :1].max(1, keepdims=True)
+    assert_array_equal(weighted(x, x[..., 0], axis=1, backend=backend), (x * weights).sum((1, 2)))
+
+
 def test_a_mean_over_inside_fits_when_its_sum_does_not(backend):
     op = af.op(["f32", "i8"], inside=2)(lambda x: af.mean(x, over=Inside))
     assert_allclose(op(np.float32([[3e38, 3e38], [1, 2]]), axis=0, backend=backend), [3e38, 1.5])

@@ -243,6 +243,7 @@ def _tuned_for_blocks(schedule: Schedule) -> Tuned:
         buffers |= {n: Buffer(n.dtype, None) for n in each.handed if n not in buffers}
     runs_inside = any(each.runs_inside for each in loops)
     has_blocks = runs_inside or any(spec.has_inside for spec in program.outputs)
+    has_blocks |= any(n.varies_inside for n in schedule.line_values)
     usual = [each for each in schedule.sweeps if not each.is_rare]
     is_one_fold = [each.kind for each in usual] == ["fold"] and not (buffers or has_blocks)
     work = schedule.work(root for each in usual for root in each.roots)
