@@ -118,8 +118,7 @@ class Op:
         ):
             prepare = partial(self.compiled, str(backend))
             return call_on_device(self.programs, (args, named, axis, keepdims, out), prepare)
-        call = bind(self.programs, args, named, axis)
-        call.threads = threads and int(threads)
+        call = bind(self.programs, args, named, axis, threads)
         outputs = prepare_outputs(call, keepdims, out)
         run = (
             self._runner(backend, call.program)
@@ -146,8 +145,7 @@ class Op:
         if backend != "c" or type(self) is not Op:  # a gradient may take several kernels
             return checked
         _check_threads(threads)
-        call = bind(self.programs, args, named, axis)
-        call.threads = threads and int(threads)
+        call = bind(self.programs, args, named, axis, threads)
         outputs = prepare_outputs(call, keepdims, out)
         if not is_in_place(call, by_name(call.program, args, named), outputs):
             return checked
@@ -172,8 +170,7 @@ class Op:
         from axisfold.backends.cpu.explain import explain_call  # the printers are slow to import
 
         _check_threads(threads)
-        call = bind(self.programs, args, named, axis)
-        call.threads = threads and int(threads)
+        call = bind(self.programs, args, named, axis, threads)
         outputs = prepare_outputs(call, keepdims, None)
         text = explain_call(call, by_name(call.program, args, named))
         return text, call.program.returned([output.result for output in outputs])

@@ -24,7 +24,11 @@ _NUMPY_OPTIONS = {
 
 
 def bind(
-    programs: Mapping[DType, Program], args: Sequence[Any], named: Mapping[str, Any], axis: Any
+    programs: Mapping[DType, Program],
+    args: Sequence[Any],
+    named: Mapping[str, Any],
+    axis: Any,
+    threads: int | None = None,
 ) -> Call:
     """A call with its inputs and scalars, but no outputs yet."""
     declared = next(iter(programs.values()))
@@ -53,7 +57,7 @@ def bind(
     inputs += [
         _secondary(values[s.name], s, geometry, scalars, packing) for s in program.inputs[1:]
     ]
-    return Call(program, geometry, inputs, [], scalars, packing)
+    return Call(program, geometry, inputs, [], scalars, packing, threads=threads and int(threads))
 
 
 def by_name(program: Program, args: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
