@@ -67,7 +67,8 @@ def _is_nonpositive(n: Node, known: list[bool]) -> bool:
         case "sub":
             return n.dtype.is_float and _is_upper_bound(n.args[1], of=n.args[0])
         case "neg":
-            return n.dtype.is_float and n.args[0].op == "abs"
+            is_square = n.args[0].op == "mul" and n.args[0].args[0] is n.args[0].args[1]
+            return n.dtype.is_float and (n.args[0].op == "abs" or is_square)
         case "add":
             return n.dtype.is_float and all(known)
         case "maximum":

@@ -27,6 +27,7 @@ from axisfold.lowering import rules
 from axisfold.lowering.dots import is_dot
 from axisfold.lowering.guards import Arms, fold_unscaled_first, guard_of, guarded_folds
 from axisfold.lowering.registers import to_registers
+from axisfold.lowering.shortcuts import sums_without_zero_tests
 from axisfold.lowering.trust import trusted
 
 # In 32-bit words for each lane. They keep a tile's working set on the stack.
@@ -160,6 +161,8 @@ def make_schedule(program: Program, *own_rules: Rule, speculates: bool = False) 
     # Named values go through each rewrite beside the results, so that they keep their names.
     lowered = fold_unscaled_first(to_registers([*program.results, *program.names]))
     lowered = rules.optimise(lowered, own_rules)
+    if not speculates and not program.folds_inside:
+        lowered = sums_without_zero_tests(lowered)
     results = lowered[: len(program.results)]
     names = dict(zip(lowered[len(results) :], program.names.values(), strict=True))
     arms = guarded_folds(results, speculates)

@@ -31,6 +31,7 @@ _MOST_ROUTES = 256
 _is_tracing, _modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _transforms = torch._C._are_functorch_transforms_active
 _function_modes, _profiles = torch._C._len_torch_function_stack, torch.autograd._profiler_enabled
+_records, _any_requires_grad = torch.is_grad_enabled, torch._C._any_requires_grad
 _registered: dict[str, "CustomOp"] = {}
 _registering = ProcessLock()
 
@@ -64,12 +65,16 @@ class CustomOp:
         self._scalars = [self._names.index(spec.name) for spec in self._declared.scalars]
         self.floats = [at for at in self._scalars if self._declared.arguments[at].dtype.is_float]
         self._kernels: dict[Op, CustomOp] = {}
-        self.natively = self._runner.natively
+        self._natively = self._runner.natively
+        self._defaults = {
+            spec.name: None if isinstance(spec, TensorSpec) else spec.default
+            for spec in self._declared.arguments
+        }
         self._backward = _untraced(self._gradients)
         self.operator = self._define(name, _SCALARS)
         if self.floats:  # torch.compile would compile again for each value of a `float`
             self.with_tensor_floats = self._define(f"{name}_any", _SCALARS | {"float": "Tensor"})
-        self.eagerly = self._eager_function(name).apply
+        self._record = self._recorder(name)
         self._transformably = self._transformable_function(name).apply
 
     def _define(self, name: str, scalar_types: Mapping[str, str]) -> Any:
@@ -144,7 +149,8 @@ class CustomOp:
     def _save(self, ctx: Any, inputs: Sequence[Any], output: Any = None) -> None:
         """The gradient recomputes all that it needs from the inputs. Of some, it reads no value."""
         tensors = [inputs[at] for at in self._tensors]
-        ctx.given = {self._names[at]: inputs[at] for at in self._scalars}, tuple(inputs[-2])
+        axis = tuple(inputs[-2]) if isinstance(inputs[-2], list) else inputs[-2]
+        ctx.given = {self._names[at]: inputs[at] for at in self._scalars}, axis
         ctx.shapes = [None if each is None else each.shape for each in tensors]
         dtypes = [None if each is None else each.dtype for each in tensors]
         key = ctx.needs_input_grad[: len(self._names)], tuple(dtypes)
@@ -206,28 +212,37 @@ class CustomOp:
 
     def _run_eagerly(self, kernel: Op, arguments: tuple[Any, ...], along: Along) -> Any:
         custom = self._kernels.get(kernel)
-        result = custom and custom._natively_in_order(arguments, *along)
+        result = custom and custom.eagerly_in_order(arguments, *along)
         return self._dispatch(kernel, arguments, along) if result is None else result
 
-    def _natively_in_order(self, values: tuple[Any, ...], axis: Any, keepdims: bool) -> Any:
+    def eagerly_in_order(self, values: tuple[Any, ...], axis: Any, keepdims: bool) -> Any:
         if not self._keywords:
-            return self.natively(values, {}, axis, keepdims)
+            return self.eagerly(values, {}, axis, keepdims)
         most = self._declared.most_by_position
         named = dict(zip(self._keywords, values[most:], strict=True))
-        return self.natively(values[:most], named, axis, keepdims)
+        return self.eagerly(values[:most], named, axis, keepdims)
 
-    def _eager_function(self, name: str) -> Any:
-        """The operator's own forward and backward, at a fraction of the dispatcher's cost."""
+    def eagerly(
+        self, args: tuple[Any, ...], named: dict[str, Any], axis: Any, keepdims: bool
+    ) -> Any:
+        """The operator at a fraction of the dispatcher's cost, or None for an unusual call."""
+        result = self._natively(args, named, axis, keepdims)
+        if result is None or not (_records() and _any_requires_grad(*args, **named)):
+            return result
+        if len(args) < len(self._names):
+            args += (*(self._defaults | named).values(),)[len(args) :]
+        return self._record(*args, axis, [result])
+
+    def _recorder(self, name: str) -> Any:
+        """Tells autograd of results that are already made. A list hides them from its inputs."""
 
         def forward(ctx: Any, *inputs: Any) -> Any:
-            result = self._natively_in_order(inputs[:-2], tuple(inputs[-2]), inputs[-1])
-            if result is None:
-                result = self.watched(*inputs)
             self._save(ctx, inputs)
-            return result[0] if type(result) is tuple and len(result) == 1 else result
+            return inputs[-1][0]
 
         methods = {"forward": staticmethod(forward), "backward": staticmethod(self._backward)}
-        return type(name, (torch.autograd.Function,), methods)
+        function: Any = type(name, (torch.autograd.Function,), methods)
+        return super(torch.autograd.Function, function).apply  # the rest of `apply` is for transforms
 
     def _transformable_function(self, name: str) -> Any:
         """torch.func differentiates a function with a separate context, but no operator."""
@@ -269,8 +284,8 @@ def _read_by(gradient: Gradient) -> set[str]:
 
 def _stand_in(beside: Any, shape: Sequence[int], dtype: Any) -> Any:
     """For a tensor that gives the kernels only its shape. They are quickest on dense rows."""
-    row = shape[-1:] if len(shape) > 1 else ()
-    return beside.new_empty(row, dtype=dtype).expand(shape)
+    row = beside.new_empty(shape[-1:], dtype=dtype)
+    return row.expand(shape) if len(shape) > 1 else row
 
 
 def _indices(beside: Any, length: int) -> Any:

@@ -22,7 +22,7 @@ from axisfold.language.program import Program, TensorSpec
 
 TORCH_DTYPES: dict[DType, Any] = {d: getattr(torch, d.numpy_name) for d in DTYPES.values()}
 _BACKENDS = {"cpu": "c", "cuda": "cuda"}
-_threads, _records = torch.get_num_threads, torch.is_grad_enabled
+_threads = torch.get_num_threads
 
 
 def is_elementwise(op: Op) -> bool:
@@ -40,11 +40,9 @@ class Runner:
     def natively(
         self, args: tuple[Any, ...], named: dict[str, Any], axis: Any, keepdims: bool
     ) -> Any:
-        """None unless this is an ordinary call of a compiled form, and needs no gradient."""
+        """None unless this is an ordinary call of a compiled form. Autograd does not see it."""
         for quick in self._op.quick.values():
-            result = quick.call(
-                args, named, axis, keepdims, None, _threads(), self._library, not _records()
-            )
+            result = quick.call(args, named, axis, keepdims, None, _threads(), self._library)
             if result is not None:
                 return result
         return None
@@ -88,7 +86,7 @@ class Runner:
         if not op.broadcasts_natively:
             first = program.inputs[0].name
             values[first] = values[first].expand(geometry_of(program, values, axis).shape)
-        options = tuple(axis), keepdims, out, threads, self._library, True
+        options = tuple(axis), keepdims, out, threads, self._library
         if backend not in op.quick or op.quick[backend].call((), values, *options) is None:
             plain = {name: _plain(value) for name, value in values.items()}
             op(**plain, axis=axis, keepdims=keepdims, out=out, backend=backend, threads=threads)

@@ -62,7 +62,7 @@ class Wrapped:
         self.__name__, self.__doc__ = op.name, op.__doc__
         self._op, self._declared = op, op.select()[0]
         self._custom, self._precision = custom_op_for(op), Precision(op)
-        self.operator, self._natively = self._custom.operator, self._custom.natively
+        self.operator, self._eagerly = self._custom.operator, self._custom.eagerly
         self._names = [spec.name for spec in self._declared.arguments]
         self._integers = [
             (self._names.index(spec.name), spec)
@@ -72,7 +72,6 @@ class Wrapped:
         ]
         self._result_type = self._declared.result_type
         self._returns_tuple = self._declared.returns_tuple
-        self._has_one_result = len(self._declared.outputs) == 1
         self._operator_name = self.operator.name()
         _by_operator[self._operator_name] = self
 
@@ -88,7 +87,7 @@ class Wrapped:
             raise ArgumentError(f"{self.__name__} has no forward-mode gradient; use reverse mode")
         is_eager = not is_compiling() and is_unwatched((*args, *named.values()) if named else args)
         if is_eager and not (self._precision.prefers_f32 and _autocasts()):
-            result = self._natively(args, named, axis, keepdims)
+            result = self._eagerly(args, named, axis, keepdims)
             if result is not None:
                 return self._result_type._make(result) if self._result_type else result
         for value in () if is_eager else (*args, *named.values()):
@@ -106,9 +105,10 @@ class Wrapped:
             axis = list(range(max([v.dim() for v in values if isinstance(v, torch.Tensor)])))
         axes = list(axis) if isinstance(axis, (tuple, list)) else [axis]
         custom = self._custom
-        run = custom.eagerly if is_eager else self._traced if is_compiling() else custom.watched
-        result = run(*values, axes, keepdims)
-        results = (result,) if self._has_one_result else result
+        result = custom.eagerly_in_order(tuple(values), tuple(axes), keepdims) if is_eager else None
+        if result is None:
+            result = (self._traced if is_compiling() else custom.watched)(*values, axes, keepdims)
+        results = result if isinstance(result, tuple | list) else (result,)
         if self._result_type:
             return self._result_type(*results)
         return tuple(results) if self._returns_tuple else result

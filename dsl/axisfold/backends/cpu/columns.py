@@ -1,4 +1,7 @@
-"""The loops of a tile of columns: each lane is a line, and a band of rows is swept at a time."""
+"""The loops of a tile of columns: each lane is a line, and a band of rows is swept at a time.
+
+A light fold's band has rows that lie `gap` apart, so that memory serves a stream for each.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -34,7 +37,8 @@ def _down_the_band(step: Step, width: int, lanes: str, states: Sequence[str]) ->
     body = [view.open_column() for view in step.views]
     pairs = step.watches and lanes == "LANES"
     body += [Let("ptrdiff_t", "r", "top")] * pairs
-    for rows in (("r", "(r + 1)"), ("r",)) if pairs else (("r",),):
+    gap = "gap" if step.loop.group_rows else "1"
+    for rows in (("r", f"(r + {gap})"), ("r",)) if pairs else (("r",),):
         inner: list[Statement] = []
         for view in step.prefetched:
             size = f"{vectors(width)} * sizeof *{view.name}"
@@ -44,16 +48,19 @@ def _down_the_band(step: Step, width: int, lanes: str, states: Sequence[str]) ->
             )
         places = [place(step, row, k, lanes) for k in range(width) for row in rows]
         inner += step.calls(places, [s for s in states for _ in rows], lanes, len(rows) == 2)
-        bounds = ("r + 1 < end", "r += 2") if len(rows) == 2 else ("r < end", "r++")
-        body.append(Loop("" if pairs else "ptrdiff_t r = top", *bounds, inner))
+        advance = f"r += {gap}" if len(rows) == 1 else f"r += 2 * {gap}"
+        body.append(Loop("" if pairs else "ptrdiff_t r = top", f"{rows[-1]} < end", advance, inner))
     return body
 
 
+def _gap(band: str) -> Statement:
+    """It is also the number of bands. An empty axis has one, which folds to the identity."""
+    return const("ptrdiff_t", "gap", f"(count - 1) / {band} + 1")
+
+
 def _each_band(step: Step, visit: _Visit, band: str, is_fold: bool) -> list[Statement]:
-    body: list[Statement] = [
-        const("ptrdiff_t", "end", f"top + {band} < count ? top + {band} : count"),
-        Let("size_t", "column", "0"),
-    ]
+    end = "count" if step.loop.group_rows else f"top + {band} < count ? top + {band} : count"
+    body: list[Statement] = [const("ptrdiff_t", "end", end), Let("size_t", "column", "0")]
     if not step.loop.sweep.is_rare and (step.loop.accumulators > 1 or not step.inside):
         width = step.loop.accumulators
         fits = f"AF_FOR_SPEED && column + {vectors(width)} <= lines"
@@ -62,6 +69,8 @@ def _each_band(step: Step, visit: _Visit, band: str, is_fold: bool) -> list[Stat
     body.append(Loop("", "column < lines", "column += LANES", rest))
     condition = "top == 0 || top < count" if is_fold else "top < count"
     aheads = [const("ptrdiff_t", view.ahead, view.member("ahead")) for view in step.prefetched]
+    if step.loop.group_rows:
+        return [*aheads, _gap(band), Loop("ptrdiff_t top = 0", "top < gap", "top++", body)]
     return [*aheads, Loop("ptrdiff_t top = 0", condition, f"top += {band}", body)]
 
 
@@ -75,16 +84,16 @@ def _lanes(step: Step) -> list[Statement]:
     return [const("size_t", "n", "af_min(lines - column, LANES)")] * is_used
 
 
-def _narrow(step: Step, state: State) -> list[Statement]:
+def _narrow(step: Step, state: State, rows: str) -> list[Statement]:
     """Each vector of columns goes all the way down, through the same bands."""
-    element = step.calls([place(step, "(top + r)", 0, "n")], ["s"], "n")
-    whole = Loop("ptrdiff_t r = 0", "r < AF_BAND", "r++", element, unrolled=8)
+    element = step.calls([place(step, "(top + r * gap)", 0, "n")], ["s"], "n")
+    whole = Loop("ptrdiff_t r = 0", f"r < {rows}", "r++", element, unrolled=8)
     band = [
         state.declared(["s"]),
         If(
-            "top + AF_BAND <= count",
+            f"top + ({rows} - 1) * gap < count",
             [whole],
-            [Loop("ptrdiff_t r = 0", "top + r < count", "r++", element)],
+            [Loop("ptrdiff_t r = 0", "top + r * gap < count", "r++", element)],
         ),
         Assign("total", f"top ? {state.merged('total', 's')} : s"),
     ]
@@ -92,10 +101,10 @@ def _narrow(step: Step, state: State) -> list[Statement]:
         *_lanes(step),
         *(view.open_column() for view in step.views),
         state.declared(["total"]),
-        Loop("ptrdiff_t top = 0", "top < count", "top += AF_BAND", band),
+        Loop("ptrdiff_t top = 0", "top < gap", "top++", band),
         Assign("totals[column / LANES]", "total"),
     ]
-    return [counted("column", "lines", body, "LANES")]
+    return [_gap(rows), counted("column", "lines", body, "LANES")]
 
 
 def fold(step: Step, state: State, guard: str) -> list[Statement]:
@@ -114,16 +123,16 @@ def fold(step: Step, state: State, guard: str) -> list[Statement]:
         starts = [Let(state.type, s, f"top ? {at} : {state.identity}") for s, at in totals.items()]
         return [*starts, *sweep, *(Assign(at, s) for s, at in totals.items())]
 
-    if rounds:
+    # Where no rounding limits the band, more rows share the cost of a visit to the totals.
+    if step.loop.group_rows:
+        rows = "AF_BAND" if rounds or len(state.fields) < 3 else "(2 * AF_BAND)"
+        wide = _each_band(step, visit, rows, True)
+        sweep: list[Statement] = [If("AF_FOR_SPEED && lines < 4 * LANES", _narrow(step, state, rows), wide)]
+    elif rounds:
         sweep = _each_band(step, visit, "AF_BAND", True)
     else:
-        sweep = [
-            Comment("No rounding limits the band, and short rows are few streams to follow."),
-            const("ptrdiff_t", "band", "lines <= 256 ? 4 * AF_BAND : AF_BAND"),
-            *_each_band(step, visit, "band", True),
-        ]
-    if step.loop.interleaves:
-        sweep = [If("AF_FOR_SPEED && lines < 4 * LANES", _narrow(step, state), sweep)]
+        band = const("ptrdiff_t", "band", "lines <= 256 ? 4 * AF_BAND : AF_BAND")
+        sweep = [band, *_each_band(step, visit, "band", True)]
     return _extents(step) + sweep
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from axisfold.backends.cpu import across, columns, groups, rows
+from axisfold.backends.cpu import across, columns, rows
 from axisfold.backends.cpu.definitions import Constant
 from axisfold.backends.cpu.description import Description
+from axisfold.backends.cpu.groups import Groups
 from axisfold.backends.cpu.inner import in_words
 from axisfold.backends.cpu.inner_bytes import in_bytes
 from axisfold.backends.cpu.scans import Scan
@@ -213,11 +214,10 @@ class CKernel:
         if step.inside:
             self._add(whole_pass(columns.fold(step, state, ""), vectors_for(step.inside), step))
             return
-        if loop.groups_rows:
-            self.definitions.append(group := groups.group(step, state, f"{self.stem}_group"))
-            along_rows = groups.fold(
-                step, state, group.name, self._tuned.takes_bands and not self._is_dense
-            )
+        if loop.group_rows:
+            groups = Groups(step, state, self.stem)
+            self.definitions += groups.functions
+            along_rows = groups.fold(self._tuned.takes_bands and not self._is_dense)
         else:
             along_rows = rows.fold(step, state, self._span(sweep.ranks), steps.line_type, guard)
         along_rows += rows.collapse(steps.halving(state, str(sweep.number)))

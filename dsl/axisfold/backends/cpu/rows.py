@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from axisfold.backends.cpu.steps import Place, State, Step
-from axisfold.backends.cpu.views import vectors
+from axisfold.backends.cpu.views import plus_vectors, vectors
 from axisfold.loops.statements import Assign, Comment, Do, If, Let, Loop, Statement, const, counted
 from axisfold.printing.dialect import C_STORAGE
 
 _BELOW_TAIL = "i < count - count % LANES"
-_SHORT_ROW = "8 * LANES"
+_SETTLING_STEPS = 32
 _WORTH_A_TABLE = 768  # elements of a row
 
 
@@ -111,31 +111,26 @@ def _masked(step: Step, state: State, at: Place, total: str) -> list[Statement]:
     ]
 
 
-def _short_rows(step: Step, state: State) -> Statement:
-    """Four at a time, which share the loop's overhead. Each gets the bits that it would alone."""
-    (view,), totals = step.views, [f"s{k}" for k in range(4)]
+def _skipping(step: Step, span: Span, end: str) -> list[Statement]:
+    if not step.idle:
+        return []
+    count = step.loop.steps
+    indices = [f"indices_from({span.first} + i{plus_vectors(k)})" for k in range(count)]
 
-    def places(lanes: str) -> list[Place]:
-        return [
-            Place([view.operand(f"{view.local(f'row{k}')} + i", lanes)], "", "") for k in range(4)
-        ]
+    def places(own: Step) -> list[Place]:
+        return [place(own, "LANES", k)._replace(indices=at) for k, at in enumerate(indices)]
 
-    partial = [
-        s
-        for at, total in zip(places("n"), totals, strict=True)
-        for s in _masked(step, state, at, total)
-    ]
+    tests = [step.idle.call(at, "LANES", "total") for at in places(step.idle)]
     body = [
-        *(Let(f"{view.type} *", view.local(f"row{k}"), view.line(f"row + {k}")) for k in range(4)),
-        state.declared(totals),
-        Let("size_t", "i", "0"),
-        Loop("", _BELOW_TAIL, "i += LANES", step.calls(places("LANES"), totals, "LANES")),
-        _tail(partial),
-        *(Assign(f"totals[row + {k}]", total) for k, total in enumerate(totals)),
+        Let("vbool", "is_idle", tests[0]),
+        *(Assign("is_idle", f"and_bool(is_idle, {test})") for test in tests[1:]),
+        If("RARELY(!all_lanes(is_idle))", step.calls(places(step), ["total"] * count, "LANES")),
     ]
-    return Loop(
-        "", f"AF_FOR_SPEED && count < {_SHORT_ROW} && row + 4 <= tile->lines", "row += 4", body
-    )
+    return [
+        Comment("By now few elements change the state."),
+        Loop("", f"i < {end}", f"i += {vectors(count)}", body),
+        *[Assign("index", indices[0])] * step.uses_index,
+    ]
 
 
 def _merge_tree(state: State, accumulators: Sequence[str]) -> list[Statement]:
@@ -163,25 +158,15 @@ def fold(step: Step, state: State, span: Span, line_type: str, guard: str) -> li
         ]
         runs: Statement = Loop("", f"i < {whole}", "", run)
     else:
-        run = [const("size_t", "end", whole), *run, Assign("total", "s0")]
-        runs = If(f"count >= {stride}", run)
-    interleaves = loop.interleaves and len(step.views) == 1 and step.views[0].number == 0
-    interleaves = interleaves and not (step.uses_index or step.line_fields)
-    if interleaves:
-        runs = If(f"count >= {_SHORT_ROW}", run if isinstance(runs, If) else [runs])
+        end = f"af_min({whole}, {_SETTLING_STEPS} * {stride})" if step.idle else whole
+        run = [const("size_t", "end", end), *run, Assign("total", "s0")]
+        runs = If(f"count >= {stride}", run + _skipping(step, span, whole))
     partial = _masked(step, state, place(step, "n"), "total")
     body = [*_start(step, span, line_type), runs, *_rest(step, ["total"], partial)]
     if guard:
         body = [If(f"lane_bits(lane_bool(&line[row / LANES].{guard}, row % LANES))", body)]
     body = [Let(state.type, "total", state.identity), *body, Assign("totals[row]", "total")]
-    if not interleaves:
-        return each_row(span, body)
-    return [
-        const("size_t", "count", span.length),
-        Let("size_t", "row", "0"),
-        _short_rows(step, state),
-        Loop("", "row < tile->lines", "row++", body),
-    ]
+    return each_row(span, body)
 
 
 def collapse(halving: str) -> list[Statement]:

@@ -1,6 +1,8 @@
 """Prints a schedule's graphs as small functions of one vector, which the loops then call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
 from typing import NamedTuple
 
 from axisfold.backends.cpu.definitions import Definition, Struct
@@ -9,9 +11,12 @@ from axisfold.backends.cpu.views import View, Views, along_inside
 from axisfold.language.dtypes import BOOL
 from axisfold.language.functions import index
 from axisfold.language.graph import Level, Node
+from axisfold.language.promotion import convert
 from axisfold.language.tensor import Inside
-from axisfold.loops.statements import Assign, Do, Function, Let, Statement, const, stacked
+from axisfold.loops.statements import Assign, Do, Function, If, Let, Scope, Statement, const, stacked
 from axisfold.lowering.guards import arms_around
+from axisfold.lowering.nodes import make
+from axisfold.lowering.shortcuts import without_zero_tests
 from axisfold.printing.dialect import VECTOR_C
 from axisfold.printing.fields import Field, Fields, title
 from axisfold.printing.printer import Call, Code, print_code
@@ -94,6 +99,7 @@ class Step(NamedTuple):
     inside: int = 0  # its size, if the vectors run along it
     bound: str = ""  # in a row, a vi32 of the last index that needs this function
     masked: "Step | None" = None  # for those after it
+    idle: "Step | None" = None  # tells the lanes in which this would change nothing
 
     @property
     def writes(self) -> bool:
@@ -265,6 +271,9 @@ class Steps:
 
     def step(self, loop: TunedSweep, name: str, state: State | None = None) -> Step:
         step = self._step(loop, f"{self.stem}_{name}", state)
+        if loop.idle:
+            test = loop._replace(sweep=replace(loop.sweep, step=(loop.idle,)))
+            step = step._replace(idle=self._step(test, f"{step.function}_idle", state, "vbool"))
         if not (loop.masked and loop.bound):
             return step
         if loop.bound.op == "const":
@@ -276,7 +285,8 @@ class Steps:
         masked = self._step(loop.masked, f"{self.stem}_{name}_masked", state)
         return step._replace(bound=bound, masked=masked)
 
-    def _step(self, loop: TunedSweep, name: str, state: State | None) -> Step:
+    def _step(self, loop: TunedSweep, name: str, state: State | None, test: str = "") -> Step:
+        """With `test` it returns its one root, which has that type."""
         schedule, views, sweep = self.schedule, self.views, loop.sweep
         staging = {"top_k": sweep.folds, "spread": (*sweep.folds, *sweep.picks[1:])}
         staged = staging.get(sweep.kind, ())
@@ -297,7 +307,8 @@ class Steps:
 
         known = self.on_line(line_values, "line->") | {n: view.name for n, view in read.items()}
         known |= {n: "index" for n in nodes if n.op == "index"}
-        code = self.print(roots, known | (self._states(loop, state) if state else {}))
+        known |= self._states(loop, state) if state else {}
+        code = self.print(roots, known)
         along = [n for n in code.reads if n not in read and self.is_block(n)]
         fetched = [views.input(spec) for spec in loop.prefetched]
         fetched += [views.output(s) if s else views.kept(True) for s in loop.prefetches_written]
@@ -323,14 +334,37 @@ class Steps:
         parameters += ["vi32 index"] * step.uses_index + ["size_t column"] * step.uses_column
         parameters += [each for view in step.views for each in view.parameters]
         parameters += ["vector_pair *pair"] * step.watches + ["size_t n"] * step.uses_lanes
-        stored = zip(written, code.results[0 if staged else len(sweep.step) :], strict=True)
-        body = [*self._unused(code, "a" * updates), *code.lets]
-        body += [Do(f"store_{view.dtype}({view.name}, {value}, n)") for view, value in stored]
-        body += [self._returning(loop, state, code)] if state else []
-        prefix = f"{_linkage(loop.is_inlined)} {state.type if state else 'void'}"
+
+        def finish(code: Code) -> list[Statement]:
+            stored = zip(written, code.results[0 if staged else len(sweep.step) :], strict=True)
+            stores = [Do(f"store_{v.dtype}({v.name}, {value}, n)") for v, value in stored]
+            if test:
+                return [Do(f"return {code.results[0]}")]
+            return [*stores, self._returning(loop, state, code) if state else Do("return")]
+
+        body = [*self._unused(code, "a" * updates), *code.lets, *finish(code)]
+        quick = without_zero_tests(roots, nodes) if sweep.kind == "store" else roots
+        if quick != roots and loop.is_inlined:
+            body.insert(0, self._unless_nan(quick, roots, known, finish))
+        body = body[:-1] if body[-1] == Do("return") else body
+        prefix = f"{_linkage(loop.is_inlined)} {test or (state.type if state else 'void')}"
         comment = "What it stores in `kept` saves the store some work." * bool(loop.keeps)
         self.definitions.append(Function(prefix, name, parameters, body, comment))
         return step
+
+    def _unless_nan(
+        self,
+        quick: Sequence[Node],
+        careful: Sequence[Node],
+        known: Mapping[Node, str],
+        finish: Callable[[Code], list[Statement]],
+    ) -> Statement:
+        changed = [a for a, b in zip(quick, careful, strict=True) if a is not b]
+        total = reduce(partial(make, "add"), (convert(n, changed[0].dtype) for n in changed))
+        code = self.print([*quick, make("eq", total, total)], known)
+        *results, is_number = code.results
+        done = If(f"!RARELY(!all_lanes({is_number}))", finish(code._replace(results=results)))
+        return Scope("Unless this gives NaN, no factor needs a test for zero", [*code.lets, done])
 
 
 def _struct(name: str, fields: Sequence[Field], comment: str = "") -> Struct:

@@ -23,12 +23,14 @@ from axisfold.lowering.masks import beyond_a_bound
 from axisfold.lowering.nodes import make
 from axisfold.lowering.reuse import cost, worth_keeping
 from axisfold.lowering.schedule import Schedule, Sweep, make_schedule
+from axisfold.lowering.shortcuts import idle_test
 
 _LIGHT = 10  # a sweep that costs less waits mostly for memory
 _WORTH_TABULATING = 16
 _INLINE_LIMIT = 400  # copies of more would cost more compile time than they save run time
 ADDS_IN_A_RUN = 16  # for each lane of each accumulator
 _RUNS_IN_A_CHUNK = 8
+LONG_ROW_VECTORS = 512  # such a row's quarters are far enough apart to be four streams
 _EXACT_CHUNK_VECTORS = 2048
 _DEFAULT_UNROLL = 4
 _ACCUMULATOR_WORDS = 64
@@ -63,10 +65,10 @@ class TunedSweep(NamedTuple):
     prefetches_written: Sequence[TensorSpec | None] = ()  # outputs, and None for the kept value
     warmed: Sequence[TensorSpec] = ()  # outputs that a long last pass of rows fetches for the store
     prefetches_rows: bool = False
-    interleaves: bool = False  # it is light and alone, so short lines get loops of their own
     bound: Node | None = None  # past this index, rows run `masked`, which gives the same bits
     masked: "TunedSweep | None" = None
-    groups_rows: bool = False  # it is that, and reads several tensors, which rows may share
+    group_rows: int = 0  # it is light and alone, so it takes this many distant rows at once
+    idle: Node | None = None  # if this holds, a step changes nothing
     # In an op that folds over inside.
     runs_inside: bool = False  # its vectors do, and each position of the axis is a row
     handed: tuple[Node, ...] = ()  # values that an earlier loop has left for it
@@ -83,6 +85,9 @@ class TunedSweep(NamedTuple):
         """The most that a sweep which rounds can take at once."""
         if self.sweep.kind == "scan":
             return ADDS_IN_A_RUN**2
+        if self.group_rows:
+            is_one_tensor = sum(n.op == "input" for n in walk(self.sweep.roots)) == 1
+            return LONG_ROW_VECTORS * (2 if is_one_tensor else 1)
         return _RUNS_IN_A_CHUNK * self.run_steps * self.steps
 
 
@@ -143,13 +148,16 @@ class Tuned(NamedTuple):
 
     @property
     def groups_rows(self) -> bool:
-        return any(each.groups_rows for each in self.loops)
+        return any(each.group_rows for each in self.loops)
 
     @property
     def takes_bands(self) -> bool:
         """Whether several vectors may meet one matrix."""
-        others = self._program.inputs[1:]
-        return self.groups_rows and any(s.has_axis and Loops.OUTSIDE in s.loops for s in others)
+        first, *others = self._program.inputs
+        if len(self.loops) > 1 or not self.groups_rows or self.state_words() > 1:
+            return False
+        reads = self.schedule.reads(self.loops[0].sweep.roots)
+        return first in reads and any(s in reads and Loops.OUTSIDE in s.loops for s in others)
 
     @property
     def runs_inside(self) -> bool:
@@ -344,14 +352,8 @@ def _with_masked(schedule: Schedule, tuned: TunedSweep) -> TunedSweep:
 def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
     keeps = kept.value if kept and sweep is kept.keeper else None
     given = kept.value if kept and sweep.stores else None
-    work, state = cost(schedule.work(sweep.roots, given)), words(sweep.picks)
-    steps = schedule.program.unroll or (_DEFAULT_UNROLL // 2 if sweep.is_rare else _DEFAULT_UNROLL)
-    while (
-        not schedule.program.unroll
-        and steps > 1
-        and (steps * state > _REGISTERS or steps * work > _LONGEST_STEP)
-    ):
-        steps //= 2
+    work = cost(schedule.work(sweep.roots, given))
+    steps = schedule.program.unroll or _steps_that_fit(sweep, work)
     # The store has its outputs to wait for, so an input is left to the last pass that reads it.
     usual = [each for each in schedule.sweeps if each is sweep or not each.is_rare]
     order = [*(each for each in usual[::-1] if each.folds), *schedule.ranked_stores, schedule.store]
@@ -360,12 +362,12 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
     )
     holder = kept.holder if kept else None
     warms = work >= _LIGHT and sweep is order[0] and bool(sweep.folds) and not schedule.is_staged
-    interleaves = sweep.kind == "fold" and len(usual) == 1 and steps >= 4 and work < _LIGHT
-    groups_rows = interleaves and state == 1 and _is_of_rows_alone(schedule, sweep)
+    is_light = sweep.kind == "fold" and len(usual) == 1 and steps >= 4 and work < _LIGHT
+    paired = _watching_in_pairs(sweep)
     return TunedSweep(
-        _watching_in_pairs(sweep),
+        paired,
         steps,
-        accumulators=min(steps, max(_ACCUMULATOR_WORDS // max(state, 1), 1)),
+        accumulators=min(steps, max(_ACCUMULATOR_WORDS // max(words(sweep.picks), 1), 1)),
         keeps=keeps,
         given=given,
         prefetched=[s for s in schedule.reads(sweep.roots) if s.is_full and s not in taken],
@@ -378,20 +380,29 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         else [],
         # One light pass along a row is what a processor's own prefetcher does best, left alone.
         prefetches_rows=len(usual) > 1 or bool(sweep.stores) or work >= _LIGHT,
-        interleaves=interleaves,
-        groups_rows=groups_rows,
+        idle=idle_test(sweep.step) if is_light and len(sweep.picks) > 1 and not sweep.rounds else None,
+        group_rows=_rows_at_once(schedule, paired) if is_light else 0,
         is_inlined=work <= _INLINE_LIMIT,
         inlines_merge=_merging_cost(sweep) <= _INLINE_LIMIT,
     )
 
 
-def _is_of_rows_alone(schedule: Schedule, sweep: Sweep) -> bool:
-    """Whether it reads the first tensor and others, and nothing else that tells rows apart."""
-    reads, work = schedule.reads(sweep.roots), schedule.work(sweep.roots)
-    if sweep.guard or schedule.program.unroll or any(n.op == "index" for n in work):
-        return False
-    is_plain = all(n.level != Level.LINE for n in work) and len(schedule.sweeps) == 1
-    return is_plain and len(reads) > 1 and reads[0] == schedule.program.inputs[0]
+def _steps_that_fit(sweep: Sweep, work: int) -> int:
+    steps = _DEFAULT_UNROLL // 2 if sweep.is_rare else _DEFAULT_UNROLL
+    while steps > 1 and (steps * words(sweep.picks) > _REGISTERS or steps * work > _LONGEST_STEP):
+        steps //= 2
+    return steps
+
+
+def _rows_at_once(schedule: Schedule, sweep: Sweep) -> int:
+    """As many as have registers for two accumulators, if nothing but tensors tells them apart."""
+    work = schedule.work(sweep.roots)
+    if sweep.guard or schedule.program.unroll or not schedule.reads(sweep.roots):
+        return 0
+    if any(n.op == "index" or n.level == Level.LINE for n in work):
+        return 0
+    shared_flags = sum(n.op == "without_nan" for n in work)
+    return 4 if 4 * (2 * words(sweep.picks) - shared_flags) <= _REGISTERS else 2
 
 
 def _tabulates(schedule: Schedule) -> bool:
