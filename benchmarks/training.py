@@ -17,12 +17,16 @@ F = torch.nn.functional
 DEVICE = sys.argv[1] if sys.argv[1:] else "cpu"
 THEIRS = {
     "softmax": lambda x: x.softmax(-1),
+    "log_softmax": lambda x: x.log_softmax(-1),
+    "gelu": F.gelu,
     "layer_norm": lambda x, gamma, beta: F.layer_norm(x, gamma.shape, gamma, beta),
     "rms_norm": lambda x, gamma: F.rms_norm(x, gamma.shape, gamma, 1e-5),
     "cross_entropy": partial(F.cross_entropy, reduction="none"),
 }
 SHAPES = {
     "softmax": [(12 * 128, 128), (12 * 512, 512)],
+    "log_softmax": [(256, 1000)],
+    "gelu": [(128, 3072)],
     "layer_norm": [(512, 768), (2048, 1024)],
     "rms_norm": [(128, 4096), (1024, 2048)],
     "cross_entropy": [(256, 1000), (128, 50257)],

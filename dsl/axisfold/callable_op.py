@@ -32,7 +32,7 @@ from axisfold.printing.declaration import Declaration
 class Op:
     """A declared op. Call it on arrays, or ask for its source."""
 
-    broadcasts_natively = True  # else a call that broadcasts the first argument is a checked one
+    is_one_kernel = True  # else a call may take several, as when a gradient sums over a broadcast
 
     def __init__(
         self,
@@ -142,7 +142,7 @@ class Op:
         """A function that makes this call on whatever the arrays then hold, with less overhead."""
         options: Any = {"axis": axis, "keepdims": keepdims, "backend": backend, "threads": threads}
         checked = partial(self, *args, out=out, **options, **named)
-        if backend != "c" or type(self) is not Op:  # a gradient may take several kernels
+        if backend != "c" or not self.is_one_kernel:
             return checked
         _check_threads(threads)
         call = bind(self.programs, args, named, axis, threads)
@@ -180,7 +180,7 @@ class Op:
         self._runners[backend, program] = run
         if isinstance(run, Compiled):
             device_type = CUDA if find_backend(backend).takes_device_arrays else CPU
-            quick = Quick(self.programs, device_type, self.broadcasts_natively)
+            quick = Quick(self.programs, device_type, self.is_one_kernel)
             self.quick.setdefault(backend, quick).add(program, run)
 
     def _runner(self, backend: str, program: Program) -> Run:

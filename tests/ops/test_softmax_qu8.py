@@ -48,15 +48,30 @@ def test_it_stays_close_to_softmax_above(channels):
     assert np.abs(softmax_qu8(x, 0.0625) - want).max() < 0.6
 
 
+def test_ties_in_256ths_are_rounded_as_whole_numbers_are():
+    x = np.random.default_rng(0).integers(0, 256, (20_000, 512), np.uint8)
+    x[0] = 7  # each is exactly half a step
+    weights = np.round((2**23 - 1) * np.exp(-0.25 * np.arange(256))).astype("i8")
+    weight = weights[x.max(1, keepdims=True) - x]
+    total = weight.sum(1, keepdims=True)
+    assert_array_equal(softmax_qu8(x, 0.25), (256 * weight + total // 2) // total)
+
+
+@pytest.mark.parametrize(("scale", "zero"), [(1 / 255, 0), (1 / 256, 128), (1e-6, 3), (0.3, 255)])
+def test_any_output_scale_and_zero_point(scale, zero, backend):
+    x = np.random.default_rng(0).integers(0, 256, (9, 40), np.uint8)
+    want = np.minimum(255, special.softmax(x * 0.0625, 1) / scale + zero)
+    assert np.abs(softmax_qu8(x, 0.0625, scale, zero, backend=backend) - want).max() < 0.51
+
+
 @pytest.mark.parametrize(
-    ("scalars", "verdict"),
+    "scalars",
     [
-        *(({"input_scale": bad}, "refuses") for bad in (0, -1, np.nan, np.inf, 1e-40, 1e39)),
-        ({"output_scale": 0}, "refuses"),
-        ({"output_scale": 1 / 255}, "does not support"),
-        ({"output_zero_point": 1}, "does not support"),
+        *({"input_scale": bad} for bad in (0, -1, np.nan, np.inf, 1e-40, 1e39)),
+        {"output_scale": 0},
+        *({"output_zero_point": bad} for bad in (-1, 256, 2**32)),
     ],
 )
-def test_bad_scales(scalars, verdict, backend):
-    with pytest.raises(af.ArgumentError, match=f"{verdict} this call: {next(iter(scalars))}"):
+def test_bad_scales(scalars, backend):
+    with pytest.raises(af.ArgumentError, match=f"refuses this call: {next(iter(scalars))}"):
         softmax_qu8(np.uint8([1, 2]), **{"input_scale": 1, **scalars}, backend=backend)

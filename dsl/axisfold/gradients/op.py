@@ -52,6 +52,8 @@ class Plan(NamedTuple):
 class Gradient(Op):
     """The gradients of several arguments, or of one that lines may share. Each has its shape."""
 
+    is_one_kernel = False
+
     def __init__(
         self, op: Op, wanted: Sequence[str], derived: Sequence[Derived], returns_tuple: bool
     ) -> None:
@@ -199,7 +201,7 @@ class Gradient(Op):
 class FirstGradient(Op):
     """That of the first argument alone. It is one kernel, unless a call broadcasts the argument."""
 
-    broadcasts_natively = False
+    is_one_kernel = False
 
     def __init__(
         self, op: Op, wanted: Sequence[str], derived: Sequence[Derived], returns_tuple: bool

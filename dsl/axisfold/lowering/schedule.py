@@ -156,16 +156,18 @@ class Schedule:
         return [spec for spec in self.program.inputs if spec in found and spec.has_axis]
 
 
-def make_schedule(program: Program, *own_rules: Rule, speculates: bool = False) -> Schedule:
-    """A backend may bring rewrites of its own, and may prefer needless sums to another pass."""
+def make_schedule(program: Program, *own_rules: Rule, passes_are_cheap: bool = True) -> Schedule:
+    """A backend may bring rewrites of its own. Unless a pass that few lines take is cheap there,
+    it gets needless sums and tests instead.
+    """
     # Named values go through each rewrite beside the results, so that they keep their names.
     lowered = fold_unscaled_first(to_registers([*program.results, *program.names]))
     lowered = rules.optimise(lowered, own_rules)
-    if not speculates and not program.folds_inside:
+    if passes_are_cheap and not program.folds_inside:
         lowered = sums_without_zero_tests(lowered)
     results = lowered[: len(program.results)]
     names = dict(zip(lowered[len(results) :], program.names.values(), strict=True))
-    arms = guarded_folds(results, speculates)
+    arms = guarded_folds(results, speculates=not passes_are_cheap)
     guards = {fold: guard_of(own) for fold, own in arms.items()}
 
     def awaited(n: Node) -> Sequence[Node]:

@@ -2,7 +2,17 @@
 
 from collections.abc import Sequence
 
-from axisfold.language.graph import Fold, Level, Node, constant, pick, redone, rewrite, walk, with_args
+from axisfold.language.graph import (
+    Fold,
+    Level,
+    Node,
+    constant,
+    pick,
+    redone,
+    rewrite,
+    walk,
+    with_args,
+)
 from axisfold.lowering.guards import arms_around
 from axisfold.lowering.nodes import make
 
@@ -58,7 +68,9 @@ def sums_without_zero_tests(roots: Sequence[Node]) -> list[Node]:
     return rewrite(roots, rule)
 
 
-def without_zero_tests(roots: Sequence[Node], work: Sequence[Node], signed: bool = True) -> list[Node]:
+def without_zero_tests(
+    roots: Sequence[Node], work: Sequence[Node], signed: bool = True
+) -> list[Node]:
     """The same values unless one is NaN, as a gradient's product differs from IEEE's only there.
 
     `work` is what is computed for each element, in order. Zeros keep their signs if `signed`.

@@ -54,16 +54,26 @@ def cross_entropy(
 def softmax_qu8(
     x: af.Tensor, input_scale: float, output_scale: float = 1 / 256, output_zero_point: int = 0
 ) -> af.Tensor:
-    """Quantized softmax, in 256ths. Up to 512 channels it equals XNNPACK's bit for bit."""
+    """Quantized softmax. In 256ths, and up to 512 channels, it equals XNNPACK's bit for bit."""
     for name, scale in (("input_scale", input_scale), ("output_scale", output_scale)):
         is_normal = (scale >= 2.0**-126) & (scale < math.inf)
         af.require(is_normal, f"{name} must be finite, normal and positive")
-    af.require(output_scale == 1 / 256, "output_scale must be 1/256", unsupported=True)
-    af.require(output_zero_point == 0, "output_zero_point must be 0", unsupported=True)
+    is_byte = (output_zero_point >= 0) & (output_zero_point <= 255)
+    af.require(is_byte, "output_zero_point must be from 0 to 255")
 
-    # Long lines need finer weights, or their many small terms round away.
-    one = af.where(af.count() <= 512, 2**23 - 1, 2**31 - 1)
+    # Long lines and other scales need finer weights, or their small terms round away.
+    in_256ths = output_scale == 1 / 256
+    one = af.where(in_256ths & (af.count() <= 512), 2**23 - 1, 2**31 - 1)
     weights = af.table(256, lambda d: af.round(one * af.exp(-d * input_scale)), "u32")
-    weight = af.cast(weights[af.max(x) - x], "i64")
-    total = af.sum(weight)
-    return af.cast(af.minimum((256 * weight + total // 2) // total, 255), "u8")
+    weight = weights[af.max(x) - x]
+    total = af.sum(af.cast(weight, "i64"))
+    steps = af.cast(weight, "f32") * (1 / (af.cast(total, "f32") * output_scale)) + 0.5
+    nearest = af.round(steps)
+
+    # Where a float cannot tell the side of a tie, the exact difference fits in 32 bits.
+    excess = 256 * weight + af.cast(total // 2, "u32")
+    excess -= af.cast(nearest, "u32") * af.cast(total, "u32")
+    is_close = in_256ths & (abs(steps - nearest) < 2.0**-12)
+    falls_short = af.where(is_close, af.cast(excess, "i32") < 0, steps < nearest)
+    whole = af.where(falls_short, nearest - 1, nearest)
+    return af.cast(whole + af.cast(output_zero_point, "f32"), "u8")

@@ -241,8 +241,8 @@ class CustomOp:
             return inputs[-1][0]
 
         methods = {"forward": staticmethod(forward), "backward": staticmethod(self._backward)}
-        function: Any = type(name, (torch.autograd.Function,), methods)
-        return super(torch.autograd.Function, function).apply  # the rest of `apply` is for transforms
+        base: Any = super(torch.autograd.Function, type(name, (torch.autograd.Function,), methods))
+        return base.apply  # what Function adds to this is for transforms
 
     def _transformable_function(self, name: str) -> Any:
         """torch.func differentiates a function with a separate context, but no operator."""

@@ -83,7 +83,7 @@ class Runner:
             if isinstance(values[number.name], torch.Tensor):
                 values[number.name] = values[number.name].item()
         out = tuple(self.empty_results(program, values, axis, keepdims))
-        if not op.broadcasts_natively:
+        if not op.is_one_kernel:
             first = program.inputs[0].name
             values[first] = values[first].expand(geometry_of(program, values, axis).shape)
         options = tuple(axis), keepdims, out, threads, self._library

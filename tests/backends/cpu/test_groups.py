@@ -24,3 +24,29 @@ def test_a_row_has_the_same_bits_however_it_is_grouped():
             assert_array_equal(product(w[:13], x, threads=threads), alone.diagonal())
             assert_array_equal(product(w[None], x[:, None], threads=threads), alone)
             assert_array_equal(product(w[:, None], x[None, :5], threads=threads), alone[:5].T)
+
+
+def _vector_first(w, x):
+    return af.sum(x * w)
+
+
+def test_several_vectors_meet_a_matrix_whichever_factor_is_written_first():
+    op = af.op(["f32"])(_vector_first)
+    w, x = normal(1, 37, 50), normal(9, 1, 50, seed=1)
+    assert_allclose(op(w, x), (w.astype("f8") * x).sum(-1), atol=1e-5)
+
+
+def test_a_long_row_is_summed_in_quarters_with_the_bits_that_it_has_among_others():
+    x = normal(5, 40_003)
+    assert_allclose(af.ops.sum(x), x.sum(-1, dtype="f8"), atol=1e-3)
+    assert_array_equal(af.ops.sum(x), [af.ops.sum(row) for row in x])
+
+
+def test_a_selection_that_skips_steps_misses_no_late_change():
+    x = np.tile(normal(9001), (6, 1))
+    x[0].sort()
+    x[1] = -np.inf
+    x[2, [3000, 7001]] = 9
+    x[3, [5003, 5011]] = np.nan
+    x[4, [2, 8000]] = np.nan, 99
+    assert_array_equal(af.ops.argmax(x), x.argmax(-1))

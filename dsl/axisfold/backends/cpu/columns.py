@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from axisfold.backends.cpu.steps import Place, State, Step
 from axisfold.backends.cpu.views import plus_vectors, vectors
 from axisfold.language.graph import Loops
-from axisfold.loops.statements import Assign, Comment, Do, If, Let, Loop, Statement, const, counted
+from axisfold.loops.statements import Assign, Do, If, Let, Loop, Statement, const, counted
 
 _Visit = Callable[[int, str], list[Statement]]  # of so many vectors, each of so many lanes
 
@@ -127,7 +127,9 @@ def fold(step: Step, state: State, guard: str) -> list[Statement]:
     if step.loop.group_rows:
         rows = "AF_BAND" if rounds or len(state.fields) < 3 else "(2 * AF_BAND)"
         wide = _each_band(step, visit, rows, True)
-        sweep: list[Statement] = [If("AF_FOR_SPEED && lines < 4 * LANES", _narrow(step, state, rows), wide)]
+        sweep: list[Statement] = [
+            If("AF_FOR_SPEED && lines < 4 * LANES", _narrow(step, state, rows), wide)
+        ]
     elif rounds:
         sweep = _each_band(step, visit, "AF_BAND", True)
     else:

@@ -64,7 +64,10 @@ class Groups:
     def _runs(self) -> Statement:
         state, own = self._state, "s[half * rows + k]"
         both = unrolled(
-            "half", "halves", 2, [Assign(own, self._stepped(own, "at + half * LANES", pair="&pair"))]
+            "half",
+            "halves",
+            2,
+            [Assign(own, self._stepped(own, "at + half * LANES", pair="&pair"))],
         )
         element = _for_each_row(*[Let("vector_pair", "pair", "{0}")] * self._step.watches, both)
         turn = [
@@ -101,7 +104,9 @@ class Groups:
             _for_each_row(*last),
         ]
         body = [
-            Comment("Even and odd vectors have an accumulator each. With many rows they take turns."),
+            Comment(
+                "Even and odd vectors have an accumulator each. With many rows they take turns."
+            ),
             const("size_t", "rows", "down * across, halves = rows > 4 ? 1 : 2"),
             const("size_t", "whole", "count - count % (2 * LANES)"),
             *(Let(f"{view.type} *", f"{view.local('rows')}[{_MOST_ROWS}]") for view in views),
@@ -123,7 +128,9 @@ class Groups:
 
     def _groups(self, first: str, end: str, down: int, across: int, strides: _Strides) -> Loop:
         arguments = [*self._params, f"{down}, {across}, count"]
-        arguments.append("totals + band * run + row, gap, run" if across > 1 else "totals + row, gap, 0")
+        arguments.append(
+            "totals + band * run + row, gap, run" if across > 1 else "totals + row, gap, 0"
+        )
         for view in self._step.views:
             arguments.append(f"{view.name} + row * {view.stride}, {', '.join(strides(view))}")
         call = Do(stacked(f"{self._stem}_group", arguments))
@@ -154,7 +161,9 @@ class Groups:
             f"{view.name}{at.format(view.stride)}, {stride or view.stride}"
             for view in self._step.views
         ]
-        return Do(stacked(f"{self._stem}_band", [*self._params, f"{run}, {count}, {totals}", *views]))
+        return Do(
+            stacked(f"{self._stem}_band", [*self._params, f"{run}, {count}, {totals}", *views])
+        )
 
     def _in_quarters(self) -> list[Statement]:
         state = self._state

@@ -13,7 +13,17 @@ from axisfold.language.functions import index
 from axisfold.language.graph import Level, Node
 from axisfold.language.promotion import convert
 from axisfold.language.tensor import Inside
-from axisfold.loops.statements import Assign, Do, Function, If, Let, Scope, Statement, const, stacked
+from axisfold.loops.statements import (
+    Assign,
+    Do,
+    Function,
+    If,
+    Let,
+    Scope,
+    Statement,
+    const,
+    stacked,
+)
 from axisfold.lowering.guards import arms_around
 from axisfold.lowering.nodes import make
 from axisfold.lowering.shortcuts import without_zero_tests

@@ -380,7 +380,9 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         else [],
         # One light pass along a row is what a processor's own prefetcher does best, left alone.
         prefetches_rows=len(usual) > 1 or bool(sweep.stores) or work >= _LIGHT,
-        idle=idle_test(sweep.step) if is_light and len(sweep.picks) > 1 and not sweep.rounds else None,
+        idle=idle_test(sweep.step)
+        if is_light and len(sweep.picks) > 1 and not sweep.rounds
+        else None,
         group_rows=_rows_at_once(schedule, paired) if is_light else 0,
         is_inlined=work <= _INLINE_LIMIT,
         inlines_merge=_merging_cost(sweep) <= _INLINE_LIMIT,

@@ -100,7 +100,7 @@ def _state_words(program: Program, of: Sweep) -> int:
 
 
 def tune(program: Program) -> Tuned:
-    schedule = _saving_last_folds(make_schedule(program, speculates=True))
+    schedule = _saving_last_folds(make_schedule(program, passes_are_cheap=False))
     state = max((_state_words(program, each) for each in schedule.sweeps), default=0)
     if program.folds_inside:
         return Tuned(schedule, _inside_kernels(schedule, state), state, None, None)
