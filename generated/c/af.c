@@ -1708,6 +1708,7 @@ typedef struct {
 #define splat_bool AF_OWN(splat_bool, AF_TARGET)
 #define lane_bool AF_OWN(lane_bool, AF_TARGET)
 #define or_bool AF_OWN(or_bool, AF_TARGET)
+#define xor_bool AF_OWN(xor_bool, AF_TARGET)
 #define not_bool AF_OWN(not_bool, AF_TARGET)
 #define select_bool AF_OWN(select_bool, AF_TARGET)
 #define evens_bool AF_OWN(evens_bool, AF_TARGET)
@@ -1831,6 +1832,8 @@ typedef struct {
 #define all_f32_merge_all1 AF_OWN(all_f32_merge_all1, AF_TARGET)
 #define all_f32_sweep1 AF_OWN(all_f32_sweep1, AF_TARGET)
 #define all_f32_finish1 AF_OWN(all_f32_finish1, AF_TARGET)
+#define all_f32_group AF_OWN(all_f32_group, AF_TARGET)
+#define all_f32_band AF_OWN(all_f32_band, AF_TARGET)
 #define all_f32_halve1 AF_OWN(all_f32_halve1, AF_TARGET)
 #define all_f32_rows AF_OWN(all_f32_rows, AF_TARGET)
 #define all_f32_columns AF_OWN(all_f32_columns, AF_TARGET)
@@ -1840,6 +1843,8 @@ typedef struct {
 #define all_f16_merge_all1 AF_OWN(all_f16_merge_all1, AF_TARGET)
 #define all_f16_sweep1 AF_OWN(all_f16_sweep1, AF_TARGET)
 #define all_f16_finish1 AF_OWN(all_f16_finish1, AF_TARGET)
+#define all_f16_group AF_OWN(all_f16_group, AF_TARGET)
+#define all_f16_band AF_OWN(all_f16_band, AF_TARGET)
 #define all_f16_halve1 AF_OWN(all_f16_halve1, AF_TARGET)
 #define all_f16_rows AF_OWN(all_f16_rows, AF_TARGET)
 #define all_f16_columns AF_OWN(all_f16_columns, AF_TARGET)
@@ -1849,6 +1854,8 @@ typedef struct {
 #define all_i32_merge_all1 AF_OWN(all_i32_merge_all1, AF_TARGET)
 #define all_i32_sweep1 AF_OWN(all_i32_sweep1, AF_TARGET)
 #define all_i32_finish1 AF_OWN(all_i32_finish1, AF_TARGET)
+#define all_i32_group AF_OWN(all_i32_group, AF_TARGET)
+#define all_i32_band AF_OWN(all_i32_band, AF_TARGET)
 #define all_i32_halve1 AF_OWN(all_i32_halve1, AF_TARGET)
 #define all_i32_rows AF_OWN(all_i32_rows, AF_TARGET)
 #define all_i32_columns AF_OWN(all_i32_columns, AF_TARGET)
@@ -1858,6 +1865,8 @@ typedef struct {
 #define any_f32_merge_all1 AF_OWN(any_f32_merge_all1, AF_TARGET)
 #define any_f32_sweep1 AF_OWN(any_f32_sweep1, AF_TARGET)
 #define any_f32_finish1 AF_OWN(any_f32_finish1, AF_TARGET)
+#define any_f32_group AF_OWN(any_f32_group, AF_TARGET)
+#define any_f32_band AF_OWN(any_f32_band, AF_TARGET)
 #define any_f32_halve1 AF_OWN(any_f32_halve1, AF_TARGET)
 #define any_f32_rows AF_OWN(any_f32_rows, AF_TARGET)
 #define any_f32_columns AF_OWN(any_f32_columns, AF_TARGET)
@@ -1867,6 +1876,8 @@ typedef struct {
 #define any_f16_merge_all1 AF_OWN(any_f16_merge_all1, AF_TARGET)
 #define any_f16_sweep1 AF_OWN(any_f16_sweep1, AF_TARGET)
 #define any_f16_finish1 AF_OWN(any_f16_finish1, AF_TARGET)
+#define any_f16_group AF_OWN(any_f16_group, AF_TARGET)
+#define any_f16_band AF_OWN(any_f16_band, AF_TARGET)
 #define any_f16_halve1 AF_OWN(any_f16_halve1, AF_TARGET)
 #define any_f16_rows AF_OWN(any_f16_rows, AF_TARGET)
 #define any_f16_columns AF_OWN(any_f16_columns, AF_TARGET)
@@ -1876,6 +1887,8 @@ typedef struct {
 #define any_i32_merge_all1 AF_OWN(any_i32_merge_all1, AF_TARGET)
 #define any_i32_sweep1 AF_OWN(any_i32_sweep1, AF_TARGET)
 #define any_i32_finish1 AF_OWN(any_i32_finish1, AF_TARGET)
+#define any_i32_group AF_OWN(any_i32_group, AF_TARGET)
+#define any_i32_band AF_OWN(any_i32_band, AF_TARGET)
 #define any_i32_halve1 AF_OWN(any_i32_halve1, AF_TARGET)
 #define any_i32_rows AF_OWN(any_i32_rows, AF_TARGET)
 #define any_i32_columns AF_OWN(any_i32_columns, AF_TARGET)
@@ -1887,6 +1900,8 @@ typedef struct {
 #define max_f32_merge_all1 AF_OWN(max_f32_merge_all1, AF_TARGET)
 #define max_f32_sweep1 AF_OWN(max_f32_sweep1, AF_TARGET)
 #define max_f32_finish1 AF_OWN(max_f32_finish1, AF_TARGET)
+#define max_f32_group AF_OWN(max_f32_group, AF_TARGET)
+#define max_f32_band AF_OWN(max_f32_band, AF_TARGET)
 #define max_f32_halve1 AF_OWN(max_f32_halve1, AF_TARGET)
 #define max_f32_rows AF_OWN(max_f32_rows, AF_TARGET)
 #define max_f32_columns AF_OWN(max_f32_columns, AF_TARGET)
@@ -1898,6 +1913,8 @@ typedef struct {
 #define max_f16_merge_all1 AF_OWN(max_f16_merge_all1, AF_TARGET)
 #define max_f16_sweep1 AF_OWN(max_f16_sweep1, AF_TARGET)
 #define max_f16_finish1 AF_OWN(max_f16_finish1, AF_TARGET)
+#define max_f16_group AF_OWN(max_f16_group, AF_TARGET)
+#define max_f16_band AF_OWN(max_f16_band, AF_TARGET)
 #define max_f16_halve1 AF_OWN(max_f16_halve1, AF_TARGET)
 #define max_f16_rows AF_OWN(max_f16_rows, AF_TARGET)
 #define max_f16_columns AF_OWN(max_f16_columns, AF_TARGET)
@@ -1907,6 +1924,8 @@ typedef struct {
 #define max_i32_merge_all1 AF_OWN(max_i32_merge_all1, AF_TARGET)
 #define max_i32_sweep1 AF_OWN(max_i32_sweep1, AF_TARGET)
 #define max_i32_finish1 AF_OWN(max_i32_finish1, AF_TARGET)
+#define max_i32_group AF_OWN(max_i32_group, AF_TARGET)
+#define max_i32_band AF_OWN(max_i32_band, AF_TARGET)
 #define max_i32_halve1 AF_OWN(max_i32_halve1, AF_TARGET)
 #define max_i32_rows AF_OWN(max_i32_rows, AF_TARGET)
 #define max_i32_columns AF_OWN(max_i32_columns, AF_TARGET)
@@ -1917,6 +1936,8 @@ typedef struct {
 #define mean_f32_merge_all1 AF_OWN(mean_f32_merge_all1, AF_TARGET)
 #define mean_f32_sweep1 AF_OWN(mean_f32_sweep1, AF_TARGET)
 #define mean_f32_finish1 AF_OWN(mean_f32_finish1, AF_TARGET)
+#define mean_f32_group AF_OWN(mean_f32_group, AF_TARGET)
+#define mean_f32_band AF_OWN(mean_f32_band, AF_TARGET)
 #define mean_f32_halve1 AF_OWN(mean_f32_halve1, AF_TARGET)
 #define mean_f32_merge2 AF_OWN(mean_f32_merge2, AF_TARGET)
 #define mean_f32_step2 AF_OWN(mean_f32_step2, AF_TARGET)
@@ -1933,6 +1954,8 @@ typedef struct {
 #define mean_f16_merge_all1 AF_OWN(mean_f16_merge_all1, AF_TARGET)
 #define mean_f16_sweep1 AF_OWN(mean_f16_sweep1, AF_TARGET)
 #define mean_f16_finish1 AF_OWN(mean_f16_finish1, AF_TARGET)
+#define mean_f16_group AF_OWN(mean_f16_group, AF_TARGET)
+#define mean_f16_band AF_OWN(mean_f16_band, AF_TARGET)
 #define mean_f16_halve1 AF_OWN(mean_f16_halve1, AF_TARGET)
 #define mean_f16_merge2 AF_OWN(mean_f16_merge2, AF_TARGET)
 #define mean_f16_step2 AF_OWN(mean_f16_step2, AF_TARGET)
@@ -1948,6 +1971,8 @@ typedef struct {
 #define mean_i32_merge_all1 AF_OWN(mean_i32_merge_all1, AF_TARGET)
 #define mean_i32_sweep1 AF_OWN(mean_i32_sweep1, AF_TARGET)
 #define mean_i32_finish1 AF_OWN(mean_i32_finish1, AF_TARGET)
+#define mean_i32_group AF_OWN(mean_i32_group, AF_TARGET)
+#define mean_i32_band AF_OWN(mean_i32_band, AF_TARGET)
 #define mean_i32_halve1 AF_OWN(mean_i32_halve1, AF_TARGET)
 #define mean_i32_rows AF_OWN(mean_i32_rows, AF_TARGET)
 #define mean_i32_columns AF_OWN(mean_i32_columns, AF_TARGET)
@@ -1959,6 +1984,8 @@ typedef struct {
 #define min_f32_merge_all1 AF_OWN(min_f32_merge_all1, AF_TARGET)
 #define min_f32_sweep1 AF_OWN(min_f32_sweep1, AF_TARGET)
 #define min_f32_finish1 AF_OWN(min_f32_finish1, AF_TARGET)
+#define min_f32_group AF_OWN(min_f32_group, AF_TARGET)
+#define min_f32_band AF_OWN(min_f32_band, AF_TARGET)
 #define min_f32_halve1 AF_OWN(min_f32_halve1, AF_TARGET)
 #define min_f32_rows AF_OWN(min_f32_rows, AF_TARGET)
 #define min_f32_columns AF_OWN(min_f32_columns, AF_TARGET)
@@ -1970,6 +1997,8 @@ typedef struct {
 #define min_f16_merge_all1 AF_OWN(min_f16_merge_all1, AF_TARGET)
 #define min_f16_sweep1 AF_OWN(min_f16_sweep1, AF_TARGET)
 #define min_f16_finish1 AF_OWN(min_f16_finish1, AF_TARGET)
+#define min_f16_group AF_OWN(min_f16_group, AF_TARGET)
+#define min_f16_band AF_OWN(min_f16_band, AF_TARGET)
 #define min_f16_halve1 AF_OWN(min_f16_halve1, AF_TARGET)
 #define min_f16_rows AF_OWN(min_f16_rows, AF_TARGET)
 #define min_f16_columns AF_OWN(min_f16_columns, AF_TARGET)
@@ -1979,6 +2008,8 @@ typedef struct {
 #define min_i32_merge_all1 AF_OWN(min_i32_merge_all1, AF_TARGET)
 #define min_i32_sweep1 AF_OWN(min_i32_sweep1, AF_TARGET)
 #define min_i32_finish1 AF_OWN(min_i32_finish1, AF_TARGET)
+#define min_i32_group AF_OWN(min_i32_group, AF_TARGET)
+#define min_i32_band AF_OWN(min_i32_band, AF_TARGET)
 #define min_i32_halve1 AF_OWN(min_i32_halve1, AF_TARGET)
 #define min_i32_rows AF_OWN(min_i32_rows, AF_TARGET)
 #define min_i32_columns AF_OWN(min_i32_columns, AF_TARGET)
@@ -1989,6 +2020,8 @@ typedef struct {
 #define prod_f32_merge_all1 AF_OWN(prod_f32_merge_all1, AF_TARGET)
 #define prod_f32_sweep1 AF_OWN(prod_f32_sweep1, AF_TARGET)
 #define prod_f32_finish1 AF_OWN(prod_f32_finish1, AF_TARGET)
+#define prod_f32_group AF_OWN(prod_f32_group, AF_TARGET)
+#define prod_f32_band AF_OWN(prod_f32_band, AF_TARGET)
 #define prod_f32_halve1 AF_OWN(prod_f32_halve1, AF_TARGET)
 #define prod_f32_state2 AF_OWN(prod_f32_state2, AF_TARGET)
 #define prod_f32_identity2 AF_OWN(prod_f32_identity2, AF_TARGET)
@@ -2007,6 +2040,8 @@ typedef struct {
 #define prod_f16_merge_all1 AF_OWN(prod_f16_merge_all1, AF_TARGET)
 #define prod_f16_sweep1 AF_OWN(prod_f16_sweep1, AF_TARGET)
 #define prod_f16_finish1 AF_OWN(prod_f16_finish1, AF_TARGET)
+#define prod_f16_group AF_OWN(prod_f16_group, AF_TARGET)
+#define prod_f16_band AF_OWN(prod_f16_band, AF_TARGET)
 #define prod_f16_halve1 AF_OWN(prod_f16_halve1, AF_TARGET)
 #define prod_f16_state2 AF_OWN(prod_f16_state2, AF_TARGET)
 #define prod_f16_identity2 AF_OWN(prod_f16_identity2, AF_TARGET)
@@ -2024,6 +2059,8 @@ typedef struct {
 #define prod_i32_merge_all1 AF_OWN(prod_i32_merge_all1, AF_TARGET)
 #define prod_i32_sweep1 AF_OWN(prod_i32_sweep1, AF_TARGET)
 #define prod_i32_finish1 AF_OWN(prod_i32_finish1, AF_TARGET)
+#define prod_i32_group AF_OWN(prod_i32_group, AF_TARGET)
+#define prod_i32_band AF_OWN(prod_i32_band, AF_TARGET)
 #define prod_i32_halve1 AF_OWN(prod_i32_halve1, AF_TARGET)
 #define prod_i32_rows AF_OWN(prod_i32_rows, AF_TARGET)
 #define prod_i32_columns AF_OWN(prod_i32_columns, AF_TARGET)
@@ -2096,6 +2133,8 @@ typedef struct {
 #define sum_f32_merge_all1 AF_OWN(sum_f32_merge_all1, AF_TARGET)
 #define sum_f32_sweep1 AF_OWN(sum_f32_sweep1, AF_TARGET)
 #define sum_f32_finish1 AF_OWN(sum_f32_finish1, AF_TARGET)
+#define sum_f32_group AF_OWN(sum_f32_group, AF_TARGET)
+#define sum_f32_band AF_OWN(sum_f32_band, AF_TARGET)
 #define sum_f32_halve1 AF_OWN(sum_f32_halve1, AF_TARGET)
 #define sum_f32_rows AF_OWN(sum_f32_rows, AF_TARGET)
 #define sum_f32_columns AF_OWN(sum_f32_columns, AF_TARGET)
@@ -2105,6 +2144,8 @@ typedef struct {
 #define sum_f16_merge_all1 AF_OWN(sum_f16_merge_all1, AF_TARGET)
 #define sum_f16_sweep1 AF_OWN(sum_f16_sweep1, AF_TARGET)
 #define sum_f16_finish1 AF_OWN(sum_f16_finish1, AF_TARGET)
+#define sum_f16_group AF_OWN(sum_f16_group, AF_TARGET)
+#define sum_f16_band AF_OWN(sum_f16_band, AF_TARGET)
 #define sum_f16_halve1 AF_OWN(sum_f16_halve1, AF_TARGET)
 #define sum_f16_rows AF_OWN(sum_f16_rows, AF_TARGET)
 #define sum_f16_columns AF_OWN(sum_f16_columns, AF_TARGET)
@@ -2114,6 +2155,8 @@ typedef struct {
 #define sum_i32_merge_all1 AF_OWN(sum_i32_merge_all1, AF_TARGET)
 #define sum_i32_sweep1 AF_OWN(sum_i32_sweep1, AF_TARGET)
 #define sum_i32_finish1 AF_OWN(sum_i32_finish1, AF_TARGET)
+#define sum_i32_group AF_OWN(sum_i32_group, AF_TARGET)
+#define sum_i32_band AF_OWN(sum_i32_band, AF_TARGET)
 #define sum_i32_halve1 AF_OWN(sum_i32_halve1, AF_TARGET)
 #define sum_i32_rows AF_OWN(sum_i32_rows, AF_TARGET)
 #define sum_i32_columns AF_OWN(sum_i32_columns, AF_TARGET)
@@ -2127,6 +2170,9 @@ typedef struct {
 #else
 #pragma GCC push_options
 #pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,bmi2,fma")
+#ifndef __OPTIMIZE_SIZE__
+#pragma GCC optimize("schedule-insns", "sched-pressure") /* interleaves unrolled steps */
+#endif
 #endif
 #define AF_TARGET avx512
 #define LANES 16
@@ -2153,6 +2199,7 @@ INLINE vbool first_lanes(size_t n) { return (vbool)_bzhi_u32(0xffff, (unsigned)n
 INLINE vbool splat_bool(bool a) { return a ? 0xffff : 0; }
 INLINE vbool lane_bool(const vbool *a, size_t lane) { return splat_bool(*a >> lane & 1); }
 INLINE vbool or_bool(vbool a, vbool b) { return a | b; }
+INLINE vbool xor_bool(vbool a, vbool b) { return a ^ b; }
 INLINE vbool not_bool(vbool a) { return (vbool)~a; }
 INLINE vbool select_bool(vbool mask, vbool a, vbool b) { return (mask & a) | (not_bool(mask) & b); }
 INLINE vbool evens_bool(vbool a, vbool b) { return (vbool)_pext_u32(a | (uint32_t)b << 16, 0x55555555); }
@@ -2453,6 +2500,9 @@ HELPER vf32 exp_nonpositive_f32(vf32 x) {
 #else
 #pragma GCC push_options
 #pragma GCC target("avx2,fma,f16c")
+#ifndef __OPTIMIZE_SIZE__
+#pragma GCC optimize("schedule-insns", "sched-pressure") /* interleaves unrolled steps */
+#endif
 #endif
 #define AF_TARGET avx2
 #define LANES 8
@@ -2481,6 +2531,7 @@ INLINE vbool first_lanes(size_t n) { return indices_from(0) < (int32_t)n; }
 INLINE vbool splat_bool(bool a) { return (vi32){0} - (int32_t)a; }
 INLINE vbool lane_bool(const vbool *a, size_t lane) { return (vi32){0} + (*a)[lane]; }
 INLINE vbool or_bool(vbool a, vbool b) { return a | b; }
+INLINE vbool xor_bool(vbool a, vbool b) { return a ^ b; }
 INLINE vbool not_bool(vbool a) { return (vbool)~a; }
 INLINE vbool select_bool(vbool mask, vbool a, vbool b) { return (mask & a) | (not_bool(mask) & b); }
 INLINE vi32 evens_i32(vi32 a, vi32 b) { return (vi32)_mm256_permute4x64_pd((__m256d)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88), 0xd8); }
@@ -2529,7 +2580,7 @@ INLINE vi64 mul_i64(vi64 a, vi64 b) {
 }
 
 typedef hi64 hbool;
-INLINE vi32 narrow_i64(hi64 low, hi64 high) { return AF_SHUFFLE(vi32, (vi32)low, (vi32)high, 0, 2, 4, 6, 8, 10, 12, 14); }
+INLINE vi32 narrow_i64(hi64 low, hi64 high) { return evens_i32((vi32)low, (vi32)high); }
 INLINE vbool join_bool(hbool low, hbool high) { return narrow_i64(low, high); }
 INLINE hbool lt_hi64(hi64 a, hi64 b) { return (hbool)(a < b); }
 INLINE vbool lt_i64(vi64 a, vi64 b) { return join_bool(lt_hi64(a.low, b.low), lt_hi64(a.high, b.high)); }
@@ -2842,6 +2893,7 @@ INLINE vbool first_lanes(size_t n) { return indices_from(0) < (int32_t)n; }
 INLINE vbool splat_bool(bool a) { return (vi32){0} - (int32_t)a; }
 INLINE vbool lane_bool(const vbool *a, size_t lane) { return (vi32){0} + (*a)[lane]; }
 INLINE vbool or_bool(vbool a, vbool b) { return a | b; }
+INLINE vbool xor_bool(vbool a, vbool b) { return a ^ b; }
 INLINE vbool not_bool(vbool a) { return (vbool)~a; }
 INLINE vbool select_bool(vbool mask, vbool a, vbool b) { return (mask & a) | (not_bool(mask) & b); }
 INLINE vi32 evens_i32(vi32 a, vi32 b) { return AF_SHUFFLE(vi32, a, b, 0, 2, 4, 6); }
@@ -3199,6 +3251,7 @@ INLINE vbool first_lanes(size_t n) { return indices_from(0) < (int32_t)n; }
 INLINE vbool splat_bool(bool a) { return (vi32){0} - (int32_t)a; }
 INLINE vbool lane_bool(const vbool *a, size_t lane) { return (vi32){0} + (*a)[lane]; }
 INLINE vbool or_bool(vbool a, vbool b) { return a | b; }
+INLINE vbool xor_bool(vbool a, vbool b) { return a ^ b; }
 INLINE vbool not_bool(vbool a) { return (vbool)~a; }
 INLINE vbool select_bool(vbool mask, vbool a, vbool b) { return (mask & a) | (not_bool(mask) & b); }
 INLINE vi32 evens_i32(vi32 a, vi32 b) { return AF_SHUFFLE(vi32, a, b, 0, 2, 4, 6); }
@@ -3667,6 +3720,7 @@ HELPER vi32 load_i32(const int32_t *from, size_t n) { return (void)n, *from; }
 HELPER void store_i32(int32_t *to, vi32 a, size_t n) { (void)n, *to = (int32_t)a; }
 HELPER void store_bool(uint8_t *to, vbool a, size_t n) { (void)n, *to = (uint8_t)a; }
 HELPER vbool or_bool(vbool a, vbool b) { return a | b; }
+HELPER vbool xor_bool(vbool a, vbool b) { return a ^ b; }
 HELPER vbool not_bool(vbool a) { return !a; }
 HELPER vbool first_lanes(size_t n) { return n > 0; }
 HELPER uint32_t lane_bits(vbool a) { return (uint32_t)a; }

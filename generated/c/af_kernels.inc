@@ -32,6 +32,66 @@ HELPER void all_f32_finish1(const af_tile *tile, const vbool *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void all_f32_group(size_t down, size_t across, size_t count, vbool *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const float *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const float *x_rows[8];
+    vbool total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_bool(true);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vbool sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vbool s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_bool(true);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = all_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = all_f32_merge1(total[k], all_f32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vbool next = all_f32_step1(total[k], load_f32(x_rows[k] + at, n));
+            total[k] = select_bool(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void all_f32_band(ptrdiff_t run, size_t count, vbool *totals, const float *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        all_f32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        all_f32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vbool all_f32_halve1(vbool a, vbool b) {
     const vbool evens = evens_bool(a, b);
@@ -44,61 +104,20 @@ static void all_f32_rows(af_tile *tile) {
         vbool totals[128];
         for (bool more = af_first_chunk(tile, &all_f32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const float *x_row0 = AF_ROW(const float, 0, row + 0);
-                const float *x_row1 = AF_ROW(const float, 0, row + 1);
-                const float *x_row2 = AF_ROW(const float, 0, row + 2);
-                const float *x_row3 = AF_ROW(const float, 0, row + 3);
-                vbool s0 = splat_bool(true), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = all_f32_step1(s0, load_f32(x_row0 + i, LANES));
-                    s1 = all_f32_step1(s1, load_f32(x_row1 + i, LANES));
-                    s2 = all_f32_step1(s2, load_f32(x_row2 + i, LANES));
-                    s3 = all_f32_step1(s3, load_f32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const float *x_ = AF_ROW(const float, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                all_f32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vbool parts[5];
+                    all_f32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    all_f32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = all_f32_merge1(all_f32_merge1(all_f32_merge1(parts[0], parts[1]), all_f32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool s0_next = all_f32_step1(s0, load_f32(x_row0 + i, n));
-                    s0 = select_bool(first_lanes(n), s0_next, s0);
-                    const vbool s1_next = all_f32_step1(s1, load_f32(x_row1 + i, n));
-                    s1 = select_bool(first_lanes(n), s1_next, s1);
-                    const vbool s2_next = all_f32_step1(s2, load_f32(x_row2 + i, n));
-                    s2 = select_bool(first_lanes(n), s2_next, s2);
-                    const vbool s3_next = all_f32_step1(s3, load_f32(x_row3 + i, n));
-                    s3 = select_bool(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vbool total = splat_bool(true);
-                const float *x_ = AF_ROW(const float, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vbool s0 = splat_bool(true), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = all_f32_step1(s0, load_f32(x_ + i, LANES));
-                        s1 = all_f32_step1(s1, load_f32(x_ + i + LANES, LANES));
-                        s2 = all_f32_step1(s2, load_f32(x_ + i + 2 * LANES, LANES));
-                        s3 = all_f32_step1(s3, load_f32(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = all_f32_merge1(s0, s1);
-                    s2 = all_f32_merge1(s2, s3);
-                    s0 = all_f32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = all_f32_step1(total, load_f32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool total_next = all_f32_step1(total, load_f32(x_ + i, n));
-                    total = select_bool(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -124,19 +143,20 @@ static void all_f32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     vbool total = splat_bool(true);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vbool s = splat_bool(true);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = all_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n));
+                                s = all_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = all_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = all_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? all_f32_merge1(total, s) : s;
@@ -144,11 +164,10 @@ static void all_f32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vbool s0 = top ? totals[column / LANES] : splat_bool(true);
@@ -156,7 +175,7 @@ static void all_f32_columns(af_tile *tile) {
                         vbool s2 = top ? totals[column / LANES + 2] : splat_bool(true);
                         vbool s3 = top ? totals[column / LANES + 3] : splat_bool(true);
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = all_f32_step1(s0, load_f32(x_ + r * x_stride, LANES));
                             s1 = all_f32_step1(s1, load_f32(x_ + r * x_stride + LANES, LANES));
@@ -172,7 +191,7 @@ static void all_f32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vbool s0 = top ? totals[column / LANES] : splat_bool(true);
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = all_f32_step1(s0, load_f32(x_ + r * x_stride, n));
                         }
@@ -228,6 +247,66 @@ HELPER void all_f16_finish1(const af_tile *tile, const vbool *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void all_f16_group(size_t down, size_t across, size_t count, vbool *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const uint16_t *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const uint16_t *x_rows[8];
+    vbool total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_bool(true);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vbool sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vbool s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_bool(true);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = all_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = all_f16_merge1(total[k], all_f16_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vbool next = all_f16_step1(total[k], load_f16(x_rows[k] + at, n));
+            total[k] = select_bool(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void all_f16_band(ptrdiff_t run, size_t count, vbool *totals, const uint16_t *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        all_f16_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        all_f16_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vbool all_f16_halve1(vbool a, vbool b) {
     const vbool evens = evens_bool(a, b);
@@ -240,61 +319,20 @@ static void all_f16_rows(af_tile *tile) {
         vbool totals[128];
         for (bool more = af_first_chunk(tile, &all_f16_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const uint16_t *x_row0 = AF_ROW(const uint16_t, 0, row + 0);
-                const uint16_t *x_row1 = AF_ROW(const uint16_t, 0, row + 1);
-                const uint16_t *x_row2 = AF_ROW(const uint16_t, 0, row + 2);
-                const uint16_t *x_row3 = AF_ROW(const uint16_t, 0, row + 3);
-                vbool s0 = splat_bool(true), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = all_f16_step1(s0, load_f16(x_row0 + i, LANES));
-                    s1 = all_f16_step1(s1, load_f16(x_row1 + i, LANES));
-                    s2 = all_f16_step1(s2, load_f16(x_row2 + i, LANES));
-                    s3 = all_f16_step1(s3, load_f16(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const uint16_t *x_ = AF_ROW(const uint16_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                all_f16_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vbool parts[5];
+                    all_f16_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    all_f16_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = all_f16_merge1(all_f16_merge1(all_f16_merge1(parts[0], parts[1]), all_f16_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool s0_next = all_f16_step1(s0, load_f16(x_row0 + i, n));
-                    s0 = select_bool(first_lanes(n), s0_next, s0);
-                    const vbool s1_next = all_f16_step1(s1, load_f16(x_row1 + i, n));
-                    s1 = select_bool(first_lanes(n), s1_next, s1);
-                    const vbool s2_next = all_f16_step1(s2, load_f16(x_row2 + i, n));
-                    s2 = select_bool(first_lanes(n), s2_next, s2);
-                    const vbool s3_next = all_f16_step1(s3, load_f16(x_row3 + i, n));
-                    s3 = select_bool(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vbool total = splat_bool(true);
-                const uint16_t *x_ = AF_ROW(const uint16_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vbool s0 = splat_bool(true), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = all_f16_step1(s0, load_f16(x_ + i, LANES));
-                        s1 = all_f16_step1(s1, load_f16(x_ + i + LANES, LANES));
-                        s2 = all_f16_step1(s2, load_f16(x_ + i + 2 * LANES, LANES));
-                        s3 = all_f16_step1(s3, load_f16(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = all_f16_merge1(s0, s1);
-                    s2 = all_f16_merge1(s2, s3);
-                    s0 = all_f16_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = all_f16_step1(total, load_f16(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool total_next = all_f16_step1(total, load_f16(x_ + i, n));
-                    total = select_bool(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -320,19 +358,20 @@ static void all_f16_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     vbool total = splat_bool(true);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vbool s = splat_bool(true);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = all_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n));
+                                s = all_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = all_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = all_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? all_f16_merge1(total, s) : s;
@@ -340,11 +379,10 @@ static void all_f16_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vbool s0 = top ? totals[column / LANES] : splat_bool(true);
@@ -352,7 +390,7 @@ static void all_f16_columns(af_tile *tile) {
                         vbool s2 = top ? totals[column / LANES + 2] : splat_bool(true);
                         vbool s3 = top ? totals[column / LANES + 3] : splat_bool(true);
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = all_f16_step1(s0, load_f16(x_ + r * x_stride, LANES));
                             s1 = all_f16_step1(s1, load_f16(x_ + r * x_stride + LANES, LANES));
@@ -368,7 +406,7 @@ static void all_f16_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vbool s0 = top ? totals[column / LANES] : splat_bool(true);
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = all_f16_step1(s0, load_f16(x_ + r * x_stride, n));
                         }
@@ -424,6 +462,66 @@ HELPER void all_i32_finish1(const af_tile *tile, const vbool *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void all_i32_group(size_t down, size_t across, size_t count, vbool *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const int32_t *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const int32_t *x_rows[8];
+    vbool total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_bool(true);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vbool sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vbool s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_bool(true);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = all_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = all_i32_merge1(total[k], all_i32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vbool next = all_i32_step1(total[k], load_i32(x_rows[k] + at, n));
+            total[k] = select_bool(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void all_i32_band(ptrdiff_t run, size_t count, vbool *totals, const int32_t *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        all_i32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        all_i32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vbool all_i32_halve1(vbool a, vbool b) {
     const vbool evens = evens_bool(a, b);
@@ -436,61 +534,20 @@ static void all_i32_rows(af_tile *tile) {
         vbool totals[128];
         for (bool more = af_first_chunk(tile, &all_i32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const int32_t *x_row0 = AF_ROW(const int32_t, 0, row + 0);
-                const int32_t *x_row1 = AF_ROW(const int32_t, 0, row + 1);
-                const int32_t *x_row2 = AF_ROW(const int32_t, 0, row + 2);
-                const int32_t *x_row3 = AF_ROW(const int32_t, 0, row + 3);
-                vbool s0 = splat_bool(true), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = all_i32_step1(s0, load_i32(x_row0 + i, LANES));
-                    s1 = all_i32_step1(s1, load_i32(x_row1 + i, LANES));
-                    s2 = all_i32_step1(s2, load_i32(x_row2 + i, LANES));
-                    s3 = all_i32_step1(s3, load_i32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const int32_t *x_ = AF_ROW(const int32_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                all_i32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vbool parts[5];
+                    all_i32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    all_i32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = all_i32_merge1(all_i32_merge1(all_i32_merge1(parts[0], parts[1]), all_i32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool s0_next = all_i32_step1(s0, load_i32(x_row0 + i, n));
-                    s0 = select_bool(first_lanes(n), s0_next, s0);
-                    const vbool s1_next = all_i32_step1(s1, load_i32(x_row1 + i, n));
-                    s1 = select_bool(first_lanes(n), s1_next, s1);
-                    const vbool s2_next = all_i32_step1(s2, load_i32(x_row2 + i, n));
-                    s2 = select_bool(first_lanes(n), s2_next, s2);
-                    const vbool s3_next = all_i32_step1(s3, load_i32(x_row3 + i, n));
-                    s3 = select_bool(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vbool total = splat_bool(true);
-                const int32_t *x_ = AF_ROW(const int32_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vbool s0 = splat_bool(true), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = all_i32_step1(s0, load_i32(x_ + i, LANES));
-                        s1 = all_i32_step1(s1, load_i32(x_ + i + LANES, LANES));
-                        s2 = all_i32_step1(s2, load_i32(x_ + i + 2 * LANES, LANES));
-                        s3 = all_i32_step1(s3, load_i32(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = all_i32_merge1(s0, s1);
-                    s2 = all_i32_merge1(s2, s3);
-                    s0 = all_i32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = all_i32_step1(total, load_i32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool total_next = all_i32_step1(total, load_i32(x_ + i, n));
-                    total = select_bool(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -516,19 +573,20 @@ static void all_i32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
                     vbool total = splat_bool(true);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vbool s = splat_bool(true);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = all_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                                s = all_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = all_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = all_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? all_i32_merge1(total, s) : s;
@@ -536,11 +594,10 @@ static void all_i32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vbool s0 = top ? totals[column / LANES] : splat_bool(true);
@@ -548,7 +605,7 @@ static void all_i32_columns(af_tile *tile) {
                         vbool s2 = top ? totals[column / LANES + 2] : splat_bool(true);
                         vbool s3 = top ? totals[column / LANES + 3] : splat_bool(true);
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = all_i32_step1(s0, load_i32(x_ + r * x_stride, LANES));
                             s1 = all_i32_step1(s1, load_i32(x_ + r * x_stride + LANES, LANES));
@@ -564,7 +621,7 @@ static void all_i32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vbool s0 = top ? totals[column / LANES] : splat_bool(true);
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = all_i32_step1(s0, load_i32(x_ + r * x_stride, n));
                         }
@@ -626,6 +683,66 @@ HELPER void any_f32_finish1(const af_tile *tile, const vbool *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void any_f32_group(size_t down, size_t across, size_t count, vbool *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const float *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const float *x_rows[8];
+    vbool total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_bool(false);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vbool sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vbool s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_bool(false);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = any_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = any_f32_merge1(total[k], any_f32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vbool next = any_f32_step1(total[k], load_f32(x_rows[k] + at, n));
+            total[k] = select_bool(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void any_f32_band(ptrdiff_t run, size_t count, vbool *totals, const float *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        any_f32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        any_f32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vbool any_f32_halve1(vbool a, vbool b) {
     const vbool evens = evens_bool(a, b);
@@ -638,61 +755,20 @@ static void any_f32_rows(af_tile *tile) {
         vbool totals[128];
         for (bool more = af_first_chunk(tile, &any_f32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const float *x_row0 = AF_ROW(const float, 0, row + 0);
-                const float *x_row1 = AF_ROW(const float, 0, row + 1);
-                const float *x_row2 = AF_ROW(const float, 0, row + 2);
-                const float *x_row3 = AF_ROW(const float, 0, row + 3);
-                vbool s0 = splat_bool(false), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = any_f32_step1(s0, load_f32(x_row0 + i, LANES));
-                    s1 = any_f32_step1(s1, load_f32(x_row1 + i, LANES));
-                    s2 = any_f32_step1(s2, load_f32(x_row2 + i, LANES));
-                    s3 = any_f32_step1(s3, load_f32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const float *x_ = AF_ROW(const float, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                any_f32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vbool parts[5];
+                    any_f32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    any_f32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = any_f32_merge1(any_f32_merge1(any_f32_merge1(parts[0], parts[1]), any_f32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool s0_next = any_f32_step1(s0, load_f32(x_row0 + i, n));
-                    s0 = select_bool(first_lanes(n), s0_next, s0);
-                    const vbool s1_next = any_f32_step1(s1, load_f32(x_row1 + i, n));
-                    s1 = select_bool(first_lanes(n), s1_next, s1);
-                    const vbool s2_next = any_f32_step1(s2, load_f32(x_row2 + i, n));
-                    s2 = select_bool(first_lanes(n), s2_next, s2);
-                    const vbool s3_next = any_f32_step1(s3, load_f32(x_row3 + i, n));
-                    s3 = select_bool(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vbool total = splat_bool(false);
-                const float *x_ = AF_ROW(const float, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vbool s0 = splat_bool(false), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = any_f32_step1(s0, load_f32(x_ + i, LANES));
-                        s1 = any_f32_step1(s1, load_f32(x_ + i + LANES, LANES));
-                        s2 = any_f32_step1(s2, load_f32(x_ + i + 2 * LANES, LANES));
-                        s3 = any_f32_step1(s3, load_f32(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = any_f32_merge1(s0, s1);
-                    s2 = any_f32_merge1(s2, s3);
-                    s0 = any_f32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = any_f32_step1(total, load_f32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool total_next = any_f32_step1(total, load_f32(x_ + i, n));
-                    total = select_bool(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -718,19 +794,20 @@ static void any_f32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     vbool total = splat_bool(false);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vbool s = splat_bool(false);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = any_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n));
+                                s = any_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = any_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = any_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? any_f32_merge1(total, s) : s;
@@ -738,11 +815,10 @@ static void any_f32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vbool s0 = top ? totals[column / LANES] : splat_bool(false);
@@ -750,7 +826,7 @@ static void any_f32_columns(af_tile *tile) {
                         vbool s2 = top ? totals[column / LANES + 2] : splat_bool(false);
                         vbool s3 = top ? totals[column / LANES + 3] : splat_bool(false);
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = any_f32_step1(s0, load_f32(x_ + r * x_stride, LANES));
                             s1 = any_f32_step1(s1, load_f32(x_ + r * x_stride + LANES, LANES));
@@ -766,7 +842,7 @@ static void any_f32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vbool s0 = top ? totals[column / LANES] : splat_bool(false);
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = any_f32_step1(s0, load_f32(x_ + r * x_stride, n));
                         }
@@ -822,6 +898,66 @@ HELPER void any_f16_finish1(const af_tile *tile, const vbool *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void any_f16_group(size_t down, size_t across, size_t count, vbool *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const uint16_t *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const uint16_t *x_rows[8];
+    vbool total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_bool(false);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vbool sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vbool s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_bool(false);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = any_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = any_f16_merge1(total[k], any_f16_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vbool next = any_f16_step1(total[k], load_f16(x_rows[k] + at, n));
+            total[k] = select_bool(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void any_f16_band(ptrdiff_t run, size_t count, vbool *totals, const uint16_t *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        any_f16_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        any_f16_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vbool any_f16_halve1(vbool a, vbool b) {
     const vbool evens = evens_bool(a, b);
@@ -834,61 +970,20 @@ static void any_f16_rows(af_tile *tile) {
         vbool totals[128];
         for (bool more = af_first_chunk(tile, &any_f16_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const uint16_t *x_row0 = AF_ROW(const uint16_t, 0, row + 0);
-                const uint16_t *x_row1 = AF_ROW(const uint16_t, 0, row + 1);
-                const uint16_t *x_row2 = AF_ROW(const uint16_t, 0, row + 2);
-                const uint16_t *x_row3 = AF_ROW(const uint16_t, 0, row + 3);
-                vbool s0 = splat_bool(false), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = any_f16_step1(s0, load_f16(x_row0 + i, LANES));
-                    s1 = any_f16_step1(s1, load_f16(x_row1 + i, LANES));
-                    s2 = any_f16_step1(s2, load_f16(x_row2 + i, LANES));
-                    s3 = any_f16_step1(s3, load_f16(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const uint16_t *x_ = AF_ROW(const uint16_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                any_f16_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vbool parts[5];
+                    any_f16_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    any_f16_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = any_f16_merge1(any_f16_merge1(any_f16_merge1(parts[0], parts[1]), any_f16_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool s0_next = any_f16_step1(s0, load_f16(x_row0 + i, n));
-                    s0 = select_bool(first_lanes(n), s0_next, s0);
-                    const vbool s1_next = any_f16_step1(s1, load_f16(x_row1 + i, n));
-                    s1 = select_bool(first_lanes(n), s1_next, s1);
-                    const vbool s2_next = any_f16_step1(s2, load_f16(x_row2 + i, n));
-                    s2 = select_bool(first_lanes(n), s2_next, s2);
-                    const vbool s3_next = any_f16_step1(s3, load_f16(x_row3 + i, n));
-                    s3 = select_bool(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vbool total = splat_bool(false);
-                const uint16_t *x_ = AF_ROW(const uint16_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vbool s0 = splat_bool(false), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = any_f16_step1(s0, load_f16(x_ + i, LANES));
-                        s1 = any_f16_step1(s1, load_f16(x_ + i + LANES, LANES));
-                        s2 = any_f16_step1(s2, load_f16(x_ + i + 2 * LANES, LANES));
-                        s3 = any_f16_step1(s3, load_f16(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = any_f16_merge1(s0, s1);
-                    s2 = any_f16_merge1(s2, s3);
-                    s0 = any_f16_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = any_f16_step1(total, load_f16(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool total_next = any_f16_step1(total, load_f16(x_ + i, n));
-                    total = select_bool(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -914,19 +1009,20 @@ static void any_f16_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     vbool total = splat_bool(false);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vbool s = splat_bool(false);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = any_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n));
+                                s = any_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = any_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = any_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? any_f16_merge1(total, s) : s;
@@ -934,11 +1030,10 @@ static void any_f16_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vbool s0 = top ? totals[column / LANES] : splat_bool(false);
@@ -946,7 +1041,7 @@ static void any_f16_columns(af_tile *tile) {
                         vbool s2 = top ? totals[column / LANES + 2] : splat_bool(false);
                         vbool s3 = top ? totals[column / LANES + 3] : splat_bool(false);
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = any_f16_step1(s0, load_f16(x_ + r * x_stride, LANES));
                             s1 = any_f16_step1(s1, load_f16(x_ + r * x_stride + LANES, LANES));
@@ -962,7 +1057,7 @@ static void any_f16_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vbool s0 = top ? totals[column / LANES] : splat_bool(false);
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = any_f16_step1(s0, load_f16(x_ + r * x_stride, n));
                         }
@@ -1018,6 +1113,66 @@ HELPER void any_i32_finish1(const af_tile *tile, const vbool *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void any_i32_group(size_t down, size_t across, size_t count, vbool *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const int32_t *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const int32_t *x_rows[8];
+    vbool total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_bool(false);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vbool sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vbool s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_bool(false);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = any_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = any_i32_merge1(total[k], any_i32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vbool next = any_i32_step1(total[k], load_i32(x_rows[k] + at, n));
+            total[k] = select_bool(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void any_i32_band(ptrdiff_t run, size_t count, vbool *totals, const int32_t *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        any_i32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        any_i32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vbool any_i32_halve1(vbool a, vbool b) {
     const vbool evens = evens_bool(a, b);
@@ -1030,61 +1185,20 @@ static void any_i32_rows(af_tile *tile) {
         vbool totals[128];
         for (bool more = af_first_chunk(tile, &any_i32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const int32_t *x_row0 = AF_ROW(const int32_t, 0, row + 0);
-                const int32_t *x_row1 = AF_ROW(const int32_t, 0, row + 1);
-                const int32_t *x_row2 = AF_ROW(const int32_t, 0, row + 2);
-                const int32_t *x_row3 = AF_ROW(const int32_t, 0, row + 3);
-                vbool s0 = splat_bool(false), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = any_i32_step1(s0, load_i32(x_row0 + i, LANES));
-                    s1 = any_i32_step1(s1, load_i32(x_row1 + i, LANES));
-                    s2 = any_i32_step1(s2, load_i32(x_row2 + i, LANES));
-                    s3 = any_i32_step1(s3, load_i32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const int32_t *x_ = AF_ROW(const int32_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                any_i32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vbool parts[5];
+                    any_i32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    any_i32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = any_i32_merge1(any_i32_merge1(any_i32_merge1(parts[0], parts[1]), any_i32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool s0_next = any_i32_step1(s0, load_i32(x_row0 + i, n));
-                    s0 = select_bool(first_lanes(n), s0_next, s0);
-                    const vbool s1_next = any_i32_step1(s1, load_i32(x_row1 + i, n));
-                    s1 = select_bool(first_lanes(n), s1_next, s1);
-                    const vbool s2_next = any_i32_step1(s2, load_i32(x_row2 + i, n));
-                    s2 = select_bool(first_lanes(n), s2_next, s2);
-                    const vbool s3_next = any_i32_step1(s3, load_i32(x_row3 + i, n));
-                    s3 = select_bool(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vbool total = splat_bool(false);
-                const int32_t *x_ = AF_ROW(const int32_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vbool s0 = splat_bool(false), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = any_i32_step1(s0, load_i32(x_ + i, LANES));
-                        s1 = any_i32_step1(s1, load_i32(x_ + i + LANES, LANES));
-                        s2 = any_i32_step1(s2, load_i32(x_ + i + 2 * LANES, LANES));
-                        s3 = any_i32_step1(s3, load_i32(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = any_i32_merge1(s0, s1);
-                    s2 = any_i32_merge1(s2, s3);
-                    s0 = any_i32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = any_i32_step1(total, load_i32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vbool total_next = any_i32_step1(total, load_i32(x_ + i, n));
-                    total = select_bool(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -1110,19 +1224,20 @@ static void any_i32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
                     vbool total = splat_bool(false);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vbool s = splat_bool(false);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = any_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                                s = any_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = any_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = any_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? any_i32_merge1(total, s) : s;
@@ -1130,11 +1245,10 @@ static void any_i32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vbool s0 = top ? totals[column / LANES] : splat_bool(false);
@@ -1142,7 +1256,7 @@ static void any_i32_columns(af_tile *tile) {
                         vbool s2 = top ? totals[column / LANES + 2] : splat_bool(false);
                         vbool s3 = top ? totals[column / LANES + 3] : splat_bool(false);
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = any_i32_step1(s0, load_i32(x_ + r * x_stride, LANES));
                             s1 = any_i32_step1(s1, load_i32(x_ + r * x_stride + LANES, LANES));
@@ -1158,7 +1272,7 @@ static void any_i32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vbool s0 = top ? totals[column / LANES] : splat_bool(false);
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = any_i32_step1(s0, load_i32(x_ + r * x_stride, n));
                         }
@@ -1237,6 +1351,70 @@ HELPER void max_f32_finish1(const af_tile *tile, const max_f32_state1 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void max_f32_group(size_t down, size_t across, size_t count, max_f32_state1 *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const float *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const float *x_rows[8];
+    max_f32_state1 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = max_f32_identity1();
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        max_f32_state1 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            max_f32_state1 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = max_f32_identity1();
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    vector_pair pair = {0};
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = max_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES), &pair);
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = max_f32_merge1(total[k], max_f32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const max_f32_state1 next = max_f32_step1(total[k], load_f32(x_rows[k] + at, n), NULL);
+            total[k] = (max_f32_state1){
+                select_f32(fresh, next.max_, total[k].max_),
+                select_bool(fresh, next.no_nan_, total[k].no_nan_),
+            };
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void max_f32_band(ptrdiff_t run, size_t count, max_f32_state1 *totals, const float *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        max_f32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        max_f32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE max_f32_state1 max_f32_halve1(max_f32_state1 a, max_f32_state1 b) {
     const max_f32_state1 evens = (max_f32_state1){evens_f32(a.max_, b.max_), evens_bool(a.no_nan_, b.no_nan_)};
@@ -1249,79 +1427,20 @@ static void max_f32_rows(af_tile *tile) {
         max_f32_state1 totals[128];
         for (bool more = af_first_chunk(tile, &max_f32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const float *x_row0 = AF_ROW(const float, 0, row + 0);
-                const float *x_row1 = AF_ROW(const float, 0, row + 1);
-                const float *x_row2 = AF_ROW(const float, 0, row + 2);
-                const float *x_row3 = AF_ROW(const float, 0, row + 3);
-                max_f32_state1 s0 = max_f32_identity1(), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = max_f32_step1(s0, load_f32(x_row0 + i, LANES), NULL);
-                    s1 = max_f32_step1(s1, load_f32(x_row1 + i, LANES), NULL);
-                    s2 = max_f32_step1(s2, load_f32(x_row2 + i, LANES), NULL);
-                    s3 = max_f32_step1(s3, load_f32(x_row3 + i, LANES), NULL);
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const float *x_ = AF_ROW(const float, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                max_f32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    max_f32_state1 parts[5];
+                    max_f32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    max_f32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = max_f32_merge1(max_f32_merge1(max_f32_merge1(parts[0], parts[1]), max_f32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const max_f32_state1 s0_next = max_f32_step1(s0, load_f32(x_row0 + i, n), NULL);
-                    s0 = (max_f32_state1){
-                        select_f32(first_lanes(n), s0_next.max_, s0.max_),
-                        select_bool(first_lanes(n), s0_next.no_nan_, s0.no_nan_),
-                    };
-                    const max_f32_state1 s1_next = max_f32_step1(s1, load_f32(x_row1 + i, n), NULL);
-                    s1 = (max_f32_state1){
-                        select_f32(first_lanes(n), s1_next.max_, s1.max_),
-                        select_bool(first_lanes(n), s1_next.no_nan_, s1.no_nan_),
-                    };
-                    const max_f32_state1 s2_next = max_f32_step1(s2, load_f32(x_row2 + i, n), NULL);
-                    s2 = (max_f32_state1){
-                        select_f32(first_lanes(n), s2_next.max_, s2.max_),
-                        select_bool(first_lanes(n), s2_next.no_nan_, s2.no_nan_),
-                    };
-                    const max_f32_state1 s3_next = max_f32_step1(s3, load_f32(x_row3 + i, n), NULL);
-                    s3 = (max_f32_state1){
-                        select_f32(first_lanes(n), s3_next.max_, s3.max_),
-                        select_bool(first_lanes(n), s3_next.no_nan_, s3.no_nan_),
-                    };
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                max_f32_state1 total = max_f32_identity1();
-                const float *x_ = AF_ROW(const float, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    max_f32_state1 s0 = max_f32_identity1(), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        vector_pair pair = {0};
-                        s0 = max_f32_step1(s0, load_f32(x_ + i, LANES), &pair);
-                        s1 = max_f32_step1(s1, load_f32(x_ + i + LANES, LANES), &pair);
-                        s2 = max_f32_step1(s2, load_f32(x_ + i + 2 * LANES, LANES), &pair);
-                        s3 = max_f32_step1(s3, load_f32(x_ + i + 3 * LANES, LANES), &pair);
-                    }
-                    s0 = max_f32_merge1(s0, s1);
-                    s2 = max_f32_merge1(s2, s3);
-                    s0 = max_f32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) {
-                    total = max_f32_step1(total, load_f32(x_ + i, LANES), NULL);
-                }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const max_f32_state1 total_next = max_f32_step1(total, load_f32(x_ + i, n), NULL);
-                    total = (max_f32_state1){
-                        select_f32(first_lanes(n), total_next.max_, total.max_),
-                        select_bool(first_lanes(n), total_next.no_nan_, total.no_nan_),
-                    };
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -1347,19 +1466,20 @@ static void max_f32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     max_f32_state1 total = max_f32_identity1();
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         max_f32_state1 s = max_f32_identity1();
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = max_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n), NULL);
+                                s = max_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n), NULL);
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = max_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n), NULL);
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = max_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n), NULL);
                             }
                         }
                         total = top ? max_f32_merge1(total, s) : s;
@@ -1367,11 +1487,10 @@ static void max_f32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         max_f32_state1 s0 = top ? totals[column / LANES] : max_f32_identity1();
@@ -1380,22 +1499,22 @@ static void max_f32_columns(af_tile *tile) {
                         max_f32_state1 s3 = top ? totals[column / LANES + 3] : max_f32_identity1();
                         const float *x_ = AF_COLUMN(const float, 0, column);
                         ptrdiff_t r = top;
-                        for (; r + 1 < end; r += 2) {
+                        for (; (r + gap) < end; r += 2 * gap) {
                             if (x_ahead) {
                                 prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
-                                prefetch(x_ + (r + 1) * x_stride, x_ahead, 4 * LANES * sizeof *x_);
+                                prefetch(x_ + (r + gap) * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             }
                             vector_pair pair = {0};
                             s0 = max_f32_step1(s0, load_f32(x_ + r * x_stride, LANES), &pair);
-                            s0 = max_f32_step1(s0, load_f32(x_ + (r + 1) * x_stride, LANES), &pair);
+                            s0 = max_f32_step1(s0, load_f32(x_ + (r + gap) * x_stride, LANES), &pair);
                             s1 = max_f32_step1(s1, load_f32(x_ + r * x_stride + LANES, LANES), &pair);
-                            s1 = max_f32_step1(s1, load_f32(x_ + (r + 1) * x_stride + LANES, LANES), &pair);
+                            s1 = max_f32_step1(s1, load_f32(x_ + (r + gap) * x_stride + LANES, LANES), &pair);
                             s2 = max_f32_step1(s2, load_f32(x_ + r * x_stride + 2 * LANES, LANES), &pair);
-                            s2 = max_f32_step1(s2, load_f32(x_ + (r + 1) * x_stride + 2 * LANES, LANES), &pair);
+                            s2 = max_f32_step1(s2, load_f32(x_ + (r + gap) * x_stride + 2 * LANES, LANES), &pair);
                             s3 = max_f32_step1(s3, load_f32(x_ + r * x_stride + 3 * LANES, LANES), &pair);
-                            s3 = max_f32_step1(s3, load_f32(x_ + (r + 1) * x_stride + 3 * LANES, LANES), &pair);
+                            s3 = max_f32_step1(s3, load_f32(x_ + (r + gap) * x_stride + 3 * LANES, LANES), &pair);
                         }
-                        for (; r < end; r++) {
+                        for (; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = max_f32_step1(s0, load_f32(x_ + r * x_stride, LANES), NULL);
                             s1 = max_f32_step1(s1, load_f32(x_ + r * x_stride + LANES, LANES), NULL);
@@ -1411,7 +1530,7 @@ static void max_f32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         max_f32_state1 s0 = top ? totals[column / LANES] : max_f32_identity1();
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = max_f32_step1(s0, load_f32(x_ + r * x_stride, n), NULL);
                         }
@@ -1483,6 +1602,70 @@ HELPER void max_f16_finish1(const af_tile *tile, const max_f16_state1 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void max_f16_group(size_t down, size_t across, size_t count, max_f16_state1 *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const uint16_t *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const uint16_t *x_rows[8];
+    max_f16_state1 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = max_f16_identity1();
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        max_f16_state1 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            max_f16_state1 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = max_f16_identity1();
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    vector_pair pair = {0};
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = max_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES), &pair);
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = max_f16_merge1(total[k], max_f16_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const max_f16_state1 next = max_f16_step1(total[k], load_f16(x_rows[k] + at, n), NULL);
+            total[k] = (max_f16_state1){
+                select_f32(fresh, next.max_, total[k].max_),
+                select_bool(fresh, next.no_nan_, total[k].no_nan_),
+            };
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void max_f16_band(ptrdiff_t run, size_t count, max_f16_state1 *totals, const uint16_t *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        max_f16_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        max_f16_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE max_f16_state1 max_f16_halve1(max_f16_state1 a, max_f16_state1 b) {
     const max_f16_state1 evens = (max_f16_state1){evens_f32(a.max_, b.max_), evens_bool(a.no_nan_, b.no_nan_)};
@@ -1495,79 +1678,20 @@ static void max_f16_rows(af_tile *tile) {
         max_f16_state1 totals[128];
         for (bool more = af_first_chunk(tile, &max_f16_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const uint16_t *x_row0 = AF_ROW(const uint16_t, 0, row + 0);
-                const uint16_t *x_row1 = AF_ROW(const uint16_t, 0, row + 1);
-                const uint16_t *x_row2 = AF_ROW(const uint16_t, 0, row + 2);
-                const uint16_t *x_row3 = AF_ROW(const uint16_t, 0, row + 3);
-                max_f16_state1 s0 = max_f16_identity1(), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = max_f16_step1(s0, load_f16(x_row0 + i, LANES), NULL);
-                    s1 = max_f16_step1(s1, load_f16(x_row1 + i, LANES), NULL);
-                    s2 = max_f16_step1(s2, load_f16(x_row2 + i, LANES), NULL);
-                    s3 = max_f16_step1(s3, load_f16(x_row3 + i, LANES), NULL);
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const uint16_t *x_ = AF_ROW(const uint16_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                max_f16_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    max_f16_state1 parts[5];
+                    max_f16_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    max_f16_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = max_f16_merge1(max_f16_merge1(max_f16_merge1(parts[0], parts[1]), max_f16_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const max_f16_state1 s0_next = max_f16_step1(s0, load_f16(x_row0 + i, n), NULL);
-                    s0 = (max_f16_state1){
-                        select_f32(first_lanes(n), s0_next.max_, s0.max_),
-                        select_bool(first_lanes(n), s0_next.no_nan_, s0.no_nan_),
-                    };
-                    const max_f16_state1 s1_next = max_f16_step1(s1, load_f16(x_row1 + i, n), NULL);
-                    s1 = (max_f16_state1){
-                        select_f32(first_lanes(n), s1_next.max_, s1.max_),
-                        select_bool(first_lanes(n), s1_next.no_nan_, s1.no_nan_),
-                    };
-                    const max_f16_state1 s2_next = max_f16_step1(s2, load_f16(x_row2 + i, n), NULL);
-                    s2 = (max_f16_state1){
-                        select_f32(first_lanes(n), s2_next.max_, s2.max_),
-                        select_bool(first_lanes(n), s2_next.no_nan_, s2.no_nan_),
-                    };
-                    const max_f16_state1 s3_next = max_f16_step1(s3, load_f16(x_row3 + i, n), NULL);
-                    s3 = (max_f16_state1){
-                        select_f32(first_lanes(n), s3_next.max_, s3.max_),
-                        select_bool(first_lanes(n), s3_next.no_nan_, s3.no_nan_),
-                    };
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                max_f16_state1 total = max_f16_identity1();
-                const uint16_t *x_ = AF_ROW(const uint16_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    max_f16_state1 s0 = max_f16_identity1(), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        vector_pair pair = {0};
-                        s0 = max_f16_step1(s0, load_f16(x_ + i, LANES), &pair);
-                        s1 = max_f16_step1(s1, load_f16(x_ + i + LANES, LANES), &pair);
-                        s2 = max_f16_step1(s2, load_f16(x_ + i + 2 * LANES, LANES), &pair);
-                        s3 = max_f16_step1(s3, load_f16(x_ + i + 3 * LANES, LANES), &pair);
-                    }
-                    s0 = max_f16_merge1(s0, s1);
-                    s2 = max_f16_merge1(s2, s3);
-                    s0 = max_f16_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) {
-                    total = max_f16_step1(total, load_f16(x_ + i, LANES), NULL);
-                }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const max_f16_state1 total_next = max_f16_step1(total, load_f16(x_ + i, n), NULL);
-                    total = (max_f16_state1){
-                        select_f32(first_lanes(n), total_next.max_, total.max_),
-                        select_bool(first_lanes(n), total_next.no_nan_, total.no_nan_),
-                    };
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -1593,19 +1717,20 @@ static void max_f16_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     max_f16_state1 total = max_f16_identity1();
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         max_f16_state1 s = max_f16_identity1();
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = max_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n), NULL);
+                                s = max_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n), NULL);
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = max_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n), NULL);
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = max_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n), NULL);
                             }
                         }
                         total = top ? max_f16_merge1(total, s) : s;
@@ -1613,11 +1738,10 @@ static void max_f16_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         max_f16_state1 s0 = top ? totals[column / LANES] : max_f16_identity1();
@@ -1626,22 +1750,22 @@ static void max_f16_columns(af_tile *tile) {
                         max_f16_state1 s3 = top ? totals[column / LANES + 3] : max_f16_identity1();
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                         ptrdiff_t r = top;
-                        for (; r + 1 < end; r += 2) {
+                        for (; (r + gap) < end; r += 2 * gap) {
                             if (x_ahead) {
                                 prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
-                                prefetch(x_ + (r + 1) * x_stride, x_ahead, 4 * LANES * sizeof *x_);
+                                prefetch(x_ + (r + gap) * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             }
                             vector_pair pair = {0};
                             s0 = max_f16_step1(s0, load_f16(x_ + r * x_stride, LANES), &pair);
-                            s0 = max_f16_step1(s0, load_f16(x_ + (r + 1) * x_stride, LANES), &pair);
+                            s0 = max_f16_step1(s0, load_f16(x_ + (r + gap) * x_stride, LANES), &pair);
                             s1 = max_f16_step1(s1, load_f16(x_ + r * x_stride + LANES, LANES), &pair);
-                            s1 = max_f16_step1(s1, load_f16(x_ + (r + 1) * x_stride + LANES, LANES), &pair);
+                            s1 = max_f16_step1(s1, load_f16(x_ + (r + gap) * x_stride + LANES, LANES), &pair);
                             s2 = max_f16_step1(s2, load_f16(x_ + r * x_stride + 2 * LANES, LANES), &pair);
-                            s2 = max_f16_step1(s2, load_f16(x_ + (r + 1) * x_stride + 2 * LANES, LANES), &pair);
+                            s2 = max_f16_step1(s2, load_f16(x_ + (r + gap) * x_stride + 2 * LANES, LANES), &pair);
                             s3 = max_f16_step1(s3, load_f16(x_ + r * x_stride + 3 * LANES, LANES), &pair);
-                            s3 = max_f16_step1(s3, load_f16(x_ + (r + 1) * x_stride + 3 * LANES, LANES), &pair);
+                            s3 = max_f16_step1(s3, load_f16(x_ + (r + gap) * x_stride + 3 * LANES, LANES), &pair);
                         }
-                        for (; r < end; r++) {
+                        for (; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = max_f16_step1(s0, load_f16(x_ + r * x_stride, LANES), NULL);
                             s1 = max_f16_step1(s1, load_f16(x_ + r * x_stride + LANES, LANES), NULL);
@@ -1657,7 +1781,7 @@ static void max_f16_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         max_f16_state1 s0 = top ? totals[column / LANES] : max_f16_identity1();
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = max_f16_step1(s0, load_f16(x_ + r * x_stride, n), NULL);
                         }
@@ -1713,6 +1837,66 @@ HELPER void max_i32_finish1(const af_tile *tile, const vi32 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void max_i32_group(size_t down, size_t across, size_t count, vi32 *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const int32_t *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const int32_t *x_rows[8];
+    vi32 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_i32((-2147483647 - 1));
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vi32 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vi32 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_i32((-2147483647 - 1));
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = max_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = max_i32_merge1(total[k], max_i32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vi32 next = max_i32_step1(total[k], load_i32(x_rows[k] + at, n));
+            total[k] = select_i32(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void max_i32_band(ptrdiff_t run, size_t count, vi32 *totals, const int32_t *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        max_i32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        max_i32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vi32 max_i32_halve1(vi32 a, vi32 b) {
     const vi32 evens = evens_i32(a, b);
@@ -1725,61 +1909,20 @@ static void max_i32_rows(af_tile *tile) {
         vi32 totals[128];
         for (bool more = af_first_chunk(tile, &max_i32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const int32_t *x_row0 = AF_ROW(const int32_t, 0, row + 0);
-                const int32_t *x_row1 = AF_ROW(const int32_t, 0, row + 1);
-                const int32_t *x_row2 = AF_ROW(const int32_t, 0, row + 2);
-                const int32_t *x_row3 = AF_ROW(const int32_t, 0, row + 3);
-                vi32 s0 = splat_i32((-2147483647 - 1)), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = max_i32_step1(s0, load_i32(x_row0 + i, LANES));
-                    s1 = max_i32_step1(s1, load_i32(x_row1 + i, LANES));
-                    s2 = max_i32_step1(s2, load_i32(x_row2 + i, LANES));
-                    s3 = max_i32_step1(s3, load_i32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const int32_t *x_ = AF_ROW(const int32_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                max_i32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vi32 parts[5];
+                    max_i32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    max_i32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = max_i32_merge1(max_i32_merge1(max_i32_merge1(parts[0], parts[1]), max_i32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vi32 s0_next = max_i32_step1(s0, load_i32(x_row0 + i, n));
-                    s0 = select_i32(first_lanes(n), s0_next, s0);
-                    const vi32 s1_next = max_i32_step1(s1, load_i32(x_row1 + i, n));
-                    s1 = select_i32(first_lanes(n), s1_next, s1);
-                    const vi32 s2_next = max_i32_step1(s2, load_i32(x_row2 + i, n));
-                    s2 = select_i32(first_lanes(n), s2_next, s2);
-                    const vi32 s3_next = max_i32_step1(s3, load_i32(x_row3 + i, n));
-                    s3 = select_i32(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vi32 total = splat_i32((-2147483647 - 1));
-                const int32_t *x_ = AF_ROW(const int32_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vi32 s0 = splat_i32((-2147483647 - 1)), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = max_i32_step1(s0, load_i32(x_ + i, LANES));
-                        s1 = max_i32_step1(s1, load_i32(x_ + i + LANES, LANES));
-                        s2 = max_i32_step1(s2, load_i32(x_ + i + 2 * LANES, LANES));
-                        s3 = max_i32_step1(s3, load_i32(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = max_i32_merge1(s0, s1);
-                    s2 = max_i32_merge1(s2, s3);
-                    s0 = max_i32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = max_i32_step1(total, load_i32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vi32 total_next = max_i32_step1(total, load_i32(x_ + i, n));
-                    total = select_i32(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -1805,19 +1948,20 @@ static void max_i32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
                     vi32 total = splat_i32((-2147483647 - 1));
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vi32 s = splat_i32((-2147483647 - 1));
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = max_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                                s = max_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = max_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = max_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? max_i32_merge1(total, s) : s;
@@ -1825,11 +1969,10 @@ static void max_i32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vi32 s0 = top ? totals[column / LANES] : splat_i32((-2147483647 - 1));
@@ -1837,7 +1980,7 @@ static void max_i32_columns(af_tile *tile) {
                         vi32 s2 = top ? totals[column / LANES + 2] : splat_i32((-2147483647 - 1));
                         vi32 s3 = top ? totals[column / LANES + 3] : splat_i32((-2147483647 - 1));
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = max_i32_step1(s0, load_i32(x_ + r * x_stride, LANES));
                             s1 = max_i32_step1(s1, load_i32(x_ + r * x_stride + LANES, LANES));
@@ -1853,7 +1996,7 @@ static void max_i32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vi32 s0 = top ? totals[column / LANES] : splat_i32((-2147483647 - 1));
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = max_i32_step1(s0, load_i32(x_ + r * x_stride, n));
                         }
@@ -1925,6 +2068,66 @@ HELPER void mean_f32_finish1(const af_tile *tile, mean_f32_line *line, const vf3
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void mean_f32_group(size_t down, size_t across, size_t count, vf32 *totals,
+                           ptrdiff_t totals_down, ptrdiff_t totals_across, const float *x_,
+                           ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const float *x_rows[8];
+    vf32 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_f32(0.0f);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = af_min(whole, i + 32 * LANES);
+        vf32 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vf32 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_f32(0.0f);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = mean_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = mean_f32_merge1(total[k], mean_f32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vf32 next = mean_f32_step1(total[k], load_f32(x_rows[k] + at, n));
+            total[k] = select_f32(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void mean_f32_band(ptrdiff_t run, size_t count, vf32 *totals, const float *x_,
+                           ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        mean_f32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        mean_f32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vf32 mean_f32_halve1(vf32 a, vf32 b) {
     const vf32 evens = evens_f32(a, b);
@@ -1980,64 +2183,20 @@ static void mean_f32_rows(af_tile *tile) {
         vf32 totals[128];
         for (bool more = af_first_chunk(tile, &mean_f32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const float *x_row0 = AF_ROW(const float, 0, row + 0);
-                const float *x_row1 = AF_ROW(const float, 0, row + 1);
-                const float *x_row2 = AF_ROW(const float, 0, row + 2);
-                const float *x_row3 = AF_ROW(const float, 0, row + 3);
-                vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = mean_f32_step1(s0, load_f32(x_row0 + i, LANES));
-                    s1 = mean_f32_step1(s1, load_f32(x_row1 + i, LANES));
-                    s2 = mean_f32_step1(s2, load_f32(x_row2 + i, LANES));
-                    s3 = mean_f32_step1(s3, load_f32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const float *x_ = AF_ROW(const float, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                mean_f32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vf32 parts[5];
+                    mean_f32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    mean_f32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = mean_f32_merge1(mean_f32_merge1(mean_f32_merge1(parts[0], parts[1]), mean_f32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 s0_next = mean_f32_step1(s0, load_f32(x_row0 + i, n));
-                    s0 = select_f32(first_lanes(n), s0_next, s0);
-                    const vf32 s1_next = mean_f32_step1(s1, load_f32(x_row1 + i, n));
-                    s1 = select_f32(first_lanes(n), s1_next, s1);
-                    const vf32 s2_next = mean_f32_step1(s2, load_f32(x_row2 + i, n));
-                    s2 = select_f32(first_lanes(n), s2_next, s2);
-                    const vf32 s3_next = mean_f32_step1(s3, load_f32(x_row3 + i, n));
-                    s3 = select_f32(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vf32 total = splat_f32(0.0f);
-                const float *x_ = AF_ROW(const float, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    while (i < count - count % (4 * LANES)) {
-                        /* Short runs keep each accumulator small beside what is added to it. */
-                        const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
-                        vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
-                        for (; i < end; i += 4 * LANES) {
-                            s0 = mean_f32_step1(s0, load_f32(x_ + i, LANES));
-                            s1 = mean_f32_step1(s1, load_f32(x_ + i + LANES, LANES));
-                            s2 = mean_f32_step1(s2, load_f32(x_ + i + 2 * LANES, LANES));
-                            s3 = mean_f32_step1(s3, load_f32(x_ + i + 3 * LANES, LANES));
-                        }
-                        s0 = mean_f32_merge1(s0, s1);
-                        s2 = mean_f32_merge1(s2, s3);
-                        s0 = mean_f32_merge1(s0, s2);
-                        total = mean_f32_merge1(total, s0);
-                    }
-                }
-                for (; i < count - count % LANES; i += LANES) total = mean_f32_step1(total, load_f32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 total_next = mean_f32_step1(total, load_f32(x_ + i, n));
-                    total = select_f32(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -2116,19 +2275,20 @@ static void mean_f32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     vf32 total = splat_f32(0.0f);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vf32 s = splat_f32(0.0f);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = mean_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n));
+                                s = mean_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = mean_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = mean_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? mean_f32_merge1(total, s) : s;
@@ -2137,13 +2297,14 @@ static void mean_f32_columns(af_tile *tile) {
                 }
             } else {
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += AF_BAND) {
-                    const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = mean_f32_step1(s0, load_f32(x_ + r * x_stride, LANES));
                             s1 = mean_f32_step1(s1, load_f32(x_ + r * x_stride + LANES, LANES));
@@ -2159,7 +2320,7 @@ static void mean_f32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vf32 s0 = splat_f32(0.0f);
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = mean_f32_step1(s0, load_f32(x_ + r * x_stride, n));
                         }
@@ -2191,7 +2352,7 @@ static void mean_f32_columns(af_tile *tile) {
                         vf32 s0 = splat_f32(0.0f);
                         if (lane_bits(line[column / LANES].needs_pass2_)) {
                             const float *x_ = AF_COLUMN(const float, 0, column);
-                            for (ptrdiff_t r = top; r < end; r++) {
+                            for (ptrdiff_t r = top; r < end; r += 1) {
                                 if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                                 s0 = mean_f32_step2(s0, load_f32(x_ + r * x_stride, n));
                             }
@@ -2212,7 +2373,7 @@ static const af_kernel mean_f32_kernel = {
     .rows = mean_f32_rows,
     .lanes = LANES,
     .most_rows = 128,
-    .row_chunk = 512 * LANES,
+    .row_chunk = 1024 * LANES,
     .cost = 2,
     .columns = mean_f32_columns,
     .most_columns = 1024,
@@ -2255,6 +2416,66 @@ HELPER void mean_f16_finish1(const af_tile *tile, mean_f16_line *line, const vf3
         line[v].sum_ = totals[v];
         line[v].lt_abs_sum_ = lt_abs_sum_;
         line[v].needs_pass2_ = not_bool(lt_abs_sum_);
+    }
+}
+
+/* Folds `down` by `across` rows at once. */
+INLINE void mean_f16_group(size_t down, size_t across, size_t count, vf32 *totals,
+                           ptrdiff_t totals_down, ptrdiff_t totals_across, const uint16_t *x_,
+                           ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const uint16_t *x_rows[8];
+    vf32 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_f32(0.0f);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = af_min(whole, i + 32 * LANES);
+        vf32 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vf32 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_f32(0.0f);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = mean_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = mean_f16_merge1(total[k], mean_f16_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vf32 next = mean_f16_step1(total[k], load_f16(x_rows[k] + at, n));
+            total[k] = select_f32(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void mean_f16_band(ptrdiff_t run, size_t count, vf32 *totals, const uint16_t *x_,
+                           ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        mean_f16_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        mean_f16_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
     }
 }
 
@@ -2313,64 +2534,20 @@ static void mean_f16_rows(af_tile *tile) {
         vf32 totals[128];
         for (bool more = af_first_chunk(tile, &mean_f16_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const uint16_t *x_row0 = AF_ROW(const uint16_t, 0, row + 0);
-                const uint16_t *x_row1 = AF_ROW(const uint16_t, 0, row + 1);
-                const uint16_t *x_row2 = AF_ROW(const uint16_t, 0, row + 2);
-                const uint16_t *x_row3 = AF_ROW(const uint16_t, 0, row + 3);
-                vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = mean_f16_step1(s0, load_f16(x_row0 + i, LANES));
-                    s1 = mean_f16_step1(s1, load_f16(x_row1 + i, LANES));
-                    s2 = mean_f16_step1(s2, load_f16(x_row2 + i, LANES));
-                    s3 = mean_f16_step1(s3, load_f16(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const uint16_t *x_ = AF_ROW(const uint16_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                mean_f16_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vf32 parts[5];
+                    mean_f16_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    mean_f16_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = mean_f16_merge1(mean_f16_merge1(mean_f16_merge1(parts[0], parts[1]), mean_f16_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 s0_next = mean_f16_step1(s0, load_f16(x_row0 + i, n));
-                    s0 = select_f32(first_lanes(n), s0_next, s0);
-                    const vf32 s1_next = mean_f16_step1(s1, load_f16(x_row1 + i, n));
-                    s1 = select_f32(first_lanes(n), s1_next, s1);
-                    const vf32 s2_next = mean_f16_step1(s2, load_f16(x_row2 + i, n));
-                    s2 = select_f32(first_lanes(n), s2_next, s2);
-                    const vf32 s3_next = mean_f16_step1(s3, load_f16(x_row3 + i, n));
-                    s3 = select_f32(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vf32 total = splat_f32(0.0f);
-                const uint16_t *x_ = AF_ROW(const uint16_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    while (i < count - count % (4 * LANES)) {
-                        /* Short runs keep each accumulator small beside what is added to it. */
-                        const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
-                        vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
-                        for (; i < end; i += 4 * LANES) {
-                            s0 = mean_f16_step1(s0, load_f16(x_ + i, LANES));
-                            s1 = mean_f16_step1(s1, load_f16(x_ + i + LANES, LANES));
-                            s2 = mean_f16_step1(s2, load_f16(x_ + i + 2 * LANES, LANES));
-                            s3 = mean_f16_step1(s3, load_f16(x_ + i + 3 * LANES, LANES));
-                        }
-                        s0 = mean_f16_merge1(s0, s1);
-                        s2 = mean_f16_merge1(s2, s3);
-                        s0 = mean_f16_merge1(s0, s2);
-                        total = mean_f16_merge1(total, s0);
-                    }
-                }
-                for (; i < count - count % LANES; i += LANES) total = mean_f16_step1(total, load_f16(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 total_next = mean_f16_step1(total, load_f16(x_ + i, n));
-                    total = select_f32(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -2449,19 +2626,20 @@ static void mean_f16_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     vf32 total = splat_f32(0.0f);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vf32 s = splat_f32(0.0f);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = mean_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n));
+                                s = mean_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = mean_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = mean_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? mean_f16_merge1(total, s) : s;
@@ -2470,13 +2648,14 @@ static void mean_f16_columns(af_tile *tile) {
                 }
             } else {
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += AF_BAND) {
-                    const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = mean_f16_step1(s0, load_f16(x_ + r * x_stride, LANES));
                             s1 = mean_f16_step1(s1, load_f16(x_ + r * x_stride + LANES, LANES));
@@ -2492,7 +2671,7 @@ static void mean_f16_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vf32 s0 = splat_f32(0.0f);
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = mean_f16_step1(s0, load_f16(x_ + r * x_stride, n));
                         }
@@ -2524,7 +2703,7 @@ static void mean_f16_columns(af_tile *tile) {
                         vf32 s0 = splat_f32(0.0f);
                         if (lane_bits(line[column / LANES].needs_pass2_)) {
                             const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                            for (ptrdiff_t r = top; r < end; r++) {
+                            for (ptrdiff_t r = top; r < end; r += 1) {
                                 if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                                 s0 = mean_f16_step2(s0, load_f16(x_ + r * x_stride, n));
                             }
@@ -2545,7 +2724,7 @@ static const af_kernel mean_f16_kernel = {
     .rows = mean_f16_rows,
     .lanes = LANES,
     .most_rows = 128,
-    .row_chunk = 512 * LANES,
+    .row_chunk = 1024 * LANES,
     .cost = 2,
     .columns = mean_f16_columns,
     .most_columns = 1024,
@@ -2589,6 +2768,66 @@ HELPER void mean_i32_finish1(const af_tile *tile, const vi64 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void mean_i32_group(size_t down, size_t across, size_t count, vi64 *totals,
+                           ptrdiff_t totals_down, ptrdiff_t totals_across, const int32_t *x_,
+                           ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const int32_t *x_rows[8];
+    vi64 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_i64(INT64_C(0));
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vi64 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vi64 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_i64(INT64_C(0));
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = mean_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = mean_i32_merge1(total[k], mean_i32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vi64 next = mean_i32_step1(total[k], load_i32(x_rows[k] + at, n));
+            total[k] = select_i64(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void mean_i32_band(ptrdiff_t run, size_t count, vi64 *totals, const int32_t *x_,
+                           ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 2 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        mean_i32_group(2, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 2 * gap; row < run; row++) {
+        mean_i32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vi64 mean_i32_halve1(vi64 a, vi64 b) {
     const vi64 evens = evens_i64(a, b);
@@ -2601,61 +2840,20 @@ static void mean_i32_rows(af_tile *tile) {
         vi64 totals[128];
         for (bool more = af_first_chunk(tile, &mean_i32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const int32_t *x_row0 = AF_ROW(const int32_t, 0, row + 0);
-                const int32_t *x_row1 = AF_ROW(const int32_t, 0, row + 1);
-                const int32_t *x_row2 = AF_ROW(const int32_t, 0, row + 2);
-                const int32_t *x_row3 = AF_ROW(const int32_t, 0, row + 3);
-                vi64 s0 = splat_i64(INT64_C(0)), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = mean_i32_step1(s0, load_i32(x_row0 + i, LANES));
-                    s1 = mean_i32_step1(s1, load_i32(x_row1 + i, LANES));
-                    s2 = mean_i32_step1(s2, load_i32(x_row2 + i, LANES));
-                    s3 = mean_i32_step1(s3, load_i32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const int32_t *x_ = AF_ROW(const int32_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                mean_i32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vi64 parts[5];
+                    mean_i32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    mean_i32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = mean_i32_merge1(mean_i32_merge1(mean_i32_merge1(parts[0], parts[1]), mean_i32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vi64 s0_next = mean_i32_step1(s0, load_i32(x_row0 + i, n));
-                    s0 = select_i64(first_lanes(n), s0_next, s0);
-                    const vi64 s1_next = mean_i32_step1(s1, load_i32(x_row1 + i, n));
-                    s1 = select_i64(first_lanes(n), s1_next, s1);
-                    const vi64 s2_next = mean_i32_step1(s2, load_i32(x_row2 + i, n));
-                    s2 = select_i64(first_lanes(n), s2_next, s2);
-                    const vi64 s3_next = mean_i32_step1(s3, load_i32(x_row3 + i, n));
-                    s3 = select_i64(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vi64 total = splat_i64(INT64_C(0));
-                const int32_t *x_ = AF_ROW(const int32_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vi64 s0 = splat_i64(INT64_C(0)), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = mean_i32_step1(s0, load_i32(x_ + i, LANES));
-                        s1 = mean_i32_step1(s1, load_i32(x_ + i + LANES, LANES));
-                        s2 = mean_i32_step1(s2, load_i32(x_ + i + 2 * LANES, LANES));
-                        s3 = mean_i32_step1(s3, load_i32(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = mean_i32_merge1(s0, s1);
-                    s2 = mean_i32_merge1(s2, s3);
-                    s0 = mean_i32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = mean_i32_step1(total, load_i32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vi64 total_next = mean_i32_step1(total, load_i32(x_ + i, n));
-                    total = select_i64(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -2681,19 +2879,20 @@ static void mean_i32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
                     vi64 total = splat_i64(INT64_C(0));
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vi64 s = splat_i64(INT64_C(0));
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = mean_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                                s = mean_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = mean_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = mean_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? mean_i32_merge1(total, s) : s;
@@ -2701,11 +2900,10 @@ static void mean_i32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vi64 s0 = top ? totals[column / LANES] : splat_i64(INT64_C(0));
@@ -2713,7 +2911,7 @@ static void mean_i32_columns(af_tile *tile) {
                         vi64 s2 = top ? totals[column / LANES + 2] : splat_i64(INT64_C(0));
                         vi64 s3 = top ? totals[column / LANES + 3] : splat_i64(INT64_C(0));
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = mean_i32_step1(s0, load_i32(x_ + r * x_stride, LANES));
                             s1 = mean_i32_step1(s1, load_i32(x_ + r * x_stride + LANES, LANES));
@@ -2729,7 +2927,7 @@ static void mean_i32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vi64 s0 = top ? totals[column / LANES] : splat_i64(INT64_C(0));
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = mean_i32_step1(s0, load_i32(x_ + r * x_stride, n));
                         }
@@ -2808,6 +3006,70 @@ HELPER void min_f32_finish1(const af_tile *tile, const min_f32_state1 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void min_f32_group(size_t down, size_t across, size_t count, min_f32_state1 *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const float *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const float *x_rows[8];
+    min_f32_state1 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = min_f32_identity1();
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        min_f32_state1 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            min_f32_state1 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = min_f32_identity1();
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    vector_pair pair = {0};
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = min_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES), &pair);
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = min_f32_merge1(total[k], min_f32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const min_f32_state1 next = min_f32_step1(total[k], load_f32(x_rows[k] + at, n), NULL);
+            total[k] = (min_f32_state1){
+                select_f32(fresh, next.min_, total[k].min_),
+                select_bool(fresh, next.no_nan_, total[k].no_nan_),
+            };
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void min_f32_band(ptrdiff_t run, size_t count, min_f32_state1 *totals, const float *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        min_f32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        min_f32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE min_f32_state1 min_f32_halve1(min_f32_state1 a, min_f32_state1 b) {
     const min_f32_state1 evens = (min_f32_state1){evens_f32(a.min_, b.min_), evens_bool(a.no_nan_, b.no_nan_)};
@@ -2820,79 +3082,20 @@ static void min_f32_rows(af_tile *tile) {
         min_f32_state1 totals[128];
         for (bool more = af_first_chunk(tile, &min_f32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const float *x_row0 = AF_ROW(const float, 0, row + 0);
-                const float *x_row1 = AF_ROW(const float, 0, row + 1);
-                const float *x_row2 = AF_ROW(const float, 0, row + 2);
-                const float *x_row3 = AF_ROW(const float, 0, row + 3);
-                min_f32_state1 s0 = min_f32_identity1(), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = min_f32_step1(s0, load_f32(x_row0 + i, LANES), NULL);
-                    s1 = min_f32_step1(s1, load_f32(x_row1 + i, LANES), NULL);
-                    s2 = min_f32_step1(s2, load_f32(x_row2 + i, LANES), NULL);
-                    s3 = min_f32_step1(s3, load_f32(x_row3 + i, LANES), NULL);
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const float *x_ = AF_ROW(const float, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                min_f32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    min_f32_state1 parts[5];
+                    min_f32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    min_f32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = min_f32_merge1(min_f32_merge1(min_f32_merge1(parts[0], parts[1]), min_f32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const min_f32_state1 s0_next = min_f32_step1(s0, load_f32(x_row0 + i, n), NULL);
-                    s0 = (min_f32_state1){
-                        select_f32(first_lanes(n), s0_next.min_, s0.min_),
-                        select_bool(first_lanes(n), s0_next.no_nan_, s0.no_nan_),
-                    };
-                    const min_f32_state1 s1_next = min_f32_step1(s1, load_f32(x_row1 + i, n), NULL);
-                    s1 = (min_f32_state1){
-                        select_f32(first_lanes(n), s1_next.min_, s1.min_),
-                        select_bool(first_lanes(n), s1_next.no_nan_, s1.no_nan_),
-                    };
-                    const min_f32_state1 s2_next = min_f32_step1(s2, load_f32(x_row2 + i, n), NULL);
-                    s2 = (min_f32_state1){
-                        select_f32(first_lanes(n), s2_next.min_, s2.min_),
-                        select_bool(first_lanes(n), s2_next.no_nan_, s2.no_nan_),
-                    };
-                    const min_f32_state1 s3_next = min_f32_step1(s3, load_f32(x_row3 + i, n), NULL);
-                    s3 = (min_f32_state1){
-                        select_f32(first_lanes(n), s3_next.min_, s3.min_),
-                        select_bool(first_lanes(n), s3_next.no_nan_, s3.no_nan_),
-                    };
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                min_f32_state1 total = min_f32_identity1();
-                const float *x_ = AF_ROW(const float, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    min_f32_state1 s0 = min_f32_identity1(), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        vector_pair pair = {0};
-                        s0 = min_f32_step1(s0, load_f32(x_ + i, LANES), &pair);
-                        s1 = min_f32_step1(s1, load_f32(x_ + i + LANES, LANES), &pair);
-                        s2 = min_f32_step1(s2, load_f32(x_ + i + 2 * LANES, LANES), &pair);
-                        s3 = min_f32_step1(s3, load_f32(x_ + i + 3 * LANES, LANES), &pair);
-                    }
-                    s0 = min_f32_merge1(s0, s1);
-                    s2 = min_f32_merge1(s2, s3);
-                    s0 = min_f32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) {
-                    total = min_f32_step1(total, load_f32(x_ + i, LANES), NULL);
-                }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const min_f32_state1 total_next = min_f32_step1(total, load_f32(x_ + i, n), NULL);
-                    total = (min_f32_state1){
-                        select_f32(first_lanes(n), total_next.min_, total.min_),
-                        select_bool(first_lanes(n), total_next.no_nan_, total.no_nan_),
-                    };
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -2918,19 +3121,20 @@ static void min_f32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     min_f32_state1 total = min_f32_identity1();
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         min_f32_state1 s = min_f32_identity1();
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = min_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n), NULL);
+                                s = min_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n), NULL);
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = min_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n), NULL);
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = min_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n), NULL);
                             }
                         }
                         total = top ? min_f32_merge1(total, s) : s;
@@ -2938,11 +3142,10 @@ static void min_f32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         min_f32_state1 s0 = top ? totals[column / LANES] : min_f32_identity1();
@@ -2951,22 +3154,22 @@ static void min_f32_columns(af_tile *tile) {
                         min_f32_state1 s3 = top ? totals[column / LANES + 3] : min_f32_identity1();
                         const float *x_ = AF_COLUMN(const float, 0, column);
                         ptrdiff_t r = top;
-                        for (; r + 1 < end; r += 2) {
+                        for (; (r + gap) < end; r += 2 * gap) {
                             if (x_ahead) {
                                 prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
-                                prefetch(x_ + (r + 1) * x_stride, x_ahead, 4 * LANES * sizeof *x_);
+                                prefetch(x_ + (r + gap) * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             }
                             vector_pair pair = {0};
                             s0 = min_f32_step1(s0, load_f32(x_ + r * x_stride, LANES), &pair);
-                            s0 = min_f32_step1(s0, load_f32(x_ + (r + 1) * x_stride, LANES), &pair);
+                            s0 = min_f32_step1(s0, load_f32(x_ + (r + gap) * x_stride, LANES), &pair);
                             s1 = min_f32_step1(s1, load_f32(x_ + r * x_stride + LANES, LANES), &pair);
-                            s1 = min_f32_step1(s1, load_f32(x_ + (r + 1) * x_stride + LANES, LANES), &pair);
+                            s1 = min_f32_step1(s1, load_f32(x_ + (r + gap) * x_stride + LANES, LANES), &pair);
                             s2 = min_f32_step1(s2, load_f32(x_ + r * x_stride + 2 * LANES, LANES), &pair);
-                            s2 = min_f32_step1(s2, load_f32(x_ + (r + 1) * x_stride + 2 * LANES, LANES), &pair);
+                            s2 = min_f32_step1(s2, load_f32(x_ + (r + gap) * x_stride + 2 * LANES, LANES), &pair);
                             s3 = min_f32_step1(s3, load_f32(x_ + r * x_stride + 3 * LANES, LANES), &pair);
-                            s3 = min_f32_step1(s3, load_f32(x_ + (r + 1) * x_stride + 3 * LANES, LANES), &pair);
+                            s3 = min_f32_step1(s3, load_f32(x_ + (r + gap) * x_stride + 3 * LANES, LANES), &pair);
                         }
-                        for (; r < end; r++) {
+                        for (; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = min_f32_step1(s0, load_f32(x_ + r * x_stride, LANES), NULL);
                             s1 = min_f32_step1(s1, load_f32(x_ + r * x_stride + LANES, LANES), NULL);
@@ -2982,7 +3185,7 @@ static void min_f32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         min_f32_state1 s0 = top ? totals[column / LANES] : min_f32_identity1();
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = min_f32_step1(s0, load_f32(x_ + r * x_stride, n), NULL);
                         }
@@ -3054,6 +3257,70 @@ HELPER void min_f16_finish1(const af_tile *tile, const min_f16_state1 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void min_f16_group(size_t down, size_t across, size_t count, min_f16_state1 *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const uint16_t *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const uint16_t *x_rows[8];
+    min_f16_state1 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = min_f16_identity1();
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        min_f16_state1 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            min_f16_state1 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = min_f16_identity1();
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    vector_pair pair = {0};
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = min_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES), &pair);
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = min_f16_merge1(total[k], min_f16_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const min_f16_state1 next = min_f16_step1(total[k], load_f16(x_rows[k] + at, n), NULL);
+            total[k] = (min_f16_state1){
+                select_f32(fresh, next.min_, total[k].min_),
+                select_bool(fresh, next.no_nan_, total[k].no_nan_),
+            };
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void min_f16_band(ptrdiff_t run, size_t count, min_f16_state1 *totals, const uint16_t *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        min_f16_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        min_f16_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE min_f16_state1 min_f16_halve1(min_f16_state1 a, min_f16_state1 b) {
     const min_f16_state1 evens = (min_f16_state1){evens_f32(a.min_, b.min_), evens_bool(a.no_nan_, b.no_nan_)};
@@ -3066,79 +3333,20 @@ static void min_f16_rows(af_tile *tile) {
         min_f16_state1 totals[128];
         for (bool more = af_first_chunk(tile, &min_f16_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const uint16_t *x_row0 = AF_ROW(const uint16_t, 0, row + 0);
-                const uint16_t *x_row1 = AF_ROW(const uint16_t, 0, row + 1);
-                const uint16_t *x_row2 = AF_ROW(const uint16_t, 0, row + 2);
-                const uint16_t *x_row3 = AF_ROW(const uint16_t, 0, row + 3);
-                min_f16_state1 s0 = min_f16_identity1(), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = min_f16_step1(s0, load_f16(x_row0 + i, LANES), NULL);
-                    s1 = min_f16_step1(s1, load_f16(x_row1 + i, LANES), NULL);
-                    s2 = min_f16_step1(s2, load_f16(x_row2 + i, LANES), NULL);
-                    s3 = min_f16_step1(s3, load_f16(x_row3 + i, LANES), NULL);
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const uint16_t *x_ = AF_ROW(const uint16_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                min_f16_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    min_f16_state1 parts[5];
+                    min_f16_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    min_f16_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = min_f16_merge1(min_f16_merge1(min_f16_merge1(parts[0], parts[1]), min_f16_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const min_f16_state1 s0_next = min_f16_step1(s0, load_f16(x_row0 + i, n), NULL);
-                    s0 = (min_f16_state1){
-                        select_f32(first_lanes(n), s0_next.min_, s0.min_),
-                        select_bool(first_lanes(n), s0_next.no_nan_, s0.no_nan_),
-                    };
-                    const min_f16_state1 s1_next = min_f16_step1(s1, load_f16(x_row1 + i, n), NULL);
-                    s1 = (min_f16_state1){
-                        select_f32(first_lanes(n), s1_next.min_, s1.min_),
-                        select_bool(first_lanes(n), s1_next.no_nan_, s1.no_nan_),
-                    };
-                    const min_f16_state1 s2_next = min_f16_step1(s2, load_f16(x_row2 + i, n), NULL);
-                    s2 = (min_f16_state1){
-                        select_f32(first_lanes(n), s2_next.min_, s2.min_),
-                        select_bool(first_lanes(n), s2_next.no_nan_, s2.no_nan_),
-                    };
-                    const min_f16_state1 s3_next = min_f16_step1(s3, load_f16(x_row3 + i, n), NULL);
-                    s3 = (min_f16_state1){
-                        select_f32(first_lanes(n), s3_next.min_, s3.min_),
-                        select_bool(first_lanes(n), s3_next.no_nan_, s3.no_nan_),
-                    };
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                min_f16_state1 total = min_f16_identity1();
-                const uint16_t *x_ = AF_ROW(const uint16_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    min_f16_state1 s0 = min_f16_identity1(), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        vector_pair pair = {0};
-                        s0 = min_f16_step1(s0, load_f16(x_ + i, LANES), &pair);
-                        s1 = min_f16_step1(s1, load_f16(x_ + i + LANES, LANES), &pair);
-                        s2 = min_f16_step1(s2, load_f16(x_ + i + 2 * LANES, LANES), &pair);
-                        s3 = min_f16_step1(s3, load_f16(x_ + i + 3 * LANES, LANES), &pair);
-                    }
-                    s0 = min_f16_merge1(s0, s1);
-                    s2 = min_f16_merge1(s2, s3);
-                    s0 = min_f16_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) {
-                    total = min_f16_step1(total, load_f16(x_ + i, LANES), NULL);
-                }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const min_f16_state1 total_next = min_f16_step1(total, load_f16(x_ + i, n), NULL);
-                    total = (min_f16_state1){
-                        select_f32(first_lanes(n), total_next.min_, total.min_),
-                        select_bool(first_lanes(n), total_next.no_nan_, total.no_nan_),
-                    };
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -3164,19 +3372,20 @@ static void min_f16_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     min_f16_state1 total = min_f16_identity1();
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         min_f16_state1 s = min_f16_identity1();
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = min_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n), NULL);
+                                s = min_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n), NULL);
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = min_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n), NULL);
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = min_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n), NULL);
                             }
                         }
                         total = top ? min_f16_merge1(total, s) : s;
@@ -3184,11 +3393,10 @@ static void min_f16_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         min_f16_state1 s0 = top ? totals[column / LANES] : min_f16_identity1();
@@ -3197,22 +3405,22 @@ static void min_f16_columns(af_tile *tile) {
                         min_f16_state1 s3 = top ? totals[column / LANES + 3] : min_f16_identity1();
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                         ptrdiff_t r = top;
-                        for (; r + 1 < end; r += 2) {
+                        for (; (r + gap) < end; r += 2 * gap) {
                             if (x_ahead) {
                                 prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
-                                prefetch(x_ + (r + 1) * x_stride, x_ahead, 4 * LANES * sizeof *x_);
+                                prefetch(x_ + (r + gap) * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             }
                             vector_pair pair = {0};
                             s0 = min_f16_step1(s0, load_f16(x_ + r * x_stride, LANES), &pair);
-                            s0 = min_f16_step1(s0, load_f16(x_ + (r + 1) * x_stride, LANES), &pair);
+                            s0 = min_f16_step1(s0, load_f16(x_ + (r + gap) * x_stride, LANES), &pair);
                             s1 = min_f16_step1(s1, load_f16(x_ + r * x_stride + LANES, LANES), &pair);
-                            s1 = min_f16_step1(s1, load_f16(x_ + (r + 1) * x_stride + LANES, LANES), &pair);
+                            s1 = min_f16_step1(s1, load_f16(x_ + (r + gap) * x_stride + LANES, LANES), &pair);
                             s2 = min_f16_step1(s2, load_f16(x_ + r * x_stride + 2 * LANES, LANES), &pair);
-                            s2 = min_f16_step1(s2, load_f16(x_ + (r + 1) * x_stride + 2 * LANES, LANES), &pair);
+                            s2 = min_f16_step1(s2, load_f16(x_ + (r + gap) * x_stride + 2 * LANES, LANES), &pair);
                             s3 = min_f16_step1(s3, load_f16(x_ + r * x_stride + 3 * LANES, LANES), &pair);
-                            s3 = min_f16_step1(s3, load_f16(x_ + (r + 1) * x_stride + 3 * LANES, LANES), &pair);
+                            s3 = min_f16_step1(s3, load_f16(x_ + (r + gap) * x_stride + 3 * LANES, LANES), &pair);
                         }
-                        for (; r < end; r++) {
+                        for (; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = min_f16_step1(s0, load_f16(x_ + r * x_stride, LANES), NULL);
                             s1 = min_f16_step1(s1, load_f16(x_ + r * x_stride + LANES, LANES), NULL);
@@ -3228,7 +3436,7 @@ static void min_f16_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         min_f16_state1 s0 = top ? totals[column / LANES] : min_f16_identity1();
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = min_f16_step1(s0, load_f16(x_ + r * x_stride, n), NULL);
                         }
@@ -3284,6 +3492,66 @@ HELPER void min_i32_finish1(const af_tile *tile, const vi32 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void min_i32_group(size_t down, size_t across, size_t count, vi32 *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const int32_t *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const int32_t *x_rows[8];
+    vi32 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_i32(2147483647);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vi32 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vi32 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_i32(2147483647);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = min_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = min_i32_merge1(total[k], min_i32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vi32 next = min_i32_step1(total[k], load_i32(x_rows[k] + at, n));
+            total[k] = select_i32(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void min_i32_band(ptrdiff_t run, size_t count, vi32 *totals, const int32_t *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        min_i32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        min_i32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vi32 min_i32_halve1(vi32 a, vi32 b) {
     const vi32 evens = evens_i32(a, b);
@@ -3296,61 +3564,20 @@ static void min_i32_rows(af_tile *tile) {
         vi32 totals[128];
         for (bool more = af_first_chunk(tile, &min_i32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const int32_t *x_row0 = AF_ROW(const int32_t, 0, row + 0);
-                const int32_t *x_row1 = AF_ROW(const int32_t, 0, row + 1);
-                const int32_t *x_row2 = AF_ROW(const int32_t, 0, row + 2);
-                const int32_t *x_row3 = AF_ROW(const int32_t, 0, row + 3);
-                vi32 s0 = splat_i32(2147483647), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = min_i32_step1(s0, load_i32(x_row0 + i, LANES));
-                    s1 = min_i32_step1(s1, load_i32(x_row1 + i, LANES));
-                    s2 = min_i32_step1(s2, load_i32(x_row2 + i, LANES));
-                    s3 = min_i32_step1(s3, load_i32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const int32_t *x_ = AF_ROW(const int32_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                min_i32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vi32 parts[5];
+                    min_i32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    min_i32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = min_i32_merge1(min_i32_merge1(min_i32_merge1(parts[0], parts[1]), min_i32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vi32 s0_next = min_i32_step1(s0, load_i32(x_row0 + i, n));
-                    s0 = select_i32(first_lanes(n), s0_next, s0);
-                    const vi32 s1_next = min_i32_step1(s1, load_i32(x_row1 + i, n));
-                    s1 = select_i32(first_lanes(n), s1_next, s1);
-                    const vi32 s2_next = min_i32_step1(s2, load_i32(x_row2 + i, n));
-                    s2 = select_i32(first_lanes(n), s2_next, s2);
-                    const vi32 s3_next = min_i32_step1(s3, load_i32(x_row3 + i, n));
-                    s3 = select_i32(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vi32 total = splat_i32(2147483647);
-                const int32_t *x_ = AF_ROW(const int32_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vi32 s0 = splat_i32(2147483647), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = min_i32_step1(s0, load_i32(x_ + i, LANES));
-                        s1 = min_i32_step1(s1, load_i32(x_ + i + LANES, LANES));
-                        s2 = min_i32_step1(s2, load_i32(x_ + i + 2 * LANES, LANES));
-                        s3 = min_i32_step1(s3, load_i32(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = min_i32_merge1(s0, s1);
-                    s2 = min_i32_merge1(s2, s3);
-                    s0 = min_i32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = min_i32_step1(total, load_i32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vi32 total_next = min_i32_step1(total, load_i32(x_ + i, n));
-                    total = select_i32(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -3376,19 +3603,20 @@ static void min_i32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
                     vi32 total = splat_i32(2147483647);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vi32 s = splat_i32(2147483647);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = min_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                                s = min_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = min_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = min_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? min_i32_merge1(total, s) : s;
@@ -3396,11 +3624,10 @@ static void min_i32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vi32 s0 = top ? totals[column / LANES] : splat_i32(2147483647);
@@ -3408,7 +3635,7 @@ static void min_i32_columns(af_tile *tile) {
                         vi32 s2 = top ? totals[column / LANES + 2] : splat_i32(2147483647);
                         vi32 s3 = top ? totals[column / LANES + 3] : splat_i32(2147483647);
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = min_i32_step1(s0, load_i32(x_ + r * x_stride, LANES));
                             s1 = min_i32_step1(s1, load_i32(x_ + r * x_stride + LANES, LANES));
@@ -3424,7 +3651,7 @@ static void min_i32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vi32 s0 = top ? totals[column / LANES] : splat_i32(2147483647);
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = min_i32_step1(s0, load_i32(x_ + r * x_stride, n));
                         }
@@ -3492,6 +3719,66 @@ HELPER void prod_f32_finish1(const af_tile *tile, prod_f32_line *line, const vf3
         line[v].prod_ = totals[v];
         line[v].and_le_ = and_le_;
         line[v].needs_pass2_ = not_bool(and_le_);
+    }
+}
+
+/* Folds `down` by `across` rows at once. */
+INLINE void prod_f32_group(size_t down, size_t across, size_t count, vf32 *totals,
+                           ptrdiff_t totals_down, ptrdiff_t totals_across, const float *x_,
+                           ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const float *x_rows[8];
+    vf32 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_f32(1.0f);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = af_min(whole, i + 32 * LANES);
+        vf32 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vf32 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_f32(1.0f);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = prod_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = prod_f32_merge1(total[k], prod_f32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vf32 next = prod_f32_step1(total[k], load_f32(x_rows[k] + at, n));
+            total[k] = select_f32(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void prod_f32_band(ptrdiff_t run, size_t count, vf32 *totals, const float *x_,
+                           ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        prod_f32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        prod_f32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
     }
 }
 
@@ -3608,64 +3895,20 @@ static void prod_f32_rows(af_tile *tile) {
         vf32 totals[112];
         for (bool more = af_first_chunk(tile, &prod_f32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const float *x_row0 = AF_ROW(const float, 0, row + 0);
-                const float *x_row1 = AF_ROW(const float, 0, row + 1);
-                const float *x_row2 = AF_ROW(const float, 0, row + 2);
-                const float *x_row3 = AF_ROW(const float, 0, row + 3);
-                vf32 s0 = splat_f32(1.0f), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = prod_f32_step1(s0, load_f32(x_row0 + i, LANES));
-                    s1 = prod_f32_step1(s1, load_f32(x_row1 + i, LANES));
-                    s2 = prod_f32_step1(s2, load_f32(x_row2 + i, LANES));
-                    s3 = prod_f32_step1(s3, load_f32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const float *x_ = AF_ROW(const float, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                prod_f32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vf32 parts[5];
+                    prod_f32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    prod_f32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = prod_f32_merge1(prod_f32_merge1(prod_f32_merge1(parts[0], parts[1]), prod_f32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 s0_next = prod_f32_step1(s0, load_f32(x_row0 + i, n));
-                    s0 = select_f32(first_lanes(n), s0_next, s0);
-                    const vf32 s1_next = prod_f32_step1(s1, load_f32(x_row1 + i, n));
-                    s1 = select_f32(first_lanes(n), s1_next, s1);
-                    const vf32 s2_next = prod_f32_step1(s2, load_f32(x_row2 + i, n));
-                    s2 = select_f32(first_lanes(n), s2_next, s2);
-                    const vf32 s3_next = prod_f32_step1(s3, load_f32(x_row3 + i, n));
-                    s3 = select_f32(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vf32 total = splat_f32(1.0f);
-                const float *x_ = AF_ROW(const float, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    while (i < count - count % (4 * LANES)) {
-                        /* Short runs keep each accumulator small beside what is added to it. */
-                        const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
-                        vf32 s0 = splat_f32(1.0f), s1 = s0, s2 = s0, s3 = s0;
-                        for (; i < end; i += 4 * LANES) {
-                            s0 = prod_f32_step1(s0, load_f32(x_ + i, LANES));
-                            s1 = prod_f32_step1(s1, load_f32(x_ + i + LANES, LANES));
-                            s2 = prod_f32_step1(s2, load_f32(x_ + i + 2 * LANES, LANES));
-                            s3 = prod_f32_step1(s3, load_f32(x_ + i + 3 * LANES, LANES));
-                        }
-                        s0 = prod_f32_merge1(s0, s1);
-                        s2 = prod_f32_merge1(s2, s3);
-                        s0 = prod_f32_merge1(s0, s2);
-                        total = prod_f32_merge1(total, s0);
-                    }
-                }
-                for (; i < count - count % LANES; i += LANES) total = prod_f32_step1(total, load_f32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 total_next = prod_f32_step1(total, load_f32(x_ + i, n));
-                    total = select_f32(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -3747,19 +3990,20 @@ static void prod_f32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     vf32 total = splat_f32(1.0f);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vf32 s = splat_f32(1.0f);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = prod_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n));
+                                s = prod_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = prod_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = prod_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? prod_f32_merge1(total, s) : s;
@@ -3768,13 +4012,14 @@ static void prod_f32_columns(af_tile *tile) {
                 }
             } else {
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += AF_BAND) {
-                    const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vf32 s0 = splat_f32(1.0f), s1 = s0, s2 = s0, s3 = s0;
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = prod_f32_step1(s0, load_f32(x_ + r * x_stride, LANES));
                             s1 = prod_f32_step1(s1, load_f32(x_ + r * x_stride + LANES, LANES));
@@ -3790,7 +4035,7 @@ static void prod_f32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vf32 s0 = splat_f32(1.0f);
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = prod_f32_step1(s0, load_f32(x_ + r * x_stride, n));
                         }
@@ -3822,7 +4067,7 @@ static void prod_f32_columns(af_tile *tile) {
                         prod_f32_state2 s0 = prod_f32_identity2();
                         if (lane_bits(line[column / LANES].needs_pass2_)) {
                             const float *x_ = AF_COLUMN(const float, 0, column);
-                            for (ptrdiff_t r = top; r < end; r++) {
+                            for (ptrdiff_t r = top; r < end; r += 1) {
                                 if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                                 s0 = prod_f32_step2(s0, load_f32(x_ + r * x_stride, n));
                             }
@@ -3843,7 +4088,7 @@ static const af_kernel prod_f32_kernel = {
     .rows = prod_f32_rows,
     .lanes = LANES,
     .most_rows = 112,
-    .row_chunk = 512 * LANES,
+    .row_chunk = 1024 * LANES,
     .cost = 2,
     .columns = prod_f32_columns,
     .most_columns = 768,
@@ -3887,6 +4132,66 @@ HELPER void prod_f16_finish1(const af_tile *tile, prod_f16_line *line, const vf3
         line[v].prod_ = totals[v];
         line[v].and_le_ = and_le_;
         line[v].needs_pass2_ = not_bool(and_le_);
+    }
+}
+
+/* Folds `down` by `across` rows at once. */
+INLINE void prod_f16_group(size_t down, size_t across, size_t count, vf32 *totals,
+                           ptrdiff_t totals_down, ptrdiff_t totals_across, const uint16_t *x_,
+                           ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const uint16_t *x_rows[8];
+    vf32 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_f32(1.0f);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = af_min(whole, i + 32 * LANES);
+        vf32 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vf32 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_f32(1.0f);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = prod_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = prod_f16_merge1(total[k], prod_f16_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vf32 next = prod_f16_step1(total[k], load_f16(x_rows[k] + at, n));
+            total[k] = select_f32(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void prod_f16_band(ptrdiff_t run, size_t count, vf32 *totals, const uint16_t *x_,
+                           ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        prod_f16_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        prod_f16_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
     }
 }
 
@@ -4003,64 +4308,20 @@ static void prod_f16_rows(af_tile *tile) {
         vf32 totals[112];
         for (bool more = af_first_chunk(tile, &prod_f16_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const uint16_t *x_row0 = AF_ROW(const uint16_t, 0, row + 0);
-                const uint16_t *x_row1 = AF_ROW(const uint16_t, 0, row + 1);
-                const uint16_t *x_row2 = AF_ROW(const uint16_t, 0, row + 2);
-                const uint16_t *x_row3 = AF_ROW(const uint16_t, 0, row + 3);
-                vf32 s0 = splat_f32(1.0f), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = prod_f16_step1(s0, load_f16(x_row0 + i, LANES));
-                    s1 = prod_f16_step1(s1, load_f16(x_row1 + i, LANES));
-                    s2 = prod_f16_step1(s2, load_f16(x_row2 + i, LANES));
-                    s3 = prod_f16_step1(s3, load_f16(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const uint16_t *x_ = AF_ROW(const uint16_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                prod_f16_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vf32 parts[5];
+                    prod_f16_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    prod_f16_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = prod_f16_merge1(prod_f16_merge1(prod_f16_merge1(parts[0], parts[1]), prod_f16_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 s0_next = prod_f16_step1(s0, load_f16(x_row0 + i, n));
-                    s0 = select_f32(first_lanes(n), s0_next, s0);
-                    const vf32 s1_next = prod_f16_step1(s1, load_f16(x_row1 + i, n));
-                    s1 = select_f32(first_lanes(n), s1_next, s1);
-                    const vf32 s2_next = prod_f16_step1(s2, load_f16(x_row2 + i, n));
-                    s2 = select_f32(first_lanes(n), s2_next, s2);
-                    const vf32 s3_next = prod_f16_step1(s3, load_f16(x_row3 + i, n));
-                    s3 = select_f32(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vf32 total = splat_f32(1.0f);
-                const uint16_t *x_ = AF_ROW(const uint16_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    while (i < count - count % (4 * LANES)) {
-                        /* Short runs keep each accumulator small beside what is added to it. */
-                        const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
-                        vf32 s0 = splat_f32(1.0f), s1 = s0, s2 = s0, s3 = s0;
-                        for (; i < end; i += 4 * LANES) {
-                            s0 = prod_f16_step1(s0, load_f16(x_ + i, LANES));
-                            s1 = prod_f16_step1(s1, load_f16(x_ + i + LANES, LANES));
-                            s2 = prod_f16_step1(s2, load_f16(x_ + i + 2 * LANES, LANES));
-                            s3 = prod_f16_step1(s3, load_f16(x_ + i + 3 * LANES, LANES));
-                        }
-                        s0 = prod_f16_merge1(s0, s1);
-                        s2 = prod_f16_merge1(s2, s3);
-                        s0 = prod_f16_merge1(s0, s2);
-                        total = prod_f16_merge1(total, s0);
-                    }
-                }
-                for (; i < count - count % LANES; i += LANES) total = prod_f16_step1(total, load_f16(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 total_next = prod_f16_step1(total, load_f16(x_ + i, n));
-                    total = select_f32(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -4142,19 +4403,20 @@ static void prod_f16_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     vf32 total = splat_f32(1.0f);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vf32 s = splat_f32(1.0f);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = prod_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n));
+                                s = prod_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = prod_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = prod_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? prod_f16_merge1(total, s) : s;
@@ -4163,13 +4425,14 @@ static void prod_f16_columns(af_tile *tile) {
                 }
             } else {
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += AF_BAND) {
-                    const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vf32 s0 = splat_f32(1.0f), s1 = s0, s2 = s0, s3 = s0;
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = prod_f16_step1(s0, load_f16(x_ + r * x_stride, LANES));
                             s1 = prod_f16_step1(s1, load_f16(x_ + r * x_stride + LANES, LANES));
@@ -4185,7 +4448,7 @@ static void prod_f16_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vf32 s0 = splat_f32(1.0f);
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = prod_f16_step1(s0, load_f16(x_ + r * x_stride, n));
                         }
@@ -4217,7 +4480,7 @@ static void prod_f16_columns(af_tile *tile) {
                         prod_f16_state2 s0 = prod_f16_identity2();
                         if (lane_bits(line[column / LANES].needs_pass2_)) {
                             const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                            for (ptrdiff_t r = top; r < end; r++) {
+                            for (ptrdiff_t r = top; r < end; r += 1) {
                                 if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                                 s0 = prod_f16_step2(s0, load_f16(x_ + r * x_stride, n));
                             }
@@ -4238,7 +4501,7 @@ static const af_kernel prod_f16_kernel = {
     .rows = prod_f16_rows,
     .lanes = LANES,
     .most_rows = 112,
-    .row_chunk = 512 * LANES,
+    .row_chunk = 1024 * LANES,
     .cost = 2,
     .columns = prod_f16_columns,
     .most_columns = 768,
@@ -4276,6 +4539,66 @@ HELPER void prod_i32_finish1(const af_tile *tile, const vi32 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void prod_i32_group(size_t down, size_t across, size_t count, vi32 *totals,
+                           ptrdiff_t totals_down, ptrdiff_t totals_across, const int32_t *x_,
+                           ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const int32_t *x_rows[8];
+    vi32 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_i32(1);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vi32 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vi32 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_i32(1);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = prod_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = prod_i32_merge1(total[k], prod_i32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vi32 next = prod_i32_step1(total[k], load_i32(x_rows[k] + at, n));
+            total[k] = select_i32(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void prod_i32_band(ptrdiff_t run, size_t count, vi32 *totals, const int32_t *x_,
+                           ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        prod_i32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        prod_i32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vi32 prod_i32_halve1(vi32 a, vi32 b) {
     const vi32 evens = evens_i32(a, b);
@@ -4288,61 +4611,20 @@ static void prod_i32_rows(af_tile *tile) {
         vi32 totals[128];
         for (bool more = af_first_chunk(tile, &prod_i32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const int32_t *x_row0 = AF_ROW(const int32_t, 0, row + 0);
-                const int32_t *x_row1 = AF_ROW(const int32_t, 0, row + 1);
-                const int32_t *x_row2 = AF_ROW(const int32_t, 0, row + 2);
-                const int32_t *x_row3 = AF_ROW(const int32_t, 0, row + 3);
-                vi32 s0 = splat_i32(1), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = prod_i32_step1(s0, load_i32(x_row0 + i, LANES));
-                    s1 = prod_i32_step1(s1, load_i32(x_row1 + i, LANES));
-                    s2 = prod_i32_step1(s2, load_i32(x_row2 + i, LANES));
-                    s3 = prod_i32_step1(s3, load_i32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const int32_t *x_ = AF_ROW(const int32_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                prod_i32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vi32 parts[5];
+                    prod_i32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    prod_i32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = prod_i32_merge1(prod_i32_merge1(prod_i32_merge1(parts[0], parts[1]), prod_i32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vi32 s0_next = prod_i32_step1(s0, load_i32(x_row0 + i, n));
-                    s0 = select_i32(first_lanes(n), s0_next, s0);
-                    const vi32 s1_next = prod_i32_step1(s1, load_i32(x_row1 + i, n));
-                    s1 = select_i32(first_lanes(n), s1_next, s1);
-                    const vi32 s2_next = prod_i32_step1(s2, load_i32(x_row2 + i, n));
-                    s2 = select_i32(first_lanes(n), s2_next, s2);
-                    const vi32 s3_next = prod_i32_step1(s3, load_i32(x_row3 + i, n));
-                    s3 = select_i32(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vi32 total = splat_i32(1);
-                const int32_t *x_ = AF_ROW(const int32_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vi32 s0 = splat_i32(1), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = prod_i32_step1(s0, load_i32(x_ + i, LANES));
-                        s1 = prod_i32_step1(s1, load_i32(x_ + i + LANES, LANES));
-                        s2 = prod_i32_step1(s2, load_i32(x_ + i + 2 * LANES, LANES));
-                        s3 = prod_i32_step1(s3, load_i32(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = prod_i32_merge1(s0, s1);
-                    s2 = prod_i32_merge1(s2, s3);
-                    s0 = prod_i32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = prod_i32_step1(total, load_i32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vi32 total_next = prod_i32_step1(total, load_i32(x_ + i, n));
-                    total = select_i32(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -4368,19 +4650,20 @@ static void prod_i32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
                     vi32 total = splat_i32(1);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vi32 s = splat_i32(1);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = prod_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                                s = prod_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = prod_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = prod_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? prod_i32_merge1(total, s) : s;
@@ -4388,11 +4671,10 @@ static void prod_i32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vi32 s0 = top ? totals[column / LANES] : splat_i32(1);
@@ -4400,7 +4682,7 @@ static void prod_i32_columns(af_tile *tile) {
                         vi32 s2 = top ? totals[column / LANES + 2] : splat_i32(1);
                         vi32 s3 = top ? totals[column / LANES + 3] : splat_i32(1);
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = prod_i32_step1(s0, load_i32(x_ + r * x_stride, LANES));
                             s1 = prod_i32_step1(s1, load_i32(x_ + r * x_stride + LANES, LANES));
@@ -4416,7 +4698,7 @@ static void prod_i32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vi32 s0 = top ? totals[column / LANES] : splat_i32(1);
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = prod_i32_step1(s0, load_i32(x_ + r * x_stride, n));
                         }
@@ -4703,7 +4985,6 @@ static void softmax_f32_columns(af_tile *tile) {
             const size_t lines = tile->lines;
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
-            /* No rounding limits the band, and short rows are few streams to follow. */
             const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
             for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
                 const ptrdiff_t end = top + band < count ? top + band : count;
@@ -4715,7 +4996,7 @@ static void softmax_f32_columns(af_tile *tile) {
                     softmax_f32_state1 s3 = top ? totals[column / LANES + 3] : softmax_f32_identity1();
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     ptrdiff_t r = top;
-                    for (; r + 1 < end; r += 2) {
+                    for (; (r + 1) < end; r += 2 * 1) {
                         vector_pair pair = {0};
                         s0 = softmax_f32_step1(s0, load_f32(x_ + r * x_stride, LANES), &pair);
                         s0 = softmax_f32_step1(s0, load_f32(x_ + (r + 1) * x_stride, LANES), &pair);
@@ -4726,7 +5007,7 @@ static void softmax_f32_columns(af_tile *tile) {
                         s3 = softmax_f32_step1(s3, load_f32(x_ + r * x_stride + 3 * LANES, LANES), &pair);
                         s3 = softmax_f32_step1(s3, load_f32(x_ + (r + 1) * x_stride + 3 * LANES, LANES), &pair);
                     }
-                    for (; r < end; r++) {
+                    for (; r < end; r += 1) {
                         s0 = softmax_f32_step1(s0, load_f32(x_ + r * x_stride, LANES), NULL);
                         s1 = softmax_f32_step1(s1, load_f32(x_ + r * x_stride + LANES, LANES), NULL);
                         s2 = softmax_f32_step1(s2, load_f32(x_ + r * x_stride + 2 * LANES, LANES), NULL);
@@ -4741,7 +5022,7 @@ static void softmax_f32_columns(af_tile *tile) {
                     const size_t n = af_min(lines - column, LANES);
                     softmax_f32_state1 s0 = top ? totals[column / LANES] : softmax_f32_identity1();
                     const float *x_ = AF_COLUMN(const float, 0, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         s0 = softmax_f32_step1(s0, load_f32(x_ + r * x_stride, n), NULL);
                     }
                     totals[column / LANES] = s0;
@@ -4767,7 +5048,7 @@ static void softmax_f32_columns(af_tile *tile) {
                     vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     float *kept = AF_COLUMN(float, 1, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                         if (kept_ahead) prefetch(kept + r * kept_stride, kept_ahead, 4 * LANES * sizeof *kept);
                         const vf32 x_at0 = load_f32(x_ + r * x_stride, LANES);
@@ -4789,7 +5070,7 @@ static void softmax_f32_columns(af_tile *tile) {
                     vf32 s0 = splat_f32(0.0f);
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     float *kept = AF_COLUMN(float, 1, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                         if (kept_ahead) prefetch(kept + r * kept_stride, kept_ahead, LANES * sizeof *kept);
                         s0 = softmax_f32_step2(s0, &line[column / LANES], load_f32(x_ + r * x_stride, n), kept + r * kept_stride, n);
@@ -4813,7 +5094,7 @@ static void softmax_f32_columns(af_tile *tile) {
                 for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                     const float *kept = AF_COLUMN(const float, 1, column);
                     float *out_ = AF_COLUMN(float, 1, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         const vf32 kept_at0 = load_f32(kept + r * kept_stride, LANES);
                         const vf32 kept_at1 = load_f32(kept + r * kept_stride + LANES, LANES);
                         const vf32 kept_at2 = load_f32(kept + r * kept_stride + 2 * LANES, LANES);
@@ -4828,7 +5109,7 @@ static void softmax_f32_columns(af_tile *tile) {
                     const size_t n = af_min(lines - column, LANES);
                     const float *kept = AF_COLUMN(const float, 1, column);
                     float *out_ = AF_COLUMN(float, 1, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         softmax_f32_store(&line[column / LANES], load_f32(kept + r * kept_stride, n), out_ + r * out_stride, n);
                     }
                 }
@@ -5145,7 +5426,6 @@ static void softmax_f16_columns(af_tile *tile) {
             const size_t lines = tile->lines;
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
-            /* No rounding limits the band, and short rows are few streams to follow. */
             const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
             for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
                 const ptrdiff_t end = top + band < count ? top + band : count;
@@ -5157,7 +5437,7 @@ static void softmax_f16_columns(af_tile *tile) {
                     softmax_f16_state1 s3 = top ? totals[column / LANES + 3] : softmax_f16_identity1();
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     ptrdiff_t r = top;
-                    for (; r + 1 < end; r += 2) {
+                    for (; (r + 1) < end; r += 2 * 1) {
                         vector_pair pair = {0};
                         s0 = softmax_f16_step1(s0, load_f16(x_ + r * x_stride, LANES), &pair);
                         s0 = softmax_f16_step1(s0, load_f16(x_ + (r + 1) * x_stride, LANES), &pair);
@@ -5168,7 +5448,7 @@ static void softmax_f16_columns(af_tile *tile) {
                         s3 = softmax_f16_step1(s3, load_f16(x_ + r * x_stride + 3 * LANES, LANES), &pair);
                         s3 = softmax_f16_step1(s3, load_f16(x_ + (r + 1) * x_stride + 3 * LANES, LANES), &pair);
                     }
-                    for (; r < end; r++) {
+                    for (; r < end; r += 1) {
                         s0 = softmax_f16_step1(s0, load_f16(x_ + r * x_stride, LANES), NULL);
                         s1 = softmax_f16_step1(s1, load_f16(x_ + r * x_stride + LANES, LANES), NULL);
                         s2 = softmax_f16_step1(s2, load_f16(x_ + r * x_stride + 2 * LANES, LANES), NULL);
@@ -5183,7 +5463,7 @@ static void softmax_f16_columns(af_tile *tile) {
                     const size_t n = af_min(lines - column, LANES);
                     softmax_f16_state1 s0 = top ? totals[column / LANES] : softmax_f16_identity1();
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         s0 = softmax_f16_step1(s0, load_f16(x_ + r * x_stride, n), NULL);
                     }
                     totals[column / LANES] = s0;
@@ -5208,7 +5488,7 @@ static void softmax_f16_columns(af_tile *tile) {
                     vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     float *kept = AF_COLUMN(float, 2, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                         const vf32 x_at0 = load_f16(x_ + r * x_stride, LANES);
                         const vf32 x_at1 = load_f16(x_ + r * x_stride + LANES, LANES);
@@ -5229,7 +5509,7 @@ static void softmax_f16_columns(af_tile *tile) {
                     vf32 s0 = splat_f32(0.0f);
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     float *kept = AF_COLUMN(float, 2, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                         s0 = softmax_f16_step2(s0, &line[column / LANES], load_f16(x_ + r * x_stride, n), kept + r * kept_stride, n);
                     }
@@ -5254,7 +5534,7 @@ static void softmax_f16_columns(af_tile *tile) {
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         const float *kept = AF_COLUMN(const float, 2, column);
                         uint16_t *out_ = AF_COLUMN(uint16_t, 1, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += 1) {
                             if (out_ahead) prefetch(out_ + r * out_stride, out_ahead, 4 * LANES * sizeof *out_);
                             const vf32 kept_at0 = load_f32(kept + r * kept_stride, LANES);
                             const vf32 kept_at1 = load_f32(kept + r * kept_stride + LANES, LANES);
@@ -5270,7 +5550,7 @@ static void softmax_f16_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         const float *kept = AF_COLUMN(const float, 2, column);
                         uint16_t *out_ = AF_COLUMN(uint16_t, 1, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += 1) {
                             if (out_ahead) prefetch(out_ + r * out_stride, out_ahead, LANES * sizeof *out_);
                             softmax_f16_store(&line[column / LANES], load_f32(kept + r * kept_stride, n), out_ + r * out_stride, n);
                         }
@@ -5288,7 +5568,7 @@ static void softmax_f16_columns(af_tile *tile) {
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                         uint16_t *out_ = AF_COLUMN(uint16_t, 1, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += 1) {
                             if (out_ahead) prefetch(out_ + r * out_stride, out_ahead, 4 * LANES * sizeof *out_);
                             const vf32 x_at0 = load_f16(x_ + r * x_stride, LANES);
                             const vf32 x_at1 = load_f16(x_ + r * x_stride + LANES, LANES);
@@ -5304,7 +5584,7 @@ static void softmax_f16_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                         uint16_t *out_ = AF_COLUMN(uint16_t, 1, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += 1) {
                             if (out_ahead) prefetch(out_ + r * out_stride, out_ahead, LANES * sizeof *out_);
                             softmax_f16_store_again(&line[column / LANES], load_f16(x_ + r * x_stride, n), out_ + r * out_stride, n);
                         }
@@ -5418,7 +5698,7 @@ static void spatial_product_f32_columns(af_tile *tile) {
                 for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     float *out_ = AF_COLUMN(float, 2, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                         if (out_ahead) prefetch(out_ + r * out_stride, out_ahead, 4 * LANES * sizeof *out_);
                         const vf32 x_at0 = load_f32(x_ + r * x_stride, LANES);
@@ -5435,7 +5715,7 @@ static void spatial_product_f32_columns(af_tile *tile) {
                     const size_t n = af_min(lines - column, LANES);
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     float *out_ = AF_COLUMN(float, 2, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                         if (out_ahead) prefetch(out_ + r * out_stride, out_ahead, LANES * sizeof *out_);
                         spatial_product_f32_store(&line[column / LANES], load_f32(x_ + r * x_stride, n), out_ + r * out_stride, n);
@@ -5537,7 +5817,7 @@ static void spatial_product_f16_columns(af_tile *tile) {
                 for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     uint16_t *out_ = AF_COLUMN(uint16_t, 2, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                         if (out_ahead) prefetch(out_ + r * out_stride, out_ahead, 4 * LANES * sizeof *out_);
                         const vf32 x_at0 = load_f16(x_ + r * x_stride, LANES);
@@ -5554,7 +5834,7 @@ static void spatial_product_f16_columns(af_tile *tile) {
                     const size_t n = af_min(lines - column, LANES);
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     uint16_t *out_ = AF_COLUMN(uint16_t, 2, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                         if (out_ahead) prefetch(out_ + r * out_stride, out_ahead, LANES * sizeof *out_);
                         spatial_product_f16_store(&line[column / LANES], load_f16(x_ + r * x_stride, n), out_ + r * out_stride, n);
@@ -5656,7 +5936,7 @@ static void spatial_product_i32_columns(af_tile *tile) {
                 for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                     const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
                     int32_t *out_ = AF_COLUMN(int32_t, 2, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                         if (out_ahead) prefetch(out_ + r * out_stride, out_ahead, 4 * LANES * sizeof *out_);
                         const vi32 x_at0 = load_i32(x_ + r * x_stride, LANES);
@@ -5673,7 +5953,7 @@ static void spatial_product_i32_columns(af_tile *tile) {
                     const size_t n = af_min(lines - column, LANES);
                     const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
                     int32_t *out_ = AF_COLUMN(int32_t, 2, column);
-                    for (ptrdiff_t r = top; r < end; r++) {
+                    for (ptrdiff_t r = top; r < end; r += 1) {
                         if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                         if (out_ahead) prefetch(out_ + r * out_stride, out_ahead, LANES * sizeof *out_);
                         spatial_product_i32_store(&line[column / LANES], load_i32(x_ + r * x_stride, n), out_ + r * out_stride, n);
@@ -5731,6 +6011,66 @@ HELPER void sum_f32_finish1(const af_tile *tile, const vf32 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void sum_f32_group(size_t down, size_t across, size_t count, vf32 *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const float *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const float *x_rows[8];
+    vf32 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_f32(0.0f);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = af_min(whole, i + 32 * LANES);
+        vf32 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vf32 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_f32(0.0f);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = sum_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = sum_f32_merge1(total[k], sum_f32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vf32 next = sum_f32_step1(total[k], load_f32(x_rows[k] + at, n));
+            total[k] = select_f32(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void sum_f32_band(ptrdiff_t run, size_t count, vf32 *totals, const float *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        sum_f32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        sum_f32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vf32 sum_f32_halve1(vf32 a, vf32 b) {
     const vf32 evens = evens_f32(a, b);
@@ -5743,64 +6083,20 @@ static void sum_f32_rows(af_tile *tile) {
         vf32 totals[128];
         for (bool more = af_first_chunk(tile, &sum_f32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const float *x_row0 = AF_ROW(const float, 0, row + 0);
-                const float *x_row1 = AF_ROW(const float, 0, row + 1);
-                const float *x_row2 = AF_ROW(const float, 0, row + 2);
-                const float *x_row3 = AF_ROW(const float, 0, row + 3);
-                vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = sum_f32_step1(s0, load_f32(x_row0 + i, LANES));
-                    s1 = sum_f32_step1(s1, load_f32(x_row1 + i, LANES));
-                    s2 = sum_f32_step1(s2, load_f32(x_row2 + i, LANES));
-                    s3 = sum_f32_step1(s3, load_f32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const float *x_ = AF_ROW(const float, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                sum_f32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vf32 parts[5];
+                    sum_f32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    sum_f32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = sum_f32_merge1(sum_f32_merge1(sum_f32_merge1(parts[0], parts[1]), sum_f32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 s0_next = sum_f32_step1(s0, load_f32(x_row0 + i, n));
-                    s0 = select_f32(first_lanes(n), s0_next, s0);
-                    const vf32 s1_next = sum_f32_step1(s1, load_f32(x_row1 + i, n));
-                    s1 = select_f32(first_lanes(n), s1_next, s1);
-                    const vf32 s2_next = sum_f32_step1(s2, load_f32(x_row2 + i, n));
-                    s2 = select_f32(first_lanes(n), s2_next, s2);
-                    const vf32 s3_next = sum_f32_step1(s3, load_f32(x_row3 + i, n));
-                    s3 = select_f32(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vf32 total = splat_f32(0.0f);
-                const float *x_ = AF_ROW(const float, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    while (i < count - count % (4 * LANES)) {
-                        /* Short runs keep each accumulator small beside what is added to it. */
-                        const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
-                        vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
-                        for (; i < end; i += 4 * LANES) {
-                            s0 = sum_f32_step1(s0, load_f32(x_ + i, LANES));
-                            s1 = sum_f32_step1(s1, load_f32(x_ + i + LANES, LANES));
-                            s2 = sum_f32_step1(s2, load_f32(x_ + i + 2 * LANES, LANES));
-                            s3 = sum_f32_step1(s3, load_f32(x_ + i + 3 * LANES, LANES));
-                        }
-                        s0 = sum_f32_merge1(s0, s1);
-                        s2 = sum_f32_merge1(s2, s3);
-                        s0 = sum_f32_merge1(s0, s2);
-                        total = sum_f32_merge1(total, s0);
-                    }
-                }
-                for (; i < count - count % LANES; i += LANES) total = sum_f32_step1(total, load_f32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 total_next = sum_f32_step1(total, load_f32(x_ + i, n));
-                    total = select_f32(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -5826,19 +6122,20 @@ static void sum_f32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const float *x_ = AF_COLUMN(const float, 0, column);
                     vf32 total = splat_f32(0.0f);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vf32 s = splat_f32(0.0f);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = sum_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n));
+                                s = sum_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = sum_f32_step1(s, load_f32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = sum_f32_step1(s, load_f32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? sum_f32_merge1(total, s) : s;
@@ -5847,13 +6144,14 @@ static void sum_f32_columns(af_tile *tile) {
                 }
             } else {
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += AF_BAND) {
-                    const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = sum_f32_step1(s0, load_f32(x_ + r * x_stride, LANES));
                             s1 = sum_f32_step1(s1, load_f32(x_ + r * x_stride + LANES, LANES));
@@ -5869,7 +6167,7 @@ static void sum_f32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vf32 s0 = splat_f32(0.0f);
                         const float *x_ = AF_COLUMN(const float, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = sum_f32_step1(s0, load_f32(x_ + r * x_stride, n));
                         }
@@ -5887,7 +6185,7 @@ static const af_kernel sum_f32_kernel = {
     .rows = sum_f32_rows,
     .lanes = LANES,
     .most_rows = 128,
-    .row_chunk = 512 * LANES,
+    .row_chunk = 1024 * LANES,
     .cost = 2,
     .columns = sum_f32_columns,
     .most_columns = 4096,
@@ -5925,6 +6223,66 @@ HELPER void sum_f16_finish1(const af_tile *tile, const vf32 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void sum_f16_group(size_t down, size_t across, size_t count, vf32 *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const uint16_t *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const uint16_t *x_rows[8];
+    vf32 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_f32(0.0f);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = af_min(whole, i + 32 * LANES);
+        vf32 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vf32 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_f32(0.0f);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = sum_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = sum_f16_merge1(total[k], sum_f16_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vf32 next = sum_f16_step1(total[k], load_f16(x_rows[k] + at, n));
+            total[k] = select_f32(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void sum_f16_band(ptrdiff_t run, size_t count, vf32 *totals, const uint16_t *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        sum_f16_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        sum_f16_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vf32 sum_f16_halve1(vf32 a, vf32 b) {
     const vf32 evens = evens_f32(a, b);
@@ -5937,64 +6295,20 @@ static void sum_f16_rows(af_tile *tile) {
         vf32 totals[128];
         for (bool more = af_first_chunk(tile, &sum_f16_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const uint16_t *x_row0 = AF_ROW(const uint16_t, 0, row + 0);
-                const uint16_t *x_row1 = AF_ROW(const uint16_t, 0, row + 1);
-                const uint16_t *x_row2 = AF_ROW(const uint16_t, 0, row + 2);
-                const uint16_t *x_row3 = AF_ROW(const uint16_t, 0, row + 3);
-                vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = sum_f16_step1(s0, load_f16(x_row0 + i, LANES));
-                    s1 = sum_f16_step1(s1, load_f16(x_row1 + i, LANES));
-                    s2 = sum_f16_step1(s2, load_f16(x_row2 + i, LANES));
-                    s3 = sum_f16_step1(s3, load_f16(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const uint16_t *x_ = AF_ROW(const uint16_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                sum_f16_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vf32 parts[5];
+                    sum_f16_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    sum_f16_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = sum_f16_merge1(sum_f16_merge1(sum_f16_merge1(parts[0], parts[1]), sum_f16_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 s0_next = sum_f16_step1(s0, load_f16(x_row0 + i, n));
-                    s0 = select_f32(first_lanes(n), s0_next, s0);
-                    const vf32 s1_next = sum_f16_step1(s1, load_f16(x_row1 + i, n));
-                    s1 = select_f32(first_lanes(n), s1_next, s1);
-                    const vf32 s2_next = sum_f16_step1(s2, load_f16(x_row2 + i, n));
-                    s2 = select_f32(first_lanes(n), s2_next, s2);
-                    const vf32 s3_next = sum_f16_step1(s3, load_f16(x_row3 + i, n));
-                    s3 = select_f32(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vf32 total = splat_f32(0.0f);
-                const uint16_t *x_ = AF_ROW(const uint16_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    while (i < count - count % (4 * LANES)) {
-                        /* Short runs keep each accumulator small beside what is added to it. */
-                        const size_t end = af_min(count - count % (4 * LANES), i + 16 * 4 * LANES);
-                        vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
-                        for (; i < end; i += 4 * LANES) {
-                            s0 = sum_f16_step1(s0, load_f16(x_ + i, LANES));
-                            s1 = sum_f16_step1(s1, load_f16(x_ + i + LANES, LANES));
-                            s2 = sum_f16_step1(s2, load_f16(x_ + i + 2 * LANES, LANES));
-                            s3 = sum_f16_step1(s3, load_f16(x_ + i + 3 * LANES, LANES));
-                        }
-                        s0 = sum_f16_merge1(s0, s1);
-                        s2 = sum_f16_merge1(s2, s3);
-                        s0 = sum_f16_merge1(s0, s2);
-                        total = sum_f16_merge1(total, s0);
-                    }
-                }
-                for (; i < count - count % LANES; i += LANES) total = sum_f16_step1(total, load_f16(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vf32 total_next = sum_f16_step1(total, load_f16(x_ + i, n));
-                    total = select_f32(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -6020,19 +6334,20 @@ static void sum_f16_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
                     vf32 total = splat_f32(0.0f);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vf32 s = splat_f32(0.0f);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = sum_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n));
+                                s = sum_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = sum_f16_step1(s, load_f16(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = sum_f16_step1(s, load_f16(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? sum_f16_merge1(total, s) : s;
@@ -6041,13 +6356,14 @@ static void sum_f16_columns(af_tile *tile) {
                 }
             } else {
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += AF_BAND) {
-                    const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vf32 s0 = splat_f32(0.0f), s1 = s0, s2 = s0, s3 = s0;
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = sum_f16_step1(s0, load_f16(x_ + r * x_stride, LANES));
                             s1 = sum_f16_step1(s1, load_f16(x_ + r * x_stride + LANES, LANES));
@@ -6063,7 +6379,7 @@ static void sum_f16_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vf32 s0 = splat_f32(0.0f);
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = sum_f16_step1(s0, load_f16(x_ + r * x_stride, n));
                         }
@@ -6081,7 +6397,7 @@ static const af_kernel sum_f16_kernel = {
     .rows = sum_f16_rows,
     .lanes = LANES,
     .most_rows = 128,
-    .row_chunk = 512 * LANES,
+    .row_chunk = 1024 * LANES,
     .cost = 2,
     .columns = sum_f16_columns,
     .most_columns = 4096,
@@ -6119,6 +6435,66 @@ HELPER void sum_i32_finish1(const af_tile *tile, const vi32 *totals) {
     }
 }
 
+/* Folds `down` by `across` rows at once. */
+INLINE void sum_i32_group(size_t down, size_t across, size_t count, vi32 *totals,
+                          ptrdiff_t totals_down, ptrdiff_t totals_across, const int32_t *x_,
+                          ptrdiff_t x_down, ptrdiff_t x_across) {
+    /* Even and odd vectors have an accumulator each. With many rows they take turns. */
+    const size_t rows = down * across, halves = rows > 4 ? 1 : 2;
+    const size_t whole = count - count % (2 * LANES);
+    const int32_t *x_rows[8];
+    vi32 total[8];
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        x_rows[k] = x_ + (ptrdiff_t)(k / across) * x_down + (ptrdiff_t)(k % across) * x_across;
+        total[k] = splat_i32(0);
+    }
+    size_t i = 0;
+    while (i < whole) {
+        const size_t end = whole;
+        vi32 sums[2 * 8];
+        UNROLLED(1) for (size_t first = 0; first < 2; first += halves) {
+            vi32 s[8];
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_i32(0);
+            for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
+                UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    UNROLLED(2) for (size_t half = 0; half < halves; half++) {
+                        s[half * rows + k] = sum_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                    }
+                }
+            }
+            UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) sums[first * rows + k] = s[k];
+        }
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            total[k] = sum_i32_merge1(total[k], sum_i32_merge1(sums[k], sums[rows + k]));
+        }
+        i = end;
+    }
+    for (; i < count; i += LANES) {
+        /* A whole vector that overlaps the one before is quicker than a partial load. */
+        const size_t n = af_min(count, LANES), at = af_min(i, count - n);
+        const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
+        UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+            const vi32 next = sum_i32_step1(total[k], load_i32(x_rows[k] + at, n));
+            total[k] = select_i32(fresh, next, total[k]);
+        }
+    }
+    UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+        totals[(ptrdiff_t)(k / across) * totals_down + (ptrdiff_t)(k % across) * totals_across] = total[k];
+    }
+}
+
+/* Folds a run of rows: in groups, and then those that are left over. */
+OUTLINE void sum_i32_band(ptrdiff_t run, size_t count, vi32 *totals, const int32_t *x_,
+                          ptrdiff_t x_stride) {
+    const ptrdiff_t gap = AF_FOR_SPEED ? run / 4 : 0;
+    for (ptrdiff_t row = 0; row < gap; row++) {
+        sum_i32_group(4, 1, count, totals + row, gap, 0, x_ + row * x_stride, gap * x_stride, 0);
+    }
+    for (ptrdiff_t row = 4 * gap; row < run; row++) {
+        sum_i32_group(1, 1, count, totals + row, gap, 0, x_ + row * x_stride, 0, 0);
+    }
+}
+
 /* Merges neighbouring lanes: a's, then b's. */
 INLINE vi32 sum_i32_halve1(vi32 a, vi32 b) {
     const vi32 evens = evens_i32(a, b);
@@ -6131,61 +6507,20 @@ static void sum_i32_rows(af_tile *tile) {
         vi32 totals[128];
         for (bool more = af_first_chunk(tile, &sum_i32_sweep1, totals); more; more = af_next_chunk(tile)) {
             const size_t count = tile->count;
-            size_t row = 0;
-            for (; AF_FOR_SPEED && count < 8 * LANES && row + 4 <= tile->lines; row += 4) {
-                const int32_t *x_row0 = AF_ROW(const int32_t, 0, row + 0);
-                const int32_t *x_row1 = AF_ROW(const int32_t, 0, row + 1);
-                const int32_t *x_row2 = AF_ROW(const int32_t, 0, row + 2);
-                const int32_t *x_row3 = AF_ROW(const int32_t, 0, row + 3);
-                vi32 s0 = splat_i32(0), s1 = s0, s2 = s0, s3 = s0;
-                size_t i = 0;
-                for (; i < count - count % LANES; i += LANES) {
-                    s0 = sum_i32_step1(s0, load_i32(x_row0 + i, LANES));
-                    s1 = sum_i32_step1(s1, load_i32(x_row1 + i, LANES));
-                    s2 = sum_i32_step1(s2, load_i32(x_row2 + i, LANES));
-                    s3 = sum_i32_step1(s3, load_i32(x_row3 + i, LANES));
+            const ptrdiff_t x_stride = tile->views[0].line_stride;
+            const int32_t *x_ = AF_ROW(const int32_t, 0, 0);
+            const ptrdiff_t run = (ptrdiff_t)tile->lines;
+            if (count < 512 * LANES) {
+                sum_i32_band(run, count, totals, x_, x_stride);
+            } else {
+                /* A long row may be the only one, so its own quarters are the group. */
+                const size_t part = count / (8 * LANES) * (2 * LANES);
+                for (ptrdiff_t row = 0; row < run; row++) {
+                    vi32 parts[5];
+                    sum_i32_band(4, part, parts, x_ + row * x_stride, (ptrdiff_t)part);
+                    sum_i32_band(1, count - 4 * part, parts + 4, x_ + row * x_stride + 4 * part, 0);
+                    totals[row] = sum_i32_merge1(sum_i32_merge1(sum_i32_merge1(parts[0], parts[1]), sum_i32_merge1(parts[2], parts[3])), parts[4]);
                 }
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vi32 s0_next = sum_i32_step1(s0, load_i32(x_row0 + i, n));
-                    s0 = select_i32(first_lanes(n), s0_next, s0);
-                    const vi32 s1_next = sum_i32_step1(s1, load_i32(x_row1 + i, n));
-                    s1 = select_i32(first_lanes(n), s1_next, s1);
-                    const vi32 s2_next = sum_i32_step1(s2, load_i32(x_row2 + i, n));
-                    s2 = select_i32(first_lanes(n), s2_next, s2);
-                    const vi32 s3_next = sum_i32_step1(s3, load_i32(x_row3 + i, n));
-                    s3 = select_i32(first_lanes(n), s3_next, s3);
-                }
-                totals[row + 0] = s0;
-                totals[row + 1] = s1;
-                totals[row + 2] = s2;
-                totals[row + 3] = s3;
-            }
-            for (; row < tile->lines; row++) {
-                vi32 total = splat_i32(0);
-                const int32_t *x_ = AF_ROW(const int32_t, 0, row);
-                size_t i = 0;
-                if (count >= 8 * LANES) {
-                    const size_t end = count - count % (4 * LANES);
-                    vi32 s0 = splat_i32(0), s1 = s0, s2 = s0, s3 = s0;
-                    for (; i < end; i += 4 * LANES) {
-                        s0 = sum_i32_step1(s0, load_i32(x_ + i, LANES));
-                        s1 = sum_i32_step1(s1, load_i32(x_ + i + LANES, LANES));
-                        s2 = sum_i32_step1(s2, load_i32(x_ + i + 2 * LANES, LANES));
-                        s3 = sum_i32_step1(s3, load_i32(x_ + i + 3 * LANES, LANES));
-                    }
-                    s0 = sum_i32_merge1(s0, s1);
-                    s2 = sum_i32_merge1(s2, s3);
-                    s0 = sum_i32_merge1(s0, s2);
-                    total = s0;
-                }
-                for (; i < count - count % LANES; i += LANES) total = sum_i32_step1(total, load_i32(x_ + i, LANES));
-                if (count % LANES) {
-                    const size_t n = count % LANES;
-                    const vi32 total_next = sum_i32_step1(total, load_i32(x_ + i, n));
-                    total = select_i32(first_lanes(n), total_next, total);
-                }
-                totals[row] = total;
             }
             /* Each round halves the lanes that a row occupies, until each lane is a row. */
             if (AF_FOR_SPEED && tile->lines == 1) {
@@ -6211,19 +6546,20 @@ static void sum_i32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             if (AF_FOR_SPEED && lines < 4 * LANES) {
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
                 for (size_t column = 0; column < lines; column += LANES) {
                     const size_t n = af_min(lines - column, LANES);
                     const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
                     vi32 total = splat_i32(0);
-                    for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
+                    for (ptrdiff_t top = 0; top < gap; top++) {
                         vi32 s = splat_i32(0);
-                        if (top + AF_BAND <= count) {
+                        if (top + (AF_BAND - 1) * gap < count) {
                             UNROLLED(8) for (ptrdiff_t r = 0; r < AF_BAND; r++) {
-                                s = sum_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                                s = sum_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         } else {
-                            for (ptrdiff_t r = 0; top + r < count; r++) {
-                                s = sum_i32_step1(s, load_i32(x_ + (top + r) * x_stride, n));
+                            for (ptrdiff_t r = 0; top + r * gap < count; r++) {
+                                s = sum_i32_step1(s, load_i32(x_ + (top + r * gap) * x_stride, n));
                             }
                         }
                         total = top ? sum_i32_merge1(total, s) : s;
@@ -6231,11 +6567,10 @@ static void sum_i32_columns(af_tile *tile) {
                     totals[column / LANES] = total;
                 }
             } else {
-                /* No rounding limits the band, and short rows are few streams to follow. */
-                const ptrdiff_t band = lines <= 256 ? 4 * AF_BAND : AF_BAND;
                 const ptrdiff_t x_ahead = tile->views[0].ahead;
-                for (ptrdiff_t top = 0; top == 0 || top < count; top += band) {
-                    const ptrdiff_t end = top + band < count ? top + band : count;
+                const ptrdiff_t gap = (count - 1) / AF_BAND + 1;
+                for (ptrdiff_t top = 0; top < gap; top++) {
+                    const ptrdiff_t end = count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         vi32 s0 = top ? totals[column / LANES] : splat_i32(0);
@@ -6243,7 +6578,7 @@ static void sum_i32_columns(af_tile *tile) {
                         vi32 s2 = top ? totals[column / LANES + 2] : splat_i32(0);
                         vi32 s3 = top ? totals[column / LANES + 3] : splat_i32(0);
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, 4 * LANES * sizeof *x_);
                             s0 = sum_i32_step1(s0, load_i32(x_ + r * x_stride, LANES));
                             s1 = sum_i32_step1(s1, load_i32(x_ + r * x_stride + LANES, LANES));
@@ -6259,7 +6594,7 @@ static void sum_i32_columns(af_tile *tile) {
                         const size_t n = af_min(lines - column, LANES);
                         vi32 s0 = top ? totals[column / LANES] : splat_i32(0);
                         const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);
-                        for (ptrdiff_t r = top; r < end; r++) {
+                        for (ptrdiff_t r = top; r < end; r += gap) {
                             if (x_ahead) prefetch(x_ + r * x_stride, x_ahead, LANES * sizeof *x_);
                             s0 = sum_i32_step1(s0, load_i32(x_ + r * x_stride, n));
                         }
