@@ -30,6 +30,9 @@ from axisfold.language.folds import (
     max,
     mean,
     min,
+    moving_max,
+    moving_min,
+    moving_sum,
     prod,
     sum,
 )
@@ -44,6 +47,7 @@ from axisfold.language.functions import (
     index,
     isinf,
     isnan,
+    logaddexp,
     lowest,
     maximum,
     minimum,
@@ -52,12 +56,16 @@ from axisfold.language.functions import (
     rsqrt,
     sigmoid,
     sign,
+    softplus,
     sqrt,
+    stop_gradient,
     trunc,
     where,
+    xlogy,
 )
 from axisfold.language.kinds import ReduceKind, reduce_kind
 from axisfold.language.location import no_such_name
+from axisfold.language.neighbours import kth, shift, take
 from axisfold.language.ranking import top_k
 from axisfold.language.tables import table
 from axisfold.language.tensor import Axis, Inside, Outside, Tensor
@@ -135,6 +143,16 @@ __all__ = [
     "use_extension",
     "verify",
     "where",
+    "kth",
+    "shift",
+    "take",
+    "moving_max",
+    "moving_min",
+    "moving_sum",
+    "logaddexp",
+    "softplus",
+    "stop_gradient",
+    "xlogy",
 ]
 
 
@@ -145,6 +163,18 @@ _ON_FIRST_USE = {
     "grad": "gradients.op",
     "use_extension": "extension",
     "verify": "verification.verify",
+}
+# Other libraries' names, and what says the same here.
+_ELSEWHERE = {
+    "pow": "**",
+    "gather": "af.take",
+    "take_along_axis": "af.take",
+    "topk": "af.top_k",
+    "kthvalue": "af.kth(x, k - 1)",
+    "percentile": "af.ops.quantile(x, q / 100)",
+    "relu": "af.maximum(x, 0)",
+    "nansum": "af.sum(af.where(af.isnan(x), 0, x))",
+    "detach": "af.stop_gradient",
 }
 
 if typing.TYPE_CHECKING:
@@ -157,7 +187,7 @@ else:
     def __getattr__(name: str) -> object:
         if name in _ON_FIRST_USE:
             return getattr(importlib.import_module(f"axisfold.{_ON_FIRST_USE[name]}"), name)
-        known = {"abs": "abs", "pow": "**"} | {each: f"af.ops.{each}" for each in ops.__all__}
+        known = _ELSEWHERE | {each: f"af.ops.{each}" for each in ops.__all__}
         raise no_such_name(name, known | {each: f"af.{each}" for each in __all__})
 
     def __dir__() -> list[str]:

@@ -12,6 +12,7 @@ from axisfold.language.dtypes import BOOL, F32, DType, register_type
 from axisfold.language.graph import Fold, Level, Node, Ranks, ranks_of, walk
 from axisfold.language.primitives import Array, apply, primitive
 from axisfold.language.program import Program, Requirement, length
+from axisfold.language.windows import size_of
 
 
 def _cast(value: Array, source: DType, target: DType) -> Array:
@@ -78,16 +79,28 @@ class Interpreter:
         if n.op == "inner":
             turned, parts = self.turned(n, operands)
             return [result.swapaxes(1, 2) for result in turned.fold(Fold.of(n), parts)]
-        if n.op not in ("fold", "scan", "top_k", "spread"):
+        if n.op == "take":
+            return self.take(np.broadcast_to(operands[0], self._lines_of(n.args[0])), operands[1])
+        if n.op == "kth":
+            return self.kth(np.broadcast_to(operands[0], self._lines_of(n.args[0])), operands[1])
+        if n.op not in ("fold", "scan", "window", "top_k", "spread"):
             return self.compute(n, operands)
         if self.shape[2] > 1 and not n.varies_inside:
             return self.with_shape((*self.shape[:2], 1))._value(n, operands)
         parts = [np.broadcast_to(v, self.shape_along(ranks_of(n.args))) for v in operands]
         if n.op == "top_k":
             return self.top_k(parts[0], self.shape_along(n.ranks)[1])
+        if n.op == "window":
+            order = slice(None, None, -1 if n.attr.reverse else 1)
+            size = int(Interpreter(self._counts, self.arguments).evaluate([size_of(n)])[0])
+            found = self.window(Fold.of(n), [part[:, order] for part in parts], size)
+            return [part[:, order] for part in found]
         if n.op == "spread":
             return [self.spread(parts[0], parts[1], self.shape_along(n.ranks))]
         return self.fold(Fold.of(n), parts) if n.op == "fold" else self._scan(n, parts)
+
+    def _lines_of(self, value: Node) -> tuple[int, int, int]:
+        return self.shape_along(value.ranks)
 
     def compute(self, n: Node, operands: list[Any]) -> Array:
         match n.op:
@@ -172,14 +185,31 @@ class Interpreter:
             found = [np.concatenate(pair, axis=1)[:, :-1] for pair in pairs]
         return [part[:, order] for part in found]
 
+    def window(self, fold: Fold, parts: list[Array], size: int) -> list[Array]:
+        return windows(partial(self.combine, fold), parts, size)
+
+    def take(self, values: Array, positions: Array) -> Array:
+        """A position that is out of range gives some value, which the graph does not use."""
+        outside, count, inside = values.shape
+        positions = np.broadcast_to(
+            positions, np.broadcast_shapes(positions.shape, (outside, 1, inside))
+        )
+        if not count:
+            return np.zeros(positions.shape, values.dtype)
+        return np.take_along_axis(values, positions.clip(0, count - 1), axis=1)
+
+    def kth(self, values: Array, k: Array) -> Array:
+        return self.take(ascending(values), k)
+
     def top_k(self, values: Array, k: int) -> list[Array]:
         indices = descending(values)[:, :k]
         return [np.take_along_axis(values, indices, axis=1), indices]
 
     def spread(self, values: Array, indices: Array, shape: tuple[int, int, int]) -> Array:
-        result = np.zeros(shape, values.dtype)
-        np.put_along_axis(result, indices, values, axis=1)
-        return result
+        outside, count, inside = shape
+        result = np.zeros((outside, count + 1, inside), values.dtype)
+        np.put_along_axis(result, np.where(indices < 0, count, indices.clip(0, count)), values, 1)
+        return result[:, :count]
 
 
 def _accumulated(operator: str | None, values: Array) -> Array:
@@ -200,6 +230,35 @@ def descending(values: Array) -> Array:
     return values.shape[1] - 1 - np.argsort(values[:, ::-1], axis=1, kind="stable")[:, ::-1]
 
 
+def ascending(values: Array) -> Array:
+    """Each line sorted, with -0 before 0 and NaN last."""
+    return np.take_along_axis(values, np.lexsort((~np.signbit(values), values), axis=1), axis=1)
+
+
+def windows(
+    combine: Callable[[list[Array], list[Array]], list[Array]], parts: list[Array], size: int
+) -> list[Array]:
+    """Windows double in length, and take in one more element wherever `size` has a bit."""
+    found, width = parts, 1
+    for bit in f"{size:b}"[1:]:
+        found, width = joined_windows(combine, found, found, width), 2 * width
+        if bit == "1":
+            found, width = joined_windows(combine, found, parts, 1), width + 1
+    return found
+
+
+def joined_windows(
+    combine: Callable[[list[Array], list[Array]], list[Array]],
+    earlier: list[Array],
+    later: list[Array],
+    later_size: int,
+) -> list[Array]:
+    both = combine([p[:, :-later_size] for p in earlier], [p[:, later_size:] for p in later])
+    return [
+        np.concatenate([p[:, :later_size], q], axis=1) for p, q in zip(later, both, strict=True)
+    ]
+
+
 def prefixes(
     combine: Callable[[list[Array], list[Array]], list[Array]], parts: list[Array]
 ) -> list[Array]:
@@ -218,7 +277,7 @@ def prefixes(
 
 def _operands(n: Node) -> tuple[Node, ...]:
     """The arguments that are computed before a node; the rest are functions that it calls."""
-    if n.op in ("fold", "scan", "inner"):
+    if n.op in ("fold", "scan", "window", "inner"):
         return Fold.of(n).inputs
     return () if n.op == "table" else n.args[:1] if n.op == "top_k" else n.args
 

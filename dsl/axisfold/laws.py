@@ -50,26 +50,44 @@ def check_laws(program: Program, fold: Node, at: Location) -> None:
     samples = {spec.name: modest_sample(spec, shape, random) for spec in program.inputs}
     longest = {k: _LENGTH for k in program.ranks if isinstance(k, str)}
     interpreter = Interpreter(shape, samples | sample_scalars(program, shape, fixed=longest))
-    if problem := broken_law(interpreter, fold, with_nan=False):
+    valid = program.validity.get(Fold.of(fold).combine)
+    if valid and not are_valid(interpreter, Fold.of(fold), valid).any():
+        raise at.error(
+            f"{kind_name(fold)}'s valid= holds for none of the sampled states, so its laws cannot "
+            "be checked; make it say which states can occur"
+        )
+    if problem := broken_law(interpreter, fold, valid, with_nan=False):
         raise at.error(problem)
 
 
+def are_valid(interpreter: Interpreter, fold: Fold, valid: Node) -> Array:
+    """For each of the fold's elements."""
+    elements = dict(zip(fold.state("a"), interpreter.evaluate(fold.inputs), strict=True))
+    return interpreter.evaluate([valid], elements)[0]
+
+
 @np.errstate(all="ignore")
-def broken_law(interpreter: Interpreter, node: Node, with_nan: bool = True) -> str | None:
+def broken_law(
+    interpreter: Interpreter, node: Node, valid: Node | None, with_nan: bool = True
+) -> str | None:
     """Which values of the interpreter's lines break which law, if any do."""
     fold, shape = Fold.of(node), interpreter.shape_along(ranks_of(node.args))
     jittery = _Jittery(interpreter.shape, interpreter.arguments)
     elements = interpreter.evaluate(fold.inputs)
+    if valid:
+        kept = zip(elements, interpreter.evaluate(fold.identity), strict=True)
+        elements = [np.where(are_valid(interpreter, fold, valid), *pair) for pair in kept]
     if node.op == "inner":
         jittery = jittery.turned(node, elements)[0]
         interpreter, elements = interpreter.turned(node, elements)
         shape = interpreter.shape
     if shape[1] < _FEWEST:
         return None
-    order = slice(None, None, -1 if node.op == "scan" and node.attr.reverse else 1)
+    runs = node.op in ("scan", "window")
+    order = slice(None, None, -1 if runs and node.attr.reverse else 1)
     elements = [np.broadcast_to(v, shape)[:, order] for v in elements]
-    waived = ["step"] * (node.op == "scan")  # a scan only combines
-    waived += ["commutativity"] * (node.op == "scan" and not node.attr.commutative)
+    waived = ["step"] * runs  # a scan only combines
+    waived += ["commutativity"] * (runs and not node.attr.commutative)
     has_nan = _has_nan(elements).any(axis=1, keepdims=True)
     jittered = None
     for at, claim in enumerate(_claims(interpreter, fold, elements)):
@@ -80,10 +98,12 @@ def broken_law(interpreter: Interpreter, node: Node, with_nan: bool = True) -> s
             jittered = jittered or list(_claims(jittery, fold, elements))
             broken &= _differ(claim, jittered[at], fold.rounds)
         if broken.any():
-            advice = "; if the order matters, declare it with commutative=False"
             found = _explain(claim, int(np.flatnonzero(broken)[0]))
-            may_help = claim.law.startswith("commutativity") and node.op != "inner"
-            return f"{kind_name(node)} {found}{advice * may_help}"
+            if not valid:
+                found += "; if such states cannot occur, say which can with valid="
+            if claim.law.startswith("commutativity") and node.op != "inner":
+                found += "; if the order matters, declare it with commutative=False"
+            return f"{kind_name(node)} {found}"
     return None
 
 

@@ -5,12 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from axisfold.interpreter import Interpreter, unmet_requirement
-from axisfold.language.limits import MAX_K
+from axisfold.language.graph import walk
+from axisfold.language.limits import MAX_K, MAX_WINDOW
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, TensorSpec
+from axisfold.language.windows import size_of
 
 _WIDE = 40_000
 _KS = (0, 1, 3, 8, 16, 17, 50, MAX_K)
+_WINDOWS = (1, 2, 3, 7, 8, 13, 16, 20, 47, 64, 250, MAX_WINDOW)
 
 
 def sample_scalars(
@@ -22,6 +25,8 @@ def sample_scalars(
     """Plain values that the op accepts, if any do. Defaults are kept unless `vary` is set."""
     random = np.random.default_rng(shape[1])
     floats, integers = [0.75, 2.5, 0.0625, 1.0, 0.0, -1.5, 100.0], [2, 1, 0, 3, 8, -1, 100]
+    windows = (n for n in walk(program.results) if n.op == "window")
+    sizes = {n.attr for n in walk(map(size_of, windows)) if n.op == "scalar"}
     scalars: dict[str, float] = {}
     for attempt in range(64 if program.scalars else 0):
         for spec in program.scalars:
@@ -29,6 +34,8 @@ def sample_scalars(
             value = (floats if spec.dtype.is_float else integers)[choice]
             if spec.name in program.ranks and vary and attempt == 0:
                 value = min(random.choice(_KS), shape[1])
+            if spec.name in sizes and vary and attempt == 0:
+                value = random.choice(_WINDOWS)
             if spec.default is not None and not (vary and attempt == 0):
                 value = spec.default
             scalars[spec.name] = spec.dtype.numpy.type(fixed.get(spec.name, value)).item()

@@ -160,8 +160,9 @@ def _is_exactly(a: Array, b: Array) -> bool:
 
 
 def _would_clobber(call: Call, spec: TensorSpec, target: Array) -> bool:
+    taken = call.program.taken
     return any(
         np.may_share_memory(array, target)
-        and not (spec.is_full and own.is_full and _is_exactly(array, target))
+        and not (spec.is_full and own.is_full and _is_exactly(array, target) and own not in taken)
         for array, own in zip(call.inputs, call.program.inputs, strict=True)
     )

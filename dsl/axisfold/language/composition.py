@@ -29,6 +29,7 @@ def inlined(program: Program, arguments: Sequence[object]) -> Any:
         if given[own].dtype is not own.dtype or (isinstance(spec, ScalarSpec) and not is_scalar):
             raise mistake(f"`{spec.name}` of {program.name} must be {own.dtype}")
     placed = program.with_roots(substitute(program.roots, given))
+    current_trace().validity.update(program.validity)
     requirements: dict[Node, Requirement] = current_trace().requirements
     requirements.update(zip(placed.conditions, program.requirements, strict=True))
     return program.returned(list(map(Tensor, placed.results)))

@@ -17,6 +17,7 @@ class Trace:
     inside: tuple[int, ...] = ()
     requirements: dict[Node, Requirement] = field(default_factory=dict)
     custom_folds: dict[Node, Location] = field(default_factory=dict)
+    validity: dict[tuple[Node, ...], Node] = field(default_factory=dict)
     nodes: set[Node] = field(default_factory=set)
     # What each rewrite of weak values has made so far, so that a long chain is walked once.
     rewritten: dict[object, dict[Node, Node]] = field(default_factory=dict)

@@ -136,3 +136,23 @@ def cummax(value: Operand, reverse: bool = False, exclusive: bool = False) -> Te
 def cummin(value: Operand, reverse: bool = False, exclusive: bool = False) -> Tensor:
     """The least value so far, or NaN from the first NaN on."""
     return _scan(_kind("cummin", functions.minimum, functions.highest), value, reverse, exclusive)
+
+
+def _window(kind: ReduceKind, value: Operand, size: Operand) -> Tensor:
+    result: Tensor = kind.window(value, size=size)
+    return result
+
+
+def moving_sum(value: Operand, size: Operand) -> Tensor:
+    """The sum of the last `size` elements, or of fewer at the start."""
+    return _window(_kind("moving_sum", operator.add, 0), _wide("moving_sum", value), size)
+
+
+def moving_max(value: Operand, size: Operand) -> Tensor:
+    """The greatest of the last `size` elements, or NaN if one is."""
+    return _window(_kind("moving_max", functions.maximum, functions.lowest), value, size)
+
+
+def moving_min(value: Operand, size: Operand) -> Tensor:
+    """The least of the last `size` elements, or NaN if one is."""
+    return _window(_kind("moving_min", functions.minimum, functions.highest), value, size)

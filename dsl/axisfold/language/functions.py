@@ -87,6 +87,46 @@ def sigmoid(value: Operand) -> Tensor:
     return where(traced < 0, small, 1) / (1 + small)
 
 
+def logaddexp(a: Operand, b: Operand) -> Tensor:
+    """log(exp(a) + exp(b)), without overflow."""
+    x: Tensor
+    y: Tensor
+    x, y = map(Tensor, operations.floats("af.logaddexp", as_node(a), as_node(b)))
+    # One test makes every choice, so the gradient is right at a tie. Equal infinities have no gap.
+    rises = x < y
+    gap = where((x == y) & isinf(x), 0, where(rises, x - y, y - x))
+    return where(rises, y, x) + _real("log1p", _real("exp", gap))
+
+
+def softplus(value: Operand, beta: Operand = 1, threshold: Operand = 20) -> Tensor:
+    """log(1 + exp(beta * value)) / beta, or the value itself where the exponent is above `threshold`."""
+    x: Tensor = Tensor(operations.floats("af.softplus", as_node(value))[0])
+    is_plain = isinstance(beta, int | float) and beta == 1
+    scaled = x if is_plain else x * beta
+    smooth = logaddexp(scaled, 0)
+    return where(scaled > threshold, x, smooth if is_plain else smooth / beta)
+
+
+def xlogy(a: Operand, b: Operand) -> Tensor:
+    """a * log(b), which is 0 where a is 0, unless b is NaN."""
+    x: Tensor
+    y: Tensor
+    x, y = map(Tensor, operations.floats("af.xlogy", as_node(a), as_node(b)))
+    return where((x == 0) & ((y <= 0) | isinf(y)), 0, x * _real("log", y))
+
+
+def _real(function: str, value: Tensor) -> Tensor:
+    return Tensor(operations.real_function(function, f"af.{function}", value.node))
+
+
+def stop_gradient(value: Operand) -> Tensor:
+    """The same value, through which no gradient passes."""
+    given = as_node(value)
+    if not given.dtype.is_float or given.level <= Level.ENTRY:
+        return Tensor(given)
+    return Tensor(node("stop_gradient", given.dtype, given))
+
+
 def abs(value: Operand) -> Tensor:
     """The magnitude, as Python's own abs gives it."""
     return builtins.abs(Tensor(as_node(value)))

@@ -58,23 +58,26 @@ class Node:
 
 
 class Scan(NamedTuple):
-    """The attribute of a `scan` node."""
+    """The attribute of a `scan` or a `window` node."""
 
     name: str
     reverse: bool
     exclusive: bool
     commutative: bool
+    restarts: bool = False  # so a result out of range is no reason to go on in order
 
 
 def kind_name(n: Node) -> str:
-    """Of a fold, a scan or a top_k."""
-    return str(n.attr.name if n.op == "scan" else n.attr if n.op in ("fold", "inner") else n.op)
+    """Of a fold, a scan, a window or a selection."""
+    if isinstance(n.attr, Scan):
+        return n.attr.name
+    return str(n.attr if n.op in ("fold", "inner") else n.op)
 
 
 class Fold(NamedTuple):
-    """The arguments of a `fold`, a `scan`, or an `inner`, which is a fold over inside.
+    """The arguments of a `fold`, a `scan`, a `window`, or an `inner`, which is a fold over inside.
 
-    Each part has one node for each state component.
+    Each part has one node for each state component. A window's size follows them.
     """
 
     inputs: tuple[Node, ...]
@@ -91,6 +94,10 @@ class Fold(NamedTuple):
         args = [component for each in self for component in each]
         op, level = ("scan", Level.ELEMENT) if isinstance(attr, Scan) else ("fold", Level.LINE)
         return node(op, self.inputs[0].dtype, *args, attr=attr, level=level)
+
+    def window(self, order: Scan, size: Node) -> Node:
+        args = [component for each in self for component in each]
+        return node("window", self.inputs[0].dtype, *args, size, attr=order, level=Level.ELEMENT)
 
     def over_inside(self, name: str) -> Node:
         args = [component for each in self for component in each]
@@ -135,11 +142,13 @@ _interning = ProcessLock()
 def node(op: str, dtype: DType, *args: Node, attr: Any = None, level: Level | None = None) -> Node:
     if op == "inner":
         level = max(Level.LINE, *(arg.level for arg in args[: len(args) // 4]))
+    elif op in ("take", "kth"):  # these lie where their position does
+        level = max(Level.LINE, args[1].level)
     elif level is None:
         level = max((arg.level for arg in args), default=Level.LITERAL)
     # A node keeps its arguments alive, so their ids are safe keys. repr tells -0.0 from 0.0.
     key = (op, dtype.name, repr(attr), *map(id, args))
-    ranks = ranks_of(args)
+    ranks = ranks_of(args[1:] if op == "take" else args)
     if op == "top_k":
         ranks = _k_of(args[1])
     elif op in ("spread", "input"):  # the first puts values back at a top_k's indices, among zeros
@@ -157,7 +166,8 @@ _NO_LOOPS = Loops(0)
 def _line_loops(op: str, args: Sequence[Node], attr: Any) -> Loops:
     if op == "position":
         return Loops[attr.upper()]
-    given: Loops = attr.loops if op == "input" else reduce(or_, {a.loops for a in args}, _NO_LOOPS)
+    is_input = op == "input" or (op == "whole" and not args)
+    given: Loops = attr.loops if is_input else reduce(or_, {a.loops for a in args}, _NO_LOOPS)
     return given & (Loops.OUTSIDE if op == "inner" else Loops.LINE)
 
 
@@ -232,13 +242,13 @@ def pick(fold: Node, position: int) -> Node:
 
 
 def part(of: Node, position: int) -> Node:
-    """One result of a scan or a top_k. A top_k has its values, then their indices."""
+    """One result of a scan, a window or a top_k. A top_k has its values, then their indices."""
     dtype = I32 if of.op == "top_k" and position else of.args[position].dtype
     return node("part", dtype, of, attr=position)
 
 
 def with_args(original: Node, args: Sequence[Node], dtype: DType | None = None) -> Node:
-    has_own_level = original.op in ("fold", "scan", "top_k", "table") or not args
+    has_own_level = original.op in ("fold", "scan", "window", "top_k", "table") or not args
     level = original.level if has_own_level else None
     return node(original.op, dtype or original.dtype, *args, attr=original.attr, level=level)
 

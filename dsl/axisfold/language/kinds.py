@@ -5,10 +5,12 @@ from functools import update_wrapper
 from typing import Any
 
 from axisfold.language import functions
+from axisfold.language.addressing import length, running_parts
+from axisfold.language.comparisons import truth
 from axisfold.language.context import current_trace
-from axisfold.language.dtypes import DType
+from axisfold.language.dtypes import I32, DType
 from axisfold.language.graph import Fold, Level, Node, Scan, part, pick, ranks_of, state, walk
-from axisfold.language.limits import MAX_STATE_WIDTH
+from axisfold.language.limits import MAX_STATE_WIDTH, MAX_WINDOW
 from axisfold.language.location import mistake, user_location
 from axisfold.language.promotion import adopt, cast, settle
 from axisfold.language.tensor import Axis, Inside, Operand, Outside, Tensor, as_node
@@ -26,11 +28,12 @@ class ReduceKind:
         step: Combine | None = None,
         proven: bool = False,
         commutative: bool = True,
+        valid: Callable[[Any], Operand] | None = None,
     ) -> None:
         update_wrapper(self, combine)
         self.name = getattr(combine, "__name__", "kind")
         self._combine, self._step, self._proven = combine, step, proven
-        self._commutative = bool(commutative)
+        self._commutative, self._valid = bool(commutative), valid
         self._is_tuple = isinstance(identity, tuple | list)
         parts = identity if isinstance(identity, tuple | list) else [identity]
         self._identity = [as_node(each) for each in parts]
@@ -62,7 +65,27 @@ class ReduceKind:
         made = self._checked(self._applied(values).node(order))
         return self._returned([Tensor(part(made, at)) for at in range(len(values))])
 
+    def window(self, *values: Operand, size: Operand) -> Any:
+        """At each place, the fold of the last `size` elements, or of fewer at the start."""
+        fold, order = self._applied(values), Scan(self.name, False, False, self._commutative)
+        if ranks_of(fold.inputs) is not None:
+            raise mistake("a window moves along the op's own axis, and not along af.top_k's")
+        if _runs_backward(fold):
+            raise mistake(
+                "a window cannot read the result of a reverse scan; return that from one op and "
+                "pass it to another"
+            )
+        made = self._checked(fold.window(order, _window_size(size)))
+        return self._returned([Tensor(part(made, at)) for at in range(len(values))])
+
     def _checked(self, made: Node) -> Node:
+        if self._valid:
+            fold = Fold.of(made)
+            a: list[Tensor] = [*map(Tensor, fold.state("a"))]
+            holds = truth(as_node(self._valid(self._returned(a))))
+            if any(n.level in (Level.LINE, Level.ELEMENT) for n in walk([holds])):
+                raise mistake(f"{self.name}'s valid= may use only a state, scalars and af.count()")
+            current_trace().validity[fold.combine] = holds
         if not self._proven:
             current_trace().custom_folds.setdefault(made, user_location())
         return made
@@ -111,6 +134,31 @@ class ReduceKind:
         return results
 
 
+def _runs_backward(fold: Fold) -> bool:
+    earlier = [result.args[0] for result in running_parts(fold.inputs)]
+    return any(each.attr.reverse or _runs_backward(Fold.of(each)) for each in earlier)
+
+
+def _window_size(size: Operand) -> Node:
+    given = as_node(size)
+    if not given.dtype.is_integer or given.level > Level.UNIFORM:
+        raise mistake(
+            "a window's size is a whole number or an `int` argument, as in def op(x, size: int)"
+        )
+    if given.op == "const":
+        if not 1 <= given.attr <= MAX_WINDOW:
+            raise mistake(f"a window's size must be from 1 to {MAX_WINDOW}, not {given.attr}")
+    else:
+        called = f"`{given.attr}`" if given.op == "scalar" else "its size"
+        wanted: Tensor = Tensor(given)
+        functions.require(wanted >= 1, f"a window needs {called} to be at least 1")
+        too_long = f"a window needs {called} to be at most {MAX_WINDOW}"
+        functions.require(wanted <= MAX_WINDOW, too_long, unsupported=True)
+    message = "positions are i32, so the axis must be shorter than 2**31"
+    functions.require(functions.count() < 2**31, message, unsupported=True)
+    return cast(given, I32)
+
+
 def is_over_inside(over: object) -> bool:
     """What a fold's `over=` says."""
     if over is not Axis and over is not Inside:
@@ -128,20 +176,18 @@ def length_of(value: Node, over: type = Axis) -> Tensor:
     """Of inside, or of the axis that a value lies along."""
     if over is Inside:
         return functions.count(Inside)
-    if (k := ranks_of([value])) is None:
-        return functions.count()
-    return Tensor(next(n for n in walk([value]) if n.op == "top_k" and n.ranks == k).args[1])
+    return Tensor(length(ranks_of([value])))
 
 
 def _last(running: Node, identity: Node) -> Tensor:
     """A fold in order is where its scan ends. A maximum picks that out, and changes no bit."""
-    length, position = length_of(running), functions.index()
+    count, position = length_of(running), functions.index()
     if running.ranks is not None:
         ones = functions.cast(functions.where(Tensor(running), 1, 1), "i32")
         position = ReduceKind(_sum, 0, proven=True).scan(ones, exclusive=True)
-    only_last = functions.where(position == length - 1, Tensor(running), functions.lowest)
+    only_last = functions.where(position == count - 1, Tensor(running), functions.lowest)
     last = ReduceKind(_last_one, functions.lowest, proven=True)(only_last)
-    return functions.where(length > 0, last, Tensor(identity))
+    return functions.where(count > 0, last, Tensor(identity))
 
 
 def _sum(a: Tensor, b: Tensor) -> Tensor:
@@ -172,13 +218,17 @@ def _identity_at(start: Node, dtype: DType) -> Node:
 
 
 def reduce_kind(
-    identity: "Operand | Sequence[Operand]", step: Combine | None = None, commutative: bool = True
+    identity: "Operand | Sequence[Operand]",
+    step: Combine | None = None,
+    commutative: bool = True,
+    valid: Callable[[Any], Operand] | None = None,
 ) -> Callable[[Combine], ReduceKind]:
     """Declares an associative `combine(a, b)` over a value or a tuple.
 
     `step` is an optional cheaper combine for when `b` is one element that comes after all of `a`.
     Unless it is `commutative`, `a` is always the part of the line that is visited first.
+    `valid` says which states can occur, if the laws hold only for those.
     """
     if callable(identity):
         raise mistake("a reduce kind needs its identity: write @af.reduce_kind(identity=...)")
-    return lambda combine: ReduceKind(combine, identity, step, commutative=commutative)
+    return lambda combine: ReduceKind(combine, identity, step, commutative=commutative, valid=valid)

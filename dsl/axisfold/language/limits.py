@@ -13,6 +13,7 @@ MAX_SCANNED_VALUES = 24  # state components, over all of an op's scans
 MAX_BLOCK_STATE_WORDS, MAX_BLOCK_FOLDED_WORDS, MAX_BLOCK_SCANNED_WORDS = 1024, 3072, 256
 MAX_TOP_KS = 4
 MAX_K = 256
+MAX_WINDOW = 1024
 MAX_UNIFORMS = 256  # distinct values computed from scalars alone that meet a tensor
 MAX_TABLES = 4
 MAX_TABLE_ENTRIES = 1024

@@ -3,12 +3,15 @@
 import difflib
 import inspect
 import linecache
+import math
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from types import FrameType
 from typing import NamedTuple
+
+import numpy as np
 
 from axisfold.errors import DefinitionError
 
@@ -66,9 +69,20 @@ def blaming_misused_functions() -> Iterator[None]:
 
 def no_such_name(name: str, known: Mapping[str, str]) -> AttributeError:
     """`known` spells each name that there is. It is a definition error that `hasattr` accepts."""
-    nearest = [name] if name in known else difflib.get_close_matches(name, known, 1, 0.5)
-    problem = f"there is no af.{name}" + "".join(f"; did you mean {known[n]}?" for n in nearest)
-    return _MissingName(str(mistake(problem)))
+    nearest = name if name in known else _misspelled(name, known)
+    advice = f"; did you mean {known[nearest]}?" if nearest else ""
+    return _MissingName(str(mistake(f"there is no af.{name}{advice}")))
+
+
+def _misspelled(name: str, known: Mapping[str, str]) -> str | None:
+    """Only a slip of the hand: a function that merely sounds alike would change the answer."""
+    if hasattr(np, name) or hasattr(math, name):
+        return None
+    for near in difflib.get_close_matches(name.lower(), known, 3, 0.83):
+        has_suffix = name.startswith(near) and name[-1] != near[-1]  # as erfcx has
+        if abs(len(name) - len(near)) <= 1 and not has_suffix:
+            return near
+    return None
 
 
 class _MissingName(DefinitionError, AttributeError):

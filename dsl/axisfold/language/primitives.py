@@ -88,6 +88,8 @@ PRIMITIVES = {
     "round_f16": Primitive(partial(_round_to_half, digits=11, least_exponent=-13), cost=2),
     "round_bf16": Primitive(partial(_round_to_half, digits=8, least_exponent=-125), cost=6),
     "lookup": Primitive(np.take, cost=16, monotonic=False),
+    "take": Primitive(cost=3),
+    "stop_gradient": Primitive(np.positive, cost=0),
     # Cheaper or plainer forms, which lowering writes.
     "fma": Primitive(rounds=True),
     "max_fast": Primitive(),  # a > b ? a : b, which passes on a NaN only from b

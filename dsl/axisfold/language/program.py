@@ -3,7 +3,7 @@
 import hashlib
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,8 @@ from axisfold.errors import ArgumentError
 from axisfold.language.dtypes import DType
 from axisfold.language.graph import FlatNode, Level, Loops, Node, Ranks, flatten, unflatten, walk
 from axisfold.language.limits import MAX_INSIDE
+
+_TAKING = ("take", "window", "kth")
 
 
 class TensorSpec(NamedTuple):
@@ -81,6 +83,8 @@ class Program:
     packed: bool = False
     full_range: bool = False  # it claims to be right whenever its result fits
     inside: tuple[int, ...] = ()  # the only sizes of inside that it takes, if it says
+    # By a kind's combine function, its test of state "a". A pickle leaves these behind too.
+    validity: Mapping[tuple[Node, ...], Node] = field(default_factory=dict)
 
     @cached_property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -133,7 +137,25 @@ class Program:
     @cached_property
     def is_ordered(self) -> bool:
         """Whether it can tell in which order the axis is visited."""
-        return any(n.op in ("index", "scan", "top_k") for n in walk(self.results))
+        return self.takes or any(n.op in ("index", "scan", "top_k") for n in walk(self.results))
+
+    @cached_property
+    def takes(self) -> bool:
+        """Whether it reads a line at other places than a sweep has come to."""
+        return any(n.op in _TAKING for n in walk(self.results))
+
+    @cached_property
+    def has_windows(self) -> bool:
+        return any(n.op == "window" for n in walk(self.results))
+
+    @cached_property
+    def taken(self) -> list[TensorSpec]:
+        """The inputs that it reads so, which an output therefore cannot simply replace."""
+        takers = [n for n in walk(self.results) if n.op in _TAKING]
+        read = [n for each in takers for n in each.args[: None if each.op == "window" else 1]]
+        nodes = walk(read, stop=lambda n: n.level != Level.ELEMENT)
+        found = {n.attr for n in nodes if n.op == "input" and n.level == Level.ELEMENT}
+        return [spec for spec in self.inputs if spec in found]
 
     @cached_property
     def ranks(self) -> list[int | str]:
@@ -185,7 +207,7 @@ class Program:
     def __reduce__(self) -> tuple[Any, ...]:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         fields |= {"results": (None,) * len(self.results), "conditions": (), "names": {}}
-        fields["result_type"] = None
+        fields |= {"result_type": None, "validity": {}}
         return _restore, (fields, *flatten(self.roots))
 
 

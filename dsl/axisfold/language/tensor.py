@@ -116,12 +116,20 @@ class Tensor(Generic[*_Loops]):
             "and so on in place of the math module, round(), int() and float()"
         )
 
-    __index__ = __round__ = __float__
+    __round__ = __float__
+
+    def __index__(self) -> NoReturn:
+        raise mistake(
+            "a traced value is not known while the op is being traced, so range() and Python's "
+            "lists cannot use it; loop over a literal, mask with af.index() < n, or write "
+            "af.take(x, n), af.table(values, dtype)[n] or a window such as af.moving_sum(x, n)"
+        )
 
     def _refuse_elements(self, *_: object) -> NoReturn:
         raise mistake(
-            "a traced value cannot be indexed, measured or iterated; fold it with af.sum, af.max "
-            "or a reduce kind, and use af.index() and af.count() for position and length"
+            "a traced value cannot be indexed, measured or iterated; read it with af.take or "
+            "af.shift, fold it with af.sum, af.max or a reduce kind, and use af.index() and "
+            "af.count() for position and length"
         )
 
     __getitem__ = __iter__ = __len__ = _refuse_elements
@@ -180,6 +188,7 @@ _SHARED_NAMES = {
     *("where", "maximum", "minimum", "exp", "log", "log1p", "sqrt", "tanh", "floor", "round"),
     *("isnan", "isinf", "sum", "prod", "min", "max", "any", "all", "mean"),
     *("exp2", "expm1", "log2", "sin", "cos", "sign", "clip", "ceil", "trunc", "cumsum", "cumprod"),
+    *("take", "logaddexp"),
 }
 
 

@@ -14,6 +14,7 @@ from axisfold.language.program import Program, Requirement, ScalarSpec, TensorSp
 from axisfold.language.promotion import settle
 from axisfold.language.signature import arguments, read_signature
 from axisfold.language.tensor import Axis, Inside, Outside, Tensor, as_node
+from axisfold.language.windows import as_scans
 
 
 def trace(
@@ -52,6 +53,7 @@ def trace(
         result_names=getattr(returned, "_fields", ()),
         result_type=type(returned) if hasattr(returned, "_fields") else None,
         inside=inside,
+        validity=recording.validity,
     )
     check_graph(program, at)
     return program, recording.custom_folds
@@ -96,6 +98,12 @@ def check_graph(program: Program, at: Location) -> None:
     strays = any(n.op in ("input", "scalar") and n not in own for n in nodes)
     if strays or any(n.level in (Level.ENTRY, Level.STATE) for n in program.results):
         raise at.error("this op uses a traced value from another op, kind or table function")
+    if program.folds_inside and program.takes:
+        raise at.error(
+            "an op that folds over=af.Inside cannot use af.take, af.shift, af.kth or a window; "
+            "return the folded values, and pass them to another op"
+        )
+    scans = [n for n in walk(as_scans(without_redoing(program.results))) if n.op == "scan"]
     tables = [n for n in nodes if n.op == "table"]
     met = [arg for n in nodes if n.level > Level.ENTRY for arg in n.args] + list(program.results)
     sizes = {
@@ -105,11 +113,12 @@ def check_graph(program: Program, at: Location) -> None:
         ),
         "scalar arguments": (len(program.scalars), limits.MAX_SCALARS),
         "folded values": (
-            sum(len(Fold.of(n).inputs) for n in nodes if n.op == "fold"),
+            sum(len(Fold.of(n).inputs) for n in nodes if n.op == "fold")
+            + sum(n.op == "kth" for n in nodes),
             limits.MAX_FOLDED_VALUES,
         ),
-        "scanned values": (
-            sum(len(Fold.of(n).inputs) for n in nodes if n.op == "scan"),
+        "scanned values" + " (a window of n values counts as 2n + 2)" * program.has_windows: (
+            sum(len(Fold.of(n).inputs) for n in scans),
             limits.MAX_SCANNED_VALUES,
         ),
         "uses of af.top_k": (sum(n.op == "top_k" for n in nodes), limits.MAX_TOP_KS),

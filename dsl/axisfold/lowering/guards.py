@@ -103,7 +103,7 @@ class Depths:
         for n in walk([value], stop=self._known.__contains__):
             if n not in self._known:
                 before = max((self._known[operand] for operand in n.args), default=0)
-                self._known[n] = before + (n.op in ("fold", "top_k", "spread"))
+                self._known[n] = before + (n.op in ("fold", "top_k", "spread", "kth"))
         return self._known[value]
 
 

@@ -44,7 +44,7 @@ def _bound_of(n: Node) -> Node | None:
 
 def _simplified(roots: Sequence[Node], bound: Node, given: Node | None) -> list[Node]:
     def is_left_alone(n: Node) -> bool:
-        return n.level <= Level.LINE or n.op == "part" or n is given
+        return n.level <= Level.LINE or n.op in ("part", "whole") or n is given
 
     def rule(old: Node, args: list[Node]) -> Node:
         if is_left_alone(old):

@@ -59,7 +59,7 @@ def _block_mean(v: Node, totals: Mapping[tuple[str | None, Node], Node], length:
 
 
 def online_form(schedule: Schedule) -> Online | None:
-    if len(schedule.passes) < 2:
+    if len(schedule.passes) < 2 or schedule.program.takes:
         return None
     first, second = map(_fields, schedule.passes[:2])
     block, sums = (

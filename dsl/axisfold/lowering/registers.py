@@ -33,6 +33,8 @@ def to_registers(roots: Sequence[Node]) -> list[Node]:
 
 
 def _lower(old: Node, args: list[Node]) -> Node:
+    if old.op == "stop_gradient":
+        return args[0]
     if old.op == "cast":
         return _cast(args[0], old.args[0].dtype, old.dtype)
     if old.op in ("round_f16", "round_bf16"):

@@ -17,7 +17,7 @@ def cost(nodes: Iterable[Node]) -> int:
     return sum(
         primitive(n.op).cost * words([n])
         for n in nodes
-        if n.level > Level.LINE and n.args and n.op != "part"
+        if n.level > Level.LINE and n.args and n.op not in ("part", "whole")
     )
 
 
@@ -28,7 +28,7 @@ class Reused(NamedTuple):
 
 def worth_keeping(schedule: Schedule) -> Reused | None:
     """It comes from the last pass that every line takes, or from a later one."""
-    if not schedule.store or schedule.is_staged:
+    if not schedule.store or schedule.is_staged or schedule.program.takes:
         return None
     for keeper in reversed(schedule.passes):
         if value := _best_value(schedule, keeper, schedule.store.roots):

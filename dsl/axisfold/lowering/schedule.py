@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from axisfold.language.dtypes import BOOL
 from axisfold.language.graph import (
     Fold,
     Level,
@@ -12,6 +13,7 @@ from axisfold.language.graph import (
     Ranks,
     Rule,
     Scan,
+    constant,
     node,
     part,
     pick,
@@ -28,13 +30,14 @@ from axisfold.lowering.dots import is_dot
 from axisfold.lowering.guards import Arms, fold_unscaled_first, guard_of, guarded_folds
 from axisfold.lowering.registers import to_registers
 from axisfold.lowering.shortcuts import sums_without_zero_tests
+from axisfold.lowering.takes import addressed, with_whole_sources
 from axisfold.lowering.trust import trusted
 
 # In 32-bit words for each lane. They keep a tile's working set on the stack.
 _MAX_PASS_WORDS = 32
 _MAX_HOISTED_WORDS = 128
 _LISTING = ("top_k", "spread")  # each has a pass to itself, which leaves values and indices
-
+_SELECTING = (*_LISTING, "kth")
 
 Written = tuple[tuple[TensorSpec, Node], ...]
 
@@ -77,11 +80,13 @@ class Sweep:
     @property
     def trusted(self) -> Node | None:
         """For a scan that rounds, whether state "a" is as good as an in-order loop's."""
-        return trusted(Fold.of(self.folds[0])) if self.kind == "scan" and self.rounds else None
+        if self.kind != "scan" or not self.rounds:
+            return None
+        return constant(True, BOOL) if self.order.restarts else trusted(Fold.of(self.folds[0]))
 
     @property
     def kind(self) -> str:
-        """fold, inner, scan, top_k, spread or store."""
+        """fold, inner, scan, window, top_k, spread, kth or store."""
         return self.folds[0].op if self.folds else "store"
 
     @property
@@ -100,7 +105,7 @@ class Sweep:
 
     @property
     def rounds(self) -> bool:
-        return self.kind not in _LISTING and any(Fold.of(fold).rounds for fold in self.folds)
+        return self.kind not in _SELECTING and any(Fold.of(fold).rounds for fold in self.folds)
 
 
 @dataclass(frozen=True)
@@ -112,6 +117,7 @@ class Schedule:
     start: Stage
     passes: tuple[Sweep, ...]
     scans: tuple[Sweep, ...]  # each after those that it reads
+    windows: tuple[Sweep, ...]  # whatever reads one computes it, a chunk at a time
     ranked_stores: tuple[Sweep, ...]
     store: Sweep | None
     names: Mapping[Node, str]  # the declaration's own
@@ -127,7 +133,7 @@ class Schedule:
     @property
     def is_staged(self) -> bool:
         """Whether a sweep hands values along an axis to another."""
-        return bool(self.scans or self.program.ranks)
+        return bool(self.scans or self.windows or self.program.ranks)
 
     def scans_for(self, sweep: Sweep) -> list[Sweep]:
         """Those that it reads, directly or through other scans."""
@@ -148,7 +154,11 @@ class Schedule:
 
     def work(self, roots: Iterable[Node], *given: Node | None) -> list[Node]:
         """The nodes that a sweep evaluates or reads for each element, when it is handed `given`."""
-        nodes = walk(roots, stop=lambda n: n in self._ready_made or n.op == "part" or n in given)
+
+        def is_ready(n: Node) -> bool:
+            return n in self._ready_made or n.op in ("part", "whole") or n in given
+
+        nodes = walk(roots, is_ready)
         return [n for n in nodes if n not in given]
 
     def reads(self, roots: Iterable[Node], given: Node | None = None) -> list[TensorSpec]:
@@ -156,13 +166,16 @@ class Schedule:
         return [spec for spec in self.program.inputs if spec in found and spec.has_axis]
 
 
-def make_schedule(program: Program, *own_rules: Rule, passes_are_cheap: bool = True) -> Schedule:
+def make_schedule(
+    program: Program, *own_rules: Rule, passes_are_cheap: bool = True, window_words: int = 0
+) -> Schedule:
     """A backend may bring rewrites of its own. Unless a pass that few lines take is cheap there,
-    it gets needless sums and tests instead.
+    it gets needless sums and tests instead. It has loops for windows of up to `window_words`.
     """
     # Named values go through each rewrite beside the results, so that they keep their names.
-    lowered = fold_unscaled_first(to_registers([*program.results, *program.names]))
-    lowered = rules.optimise(lowered, own_rules)
+    lowered = addressed([*program.results, *program.names], window_words)
+    lowered = fold_unscaled_first(to_registers(lowered))
+    lowered = rules.optimise(lowered, [with_whole_sources, *own_rules])
     if passes_are_cheap and not program.folds_inside:
         lowered = sums_without_zero_tests(lowered)
     results = lowered[: len(program.results)]
@@ -190,11 +203,14 @@ def make_schedule(program: Program, *own_rules: Rule, passes_are_cheap: bool = T
     products = rules.lone_products(results)
     passes = [
         _make_selection(at, folds[at][0], stages[at])
-        if folds[at][0].op in _LISTING
+        if folds[at][0].op in _SELECTING
         else _make_pass(at, folds[at], stages[at], products, names, arms.get(folds[at][0], ()))
         for at in sorted(folds)
     ]
-    scans = [_make_scan(at, n) for at, n in enumerate((n for n in nodes if n.op == "scan"), 1)]
+    scans, windows = (
+        tuple(_make_scan(at, n) for at, n in enumerate((n for n in nodes if n.op == op), 1))
+        for op in ("scan", "window")
+    )
     host = [n for n in nodes if n.level <= Level.UNIFORM and n.op not in ("const", "constants")]
     return Schedule(
         program,
@@ -203,7 +219,8 @@ def make_schedule(program: Program, *own_rules: Rule, passes_are_cheap: bool = T
         tables=tuple(n for n in host if n.op == "table"),
         start=stages[0],
         passes=tuple(passes),
-        scans=tuple(scans),
+        scans=scans,
+        windows=windows,
         ranked_stores=tuple(
             Sweep(at, stores=own, ranks=k) for at, (k, own) in enumerate(ranked.items(), 1) if own
         ),
@@ -244,8 +261,9 @@ def _saved(
     block_words = words(filter(is_block, saved)) * max(program.inside, default=1)
     if words(saved) <= _MAX_HOISTED_WORDS and block_words <= MAX_BLOCK_FOLDED_WORDS:
         return saved
-    least = ("pick", "inner_pick", "input", "position")
-    return [n for n in on_line if n.op in least or n in guards]
+    ranks = {n.args[1] for n in nodes if n.op == "kth"}
+    least = ("pick", "inner_pick", "kth", "input", "position")
+    return [n for n in on_line if n.op in least or n in guards | ranks]
 
 
 def _order_folds(
@@ -258,7 +276,7 @@ def _order_folds(
         ready[n] = max((ready[arg] for arg in n.args), default=0)
         if n in guards:
             ready[n] = max(ready[n], ready[guards[n]])
-        if n.op in ("fold", *_LISTING):
+        if n.op in ("fold", *_SELECTING):
             ready[n] += 1
             while ready[n] in folds and not _share_a_pass([*folds[ready[n]], n], guards, program):
                 ready[n] += 1
@@ -267,7 +285,7 @@ def _order_folds(
 
 
 def _share_a_pass(folds: Sequence[Node], guards: Mapping[Node, Node], program: Program) -> bool:
-    if any(n.op in _LISTING for n in folds):
+    if any(n.op in _SELECTING for n in folds):
         return False
     if len({(ranks_of(n.args), guards.get(n)) for n in folds}) > 1:
         return False
@@ -286,6 +304,8 @@ def _make_scan(number: int, scan: Node) -> Sweep:
 
 
 def _make_selection(number: int, top: Node, after: Stage) -> Sweep:
+    if top.op == "kth":
+        return Sweep(number, (top,), (top,), step=top.args[:1], after=after)
     parts, step = (part(top, 0), part(top, 1)), top.args[: 1 if top.op == "top_k" else 2]
     return Sweep(number, (top,), parts, step=step, after=after, ranks=ranks_of(step))
 

@@ -35,9 +35,11 @@ class Fields:
             if each.guard:
                 self._wanted.setdefault(each.guard, f"needs_pass{each.number}")
         inners = tuple(schedule.inners.values())
-        picks = [pick for each in schedule.passes + schedule.scans + inners for pick in each.picks]
+        folding = schedule.passes + schedule.scans + schedule.windows + inners
+        picks = [pick for each in folding for pick in each.picks]
         crossing = (*schedule.tables, *schedule.uniforms, *picks, *schedule.line_values)
-        roots = [root for each in schedule.sweeps + inners for root in each.roots + each.merge]
+        sweeps = schedule.sweeps + schedule.windows + inners
+        roots = [root for each in sweeps for root in each.roots + each.merge]
         used = set(walk([*crossing, *roots]))
         for value in (
             *(n for n in schedule.names if n in used and n.level == Level.LINE),
@@ -74,6 +76,8 @@ class Fields:
             return (
                 "indices" if is_indices else ascii_name(kind_name(value.args[0])).lower().strip("_")
             )
+        if value.op in ("kth", "take"):
+            return {"take": "taken"}.get(value.op, value.op)
         if value.op in ("position", "extent"):
             return f"{value.attr}_{'index' if value.op == 'position' else 'count'}"
         if value.op in ("scalar", "input", "count", "table"):

@@ -28,7 +28,9 @@ _threads = torch.get_num_threads
 def is_elementwise(op: Op) -> bool:
     """PyTorch's elementwise results keep their input's order in memory. Others are contiguous."""
     nodes = walk(result for program in op.select() for result in program.results)
-    return not any(n.op in ("fold", "inner", "scan", "top_k") for n in nodes)
+    return not any(
+        n.op in ("fold", "inner", "scan", "window", "top_k", "take", "kth") for n in nodes
+    )
 
 
 class Runner:

@@ -22,8 +22,9 @@ from axisfold.verification.fold_ranges import (
     Reach,
     product_range,
     sum_range,
+    window_reach,
 )
-from axisfold.verification.rank_ranges import top_ranges
+from axisfold.verification.rank_ranges import any_of, between_ranks, sorted_ends, top_ranges
 from axisfold.verification.witness import Witness
 
 _SPREADS = 4  # how far beyond its sampled orders the fold of a custom kind may lie
@@ -142,6 +143,19 @@ class Bounder(Interpreter):
     def _blocked(self, fold: Fold, parts: list[Array]) -> list[Array]:
         return self.blocked(fold, self.identity(fold), parts)
 
+    def window(self, fold: Fold, parts: list[Array], size: int) -> list[Array]:
+        return self._combined(fold, parts, window_reach(size))
+
+    def take(self, values: Array, positions: Array) -> Array:
+        found = super().take(values, positions["low"])
+        if not values.shape[1] or ranges.is_certain(positions).all():
+            return found
+        return np.where(ranges.is_certain(positions), found, any_of(values))
+
+    def kth(self, values: Array, k: Array) -> Array:
+        low, high = sorted_ends(values)
+        return between_ranks(super().take(low, k["low"]), super().take(high, k["high"]))
+
     def top_k(self, values: Array, k: int) -> list[Array]:
         return top_ranges(values, k)
 
@@ -153,10 +167,11 @@ class Bounder(Interpreter):
 
     def _combined(self, fold: Fold, parts: list[Array], reach: Reach) -> list[Array]:
         plain = super().fold if reach is WHOLE else self._blocked
+        plain = partial(super().window, size=reach.size) if reach.size else plain
         operators = [fold.operator(at) for at in range(len(parts))]
         if not fold.rounds:  # every order gives the same
             return plain(fold, parts)
-        if not fold.is_plain:
+        if not fold.is_plain or (reach.size and "mul" in operators):
             return self._sampled(fold, parts, reach)
         results = list(plain(fold, parts)) if len(parts) > 1 else [parts[0]]
         for at, (operator, terms) in enumerate(zip(operators, parts, strict=True)):
@@ -184,7 +199,10 @@ class Bounder(Interpreter):
             ]  # fmt: skip
             witness = Witness(self._counts, self.arguments, run, self._liberties.flushes)
             witness = witness.with_shape(self.shape)
-            runs.append((witness.fold if reach is WHOLE else witness.running)(fold, values))
+            plain = witness.fold if reach is WHOLE else witness.running
+            runs.append(
+                witness.window(fold, values, reach.size) if reach.size else plain(fold, values)
+            )
         found = [ranges.hull(component) for component in zip(*runs, strict=True)]
         may_be_nan = reach.some(np.any([part["nan"] for part in parts], axis=0))
         must_be_nan = reach.some(np.any([part["low"] != part["low"] for part in parts], axis=0))

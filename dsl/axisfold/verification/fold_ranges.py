@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from axisfold.interpreter import prefixes
+from axisfold.interpreter import prefixes, windows
 from axisfold.language.primitives import Array
 from axisfold.verification.ranges import between, is_certain
 
@@ -23,21 +23,29 @@ def _totals(terms: Array) -> Array:
 
 
 class Reach(NamedTuple):
-    """Which elements count toward a result: all of the line's, or those up to it."""
+    """Which elements count toward a result: all of the line's, those up to it, or a window."""
 
     some: Callable[[Array], Any]
     total: Callable[[Array], Array]
+    size: int = 0  # of a window
 
 
 WHOLE = Reach(partial(np.any, axis=1, keepdims=True), _total)
 RUNNING = Reach(partial(np.logical_or.accumulate, axis=1), _totals)
 
 
+def window_reach(size: int) -> Reach:
+    def over(operator: np.ufunc, values: Array) -> Array:
+        return windows(lambda a, b: [operator(a[0], b[0])], [values], size)[0]
+
+    return Reach(partial(over, np.logical_or), lambda v: over(np.add, v.astype(np.float64)), size)
+
+
 def sum_range(
     terms: Array, reach: Reach, most_error: float, may_fuse: bool, may_flush: bool
 ) -> Array:
     """`most_error` is a share of the sum of magnitudes. A short sum is held to less."""
-    some, total = reach
+    some, total, _ = reach
     low, high = terms["low"], terms["high"]
     width = np.finfo(low.dtype)
     if may_fuse:  # a fused product neither overflows nor underflows by itself
@@ -73,7 +81,7 @@ def product_range(factors: Array, reach: Reach) -> Array:
     most = np.maximum(np.abs(low), np.abs(high))
     least = np.where(straddles, 0, np.minimum(np.abs(low), np.abs(high)))
     bottom, top, may_be_nan = (_in_any_order if reach is WHOLE else _in_order)(least, most)
-    some, total = reach
+    some, total, _ = reach
     has_zero, has_infinity = some(most == 0), some(least == np.inf)
     top, bottom = np.where(has_zero, 0, top), np.where(has_infinity, np.inf, bottom)
     is_negative, is_either = total(np.signbit(low)) % 2 == 1, some(straddles)

@@ -1,10 +1,31 @@
-"""What af.top_k may give, of values that are known only within ranges."""
+"""What af.top_k and af.kth may give, of values that are known only within ranges."""
 
 import numpy as np
 
-from axisfold.interpreter import descending
+from axisfold.interpreter import ascending, descending
 from axisfold.language.primitives import Array
 from axisfold.verification import ranges
+
+
+def any_of(values: Array) -> Array:
+    """For each line, a range that holds all of its elements."""
+    low, high = sorted_ends(values)
+    return between_ranks(low[:, :1], high[:, -1:])
+
+
+def sorted_ends(values: Array) -> tuple[Array, Array]:
+    high = (
+        np.where(values["nan"], np.nan, values["high"]) if values["nan"].any() else values["high"]
+    )
+    return ascending(values["low"]), ascending(high)
+
+
+def between_ranks(least: Array, most: Array) -> Array:
+    """NaN is greatest, so it leaves room for any greater number."""
+    may_be_nan = most != most
+    if may_be_nan.any():
+        most = np.where(may_be_nan & (least == least), np.inf, most)
+    return ranges.between(least, most, may_be_nan)
 
 
 def top_ranges(values: Array, k: int) -> list[Array]:

@@ -16,7 +16,7 @@ from axisfold.interpreter import Interpreter, unmet_requirement
 from axisfold.language.graph import Fold, Node, walk, without_redoing
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, TensorSpec
-from axisfold.laws import broken_law
+from axisfold.laws import are_valid, broken_law
 from axisfold.samples import sample_scalars
 from axisfold.verification.bounds import Liberties
 from axisfold.verification.cases import PACKINGS, Case
@@ -48,8 +48,21 @@ class Trial:
         self._results = [self.geometry.of_output(spec, self.scalars) for spec in program.outputs]
         is_unmet = unmet_requirement(program, loops, self.scalars) is not None
         self.is_refused = is_unmet or not program.takes_inside(loops[2])
+        for fold in map(Fold.of, custom_folds(program) * (not self.is_refused)):
+            if valid := program.validity.get(fold.combine):
+                self._make_valid(fold, valid)
 
-    @cached_property
+    def _make_valid(self, fold: Fold, valid: Node) -> None:
+        """Stored states that cannot occur become the identity."""
+        loops = self.geometry.three_loops()
+        interpreter = Interpreter(loops, self._arguments)
+        holds = are_valid(interpreter, fold, valid)
+        for value, identity in zip(fold.inputs, interpreter.evaluate(fold.identity), strict=True):
+            if value.op == "input" and value.attr.is_full:
+                stored = self.inputs[self.program.inputs.index(value.attr)]
+                stored[~np.broadcast_to(holds, loops).reshape(stored.shape)] = identity
+
+    @property
     def _arguments(self) -> dict[str, Any]:
         tensors = zip(self.program.inputs, self.inputs, strict=True)
         return {s.name: self.geometry.folded(array) for s, array in tensors} | self.scalars
@@ -60,7 +73,11 @@ class Trial:
 
     def judge_laws(self) -> Verdict:
         interpreter = Interpreter(self.geometry.three_loops(), self._arguments)
-        problems = (broken_law(interpreter, fold) for fold in custom_folds(self.program))
+        validity = self.program.validity
+        problems = (
+            broken_law(interpreter, fold, validity.get(Fold.of(fold).combine))
+            for fold in custom_folds(self.program)
+        )
         return Verdict(next(filter(None, problems), None))
 
     def judge_range(self) -> Verdict:
@@ -185,7 +202,8 @@ class Trial:
 def custom_folds(program: Program) -> list[Node]:
     """Those whose laws need checking: any but a plain sum, product or extreme."""
     nodes = walk(without_redoing(program.results))
-    return [n for n in nodes if n.op in ("fold", "scan", "inner") and not Fold.of(n).is_plain]
+    folds = [n for n in nodes if n.op in ("fold", "scan", "window", "inner")]
+    return [n for n in folds if not Fold.of(n).is_plain]
 
 
 def _bits(array: Array) -> Array:

@@ -1,11 +1,12 @@
 """The interpreter as one correct backend among many, in the op's own precision."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from axisfold.interpreter import Interpreter
+from axisfold.interpreter import Interpreter, joined_windows
 from axisfold.language.dtypes import F32, DType, register_type
 from axisfold.language.graph import Fold, Level, Node
 from axisfold.language.primitives import Array, primitive
@@ -75,6 +76,17 @@ class Witness(Interpreter):
         tail = self._regrouped(fold, [part[:, cut:] for part in parts])
         tail = self.combine(fold, [part[:, -1:] for part in head], tail)
         return [np.concatenate(pair, axis=1) for pair in zip(head, tail, strict=True)]
+
+    def window(self, fold: Fold, parts: list[Array], size: int) -> list[Array]:
+        if not self._run or not fold.rounds:
+            return super().window(fold, parts, size)
+        if self._run % 5 == 4:  # a backend may pad the start with identities, or begin with one
+            parts = self.combine(fold, self.identity(fold), parts)
+        if size == 1:
+            return parts
+        later = int(self._random.integers(1, size))
+        halves = super().window(fold, parts, size - later), super().window(fold, parts, later)
+        return joined_windows(partial(self.combine, fold), *halves, later)
 
     def _regrouped(self, fold: Fold, parts: list[Array]) -> list[Array]:
         # Identities in front shift which neighbours meet first.

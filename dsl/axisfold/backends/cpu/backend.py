@@ -81,7 +81,9 @@ def _guard() -> Any:
 def _run(call: Call, invoke: Callable[[Any], int]) -> None:
     fits = len(call.geometry.shape) <= MAX_DIMENSIONS
     status = invoke(request_for(call)) if fits else UNSUPPORTED
-    if status == UNSUPPORTED and call.program.is_ordered:  # scans that cannot work in place
+    if (
+        status == UNSUPPORTED and call.program.is_ordered
+    ):  # some scans and takes cannot work in place
         inputs = [
             array.copy() if any(np.may_share_memory(array, out) for out in call.outputs) else array
             for array in call.inputs

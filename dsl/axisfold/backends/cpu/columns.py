@@ -14,7 +14,8 @@ _Visit = Callable[[int, str], list[Statement]]  # of so many vectors, each of so
 
 
 def strides(step: Step) -> list[Statement]:
-    return [const("ptrdiff_t", view.stride, view.member("axis_stride")) for view in step.views]
+    views = (view for view in step.views if not view.is_source)
+    return [const("ptrdiff_t", view.stride, view.member("axis_stride")) for view in views]
 
 
 def place(step: Step, row: str, vector: int, lanes: str) -> Place:

@@ -63,6 +63,12 @@ class Description:
             return of_lines and vectors(4 * of_lines)
         return 4 * max(16 * of_lines, (self._inside + -self._inside % 16) * of_blocks)
 
+    def _row_chunk(self) -> str:
+        tuned, accurate = self._tuned, vectors(self._tuned.chunk_vectors)
+        if tuned.windows:
+            return f"{accurate} < {tuned.window_chunk} ? {accurate} : {tuned.window_chunk}"
+        return "AF_BLOCK_CHUNK" if tuned.runs_inside else accurate
+
     def constants(self, stem: str, scans: Sequence[str], other: str) -> list[Constant]:
         """The af_kernel, after the arrays that it points to."""
         tuned, schedule, store = self._tuned, self._schedule, self._schedule.store
@@ -70,7 +76,7 @@ class Description:
             "rows": f"{stem}_rows",
             "lanes": "LANES",
             "most_rows": tuned.most_rows,
-            "row_chunk": "AF_BLOCK_CHUNK" if tuned.runs_inside else vectors(tuned.chunk_vectors),
+            "row_chunk": self._row_chunk(),
             "cost": tuned.cost,
         }
         if self._is_dense:
@@ -94,6 +100,9 @@ class Description:
             and (len(directions) > 1 or any(s.rounds for s in self._scans)),
             "rereads": store and all(feeds_against(schedule, store, way) for way in (False, True)),
             "ranked_size": max(ranked, default=0),
+            "takes": schedule.program.takes,
+            "taken": _bits([self._views.input(spec).number for spec in schedule.program.taken]),
+            "has_halo": bool(tuned.windows),
             "stores": bool(store),
             "can_spread": tuned.can_spread,
             "can_repeat": tuned.can_repeat,

@@ -173,7 +173,9 @@ def _why_rows(summary: Any, call: Call) -> str:
     if not summary.gathered & 1:
         return "the axis is contiguous"
     if not summary.could_have_columns:
-        return f"an op with {'a top-k' if call.program.ranks else 'inside=1'} has no other loops"
+        program = call.program
+        cause = "a top-k" if program.ranks else "a window" if program.has_windows else "inside=1"
+        return f"an op with {cause} has no other loops"
     if summary.spacing == 1:
         return "neighbours along the axis are neighbours in memory"
     return "too few lines lie side by side to fill vectors"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from axisfold.backends.cpu import across, columns, rows
+from axisfold.backends.cpu import across, columns, kth, rows
 from axisfold.backends.cpu.definitions import Constant
 from axisfold.backends.cpu.description import Description
 from axisfold.backends.cpu.groups import Groups
@@ -14,6 +14,7 @@ from axisfold.backends.cpu.stages import each_vector, stage
 from axisfold.backends.cpu.steps import PARAMS, State, Step, Steps
 from axisfold.backends.cpu.tuning import Tuned, TunedSweep
 from axisfold.backends.cpu.views import Views, along_inside, for_each_line, vectors_for
+from axisfold.backends.cpu.windows import Window
 from axisfold.language.graph import Node, Ranks
 from axisfold.loops.statements import (
     Assign,
@@ -68,12 +69,18 @@ class CKernel:
         self._memos = {
             n: self._handing_on(loop, f"memo{loop.sweep.number}") for n, loop in tuned.memos.items()
         }
+        self._windows: dict[Sweep, str] = {}
+        for loop in tuned.windows:
+            window = Window(self._steps, loop, tuned.window_chunk)
+            self.definitions.append(window.function())
+            self._windows[loop.sweep] = self._call(window.name, window.uses_line)
         self._add(stage(self._steps, 0))
         builders = {
             "fold": self._fold,
             "scan": self._scan,
             "top_k": self._selection,
             "spread": self._spread,
+            "kth": self._kth,
         }
         for sweep in schedule.sweeps:
             if sweep.folds:
@@ -112,10 +119,11 @@ class CKernel:
     def _length(self, ranks: Ranks) -> str:
         return f"tile->lengths[{self._schedule.program.axis_number(ranks)}]"
 
-    def _spreads_for(self, sweep: Sweep) -> list[Statement]:
-        """What is spread along the op's own axis is only ever there for one chunk."""
-        work = self._schedule.work(sweep.roots)
-        return [
+    def _refills_for(self, sweep: Sweep) -> list[Statement]:
+        """A window, or what is spread along the op's own axis, is only there for one chunk."""
+        work = set(self._schedule.work(sweep.roots))
+        windows = [Do(call) for each, call in self._windows.items() if work & {*each.picks}]
+        return windows + [
             Do(f"{self.stem}_spread{each.number}(tile)")
             for each in self._schedule.passes
             if each.kind == "spread" and each.folds[0].ranks is None and each.picks[0] in work
@@ -134,8 +142,11 @@ class CKernel:
         ]
         body = [*_params_for(step), *rows.store(step, rows.Span(), steps.line_type)]
         self.definitions.append(Function("static void", f"{self.stem}_{name}", parameters, body))
+        return self._call(f"{self.stem}_{name}", bool(step.line_fields))
+
+    def _call(self, function: str, uses_line: bool) -> str:
         line = ", tile->line_values" if self._schedule.scans else ", line"
-        return f"{self.stem}_{name}(tile{line * bool(step.line_fields)})"
+        return f"{function}(tile{line * uses_line})"
 
     def _memos_for(self, loop: TunedSweep) -> list[Node]:
         needed = {*loop.handed, *(loop.before.handed if loop.before else ())}
@@ -145,7 +156,7 @@ class CKernel:
 
     def _preparing(self, sweep: Sweep) -> list[Statement]:
         """What must be in a chunk's buffers before a sweep. The driver alone calls a scan."""
-        loop, body = self._loops[sweep], self._spreads_for(sweep)
+        loop, body = self._loops[sweep], self._refills_for(sweep)
         for n in self._memos_for(loop):
             call = Do(self._memos[n])
             body.append(call if sweep.kind == "scan" else If(f"!{self._has(n)}", [call]))
@@ -274,6 +285,17 @@ class CKernel:
             *stage(self._steps, sweep.number),
         ]
         self._add([Scope(f"Pass {sweep.number}: top_k", whole)])
+
+    def _kth(self, sweep: Sweep) -> None:
+        state = State(f"v{sweep.picks[0].dtype}", self._fields.of(sweep.picks))
+        select = kth.each_line(self._steps, self._loops[sweep], state)
+        finish = stage(self._steps, sweep.number, state)
+
+        def whole_pass(most_lines: int) -> list[Statement]:
+            totals = Let(state.type, f"totals[{vectors_for(most_lines)}]")
+            return [Scope(f"Pass {sweep.number}: kth", [totals, *select, *finish])]
+
+        self._add(whole_pass(self._tuned.most_rows), whole_pass(self._tuned.most_columns))
 
     def _spread(self, sweep: Sweep) -> None:
         (spread,), views = sweep.folds, self._views

@@ -41,6 +41,7 @@ class Needs(NamedTuple):
     only_dense_rows: bool = False
     state_bytes: int = 0
     folds_inside: bool = False
+    takes: bool = False
 
     @property
     def packed(self) -> bool:
@@ -66,13 +67,16 @@ class Needs(NamedTuple):
             and all(each.takes_dense_rows for each in tuned),
             state_bytes=64 * max(1, *(each.state_words() for each in tuned)),
             folds_inside=any(program.folds_inside for program in programs),
+            takes=any(program.takes for program in programs),
         )
 
     @classmethod
     def shared_by(cls, programs: Sequence[Program]) -> "Needs":
         """Of a driver that is compiled once, and serves many ops like these."""
-        scans = any(n.op == "scan" for program in programs for n in walk(program.results))
+        nodes = walk(result for program in programs for result in program.results)
+        scans = any(n.op in ("scan", "window") for n in nodes)
         needs = cls(limits.MAX_SCANNED_VALUES * scans, any(program.ranks for program in programs))
+        needs = needs._replace(takes=any(program.takes for program in programs))
         if not any(program.folds_inside for program in programs):
             return needs
         buffers = max(_MOST_BUFFERS, *(len(tune(program).buffers) for program in programs))

@@ -2,9 +2,10 @@
 
 from axisfold.backends.cpu.tuning import tune
 from axisfold.language.dtypes import DTYPES
-from axisfold.language.graph import Fold, Node, Ranks, pick, substitute, walk
+from axisfold.language.graph import Fold, Node, Ranks, part, pick, substitute, walk
 from axisfold.language.program import Program
 from axisfold.loops.statements import Assign, Statements
+from axisfold.lowering.schedule import Schedule, Sweep
 from axisfold.printing.dialect import Dialect
 from axisfold.printing.fields import Fields, title
 from axisfold.printing.names import ascii_name
@@ -24,7 +25,7 @@ _SYMBOLS = {
 _PLAIN = Dialect(
     types={name: name for name in DTYPES},
     operators={op: f"{{}} {symbol} {{}}" for op, symbol in _SYMBOLS.items()},
-    functions={"cast": "<type>({})", "lookup": "{}[{}]"},
+    functions={"cast": "<type>({})", "lookup": "{}[{}]", "take": "{}[{}]"},
     call="<op>",
     long_literal="{value}",
     static="const",
@@ -45,6 +46,15 @@ def _over_inside(inner: Node) -> dict[Node, Call]:
     return {inner: Call(form, values, "state")} | components
 
 
+def _in_order(schedule: Schedule) -> list[Sweep]:
+    """Those that fold, each after the windows that it reads."""
+    found = []
+    for each in schedule.sweeps:
+        work = set(schedule.work(each.roots))
+        found += [window for window in schedule.windows if work & {*window.picks}] + [each]
+    return [each for each in dict.fromkeys(found) if each.folds]
+
+
 def list_passes(program: Program) -> str:
     tuned = tune(program)
     schedule, kept = tuned.schedule, tuned.kept
@@ -57,6 +67,8 @@ def list_passes(program: Program) -> str:
         for n in walk(roots, stop=known.__contains__):
             if n.op in ("position", "extent"):
                 known[n] = f"{'index' if n.op == 'position' else 'count'}({n.attr})"
+            elif n.op == "whole":
+                known[n] = fields[part(n.args[0], n.attr)] if n.args else n.attr.name
             elif not n.args and n.op not in ("const", "constants", "state"):
                 known[n] = n.attr.name if n.op == "input" else n.attr or n.op
         code = print_code(roots, known | states, _PLAIN, names=fields.names, called=called)
@@ -76,7 +88,7 @@ def list_passes(program: Program) -> str:
         known[table] = fields[table]
     computed("once a call", schedule.uniforms)
     computed("once a line", schedule.stages[0].saves)
-    for each in (each for each in schedule.sweeps if each.folds):
+    for each in _in_order(schedule):
         states = {n: text.removeprefix("a.") for n, text in fields.states(each).items()}
         names, roots = [f"next {fields[pick]}" for pick in each.picks], list(each.step)
         heading = f"pass {each.number} ({title(each)})"
@@ -84,14 +96,14 @@ def list_passes(program: Program) -> str:
             heading += f" if {fields[each.guard]}"
         if kept and each is kept.keeper:
             names, roots = [*names, "kept"], [*roots, kept.value]
-        if each.kind == "scan":
+        if each.kind in ("scan", "window"):
             element = dict(zip(Fold.of(each.folds[0]).state("b"), each.step, strict=True))
             roots = substitute(each.merge, element)
             ways = ["reverse"] * each.order.reverse + ["exclusive"] * each.order.exclusive
-            heading = f"scan ({', '.join([title(each), *ways])})"
+            heading = f"{each.kind} ({', '.join([title(each), *ways])})"
         elif each.kind != "fold":
-            verb = "ranked by" if each.kind == "top_k" else "takes in"
-            names = [f"{fields[part]} {verb}" for part in each.picks][: len(roots)]
+            verb = "takes in" if each.kind == "spread" else "ranked by"
+            names = [f"{fields[pick]} {verb}" for pick in each.picks][: len(roots)]
         section(f"{heading}, {_span(each.ranks)}", names, roots, states)
         known.update(fields.spelled(each.picks, "{name}"))
         computed("once a line", each.after.saves)

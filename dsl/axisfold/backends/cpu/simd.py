@@ -12,11 +12,11 @@ Sharers = tuple[Target, ...]
 
 
 @cache
-def _table(target: Target, has_top_k: bool, has_blocks: bool) -> Table:
+def _table(target: Target, has_top_k: bool, has_blocks: bool, takes: bool) -> Table:
     """Later layers replace helpers of earlier ones."""
     layers = ["common", *["ranking"] * has_top_k, *["vector"] * (target.lanes > 1)]
     layers += [target.name] * (target.name != "generic")
-    layers += ["blocks", "bytes"] * has_blocks
+    layers += ["blocks"] * (has_blocks or takes) + ["bytes"] * has_blocks + ["takes"] * takes
     context = {
         "target": target.name,
         "lanes": target.lanes,
@@ -29,7 +29,7 @@ def _table(target: Target, has_top_k: bool, has_blocks: bool) -> Table:
 def helpers_for(code: str, target: Target, has_blocks: bool = False) -> list[Helper]:
     named = words(code)
     has_top_k = any(word.startswith("rank_") for word in named)
-    return reached(_table(target, has_top_k, has_blocks), named)
+    return reached(_table(target, has_top_k, has_blocks, "af_source" in named), named)
 
 
 def shared_among(helpers: Mapping[Target, Sequence[Helper]]) -> dict[Sharers, list[Helper]]:

@@ -41,7 +41,7 @@ def _work(steps: Steps, roots: Sequence[Node], fresh: Sequence[Node]) -> list[No
     """What the roots are made from, as far back as the line values that are not `fresh`."""
     schedule = steps.schedule
     ready = {*schedule.line_values, *steps.params} - {*fresh}
-    return walk(roots, stop=lambda n: n in ready or n.op in ("pick", "part"))
+    return walk(roots, stop=lambda n: n in ready or n.op in ("pick", "part", "whole", "kth"))
 
 
 def _for_lines(
@@ -71,6 +71,9 @@ def _for_lines(
                 else view.operand(address, "n")
             )
             loads.append(const(view.vector_type, view.name, value))
+    for n in (n for n in nodes if n.op == "whole"):
+        known[n] = views.source(n).name
+        loads.append(views.source(n).open_source("first", is_row=False))
     code = steps.print(roots, known)
     results = iter(code.results)
     body = [*loads, *code.lets]

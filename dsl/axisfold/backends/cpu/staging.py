@@ -20,9 +20,10 @@ def is_stored_as_it_is(value: Node) -> bool:
 
 
 def staged_buffers(schedule: Schedule) -> dict[Node, Buffer]:
-    """Each result of a scan that is used, each result of a top-k, and by its node what it ranks."""
+    """Each result of a scan that is used, of a window and of a top-k, and what that ranks."""
     used = set(walk(root for sweep in schedule.sweeps for root in sweep.roots))
     parts = [part for scan in schedule.scans for part in scan.picks if part in used]
+    parts += [part for window in schedule.windows for part in window.picks]
     buffers = {}
     for each in (each for each in schedule.passes if each.kind == "top_k"):
         parts += each.picks

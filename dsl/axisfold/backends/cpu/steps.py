@@ -144,7 +144,7 @@ class Step(NamedTuple):
         """A compiler cannot lift a load above a store, which may be to the input."""
         operands = list(place.operands)
         for k, view in enumerate(self.views):
-            if not view.is_written:
+            if not (view.is_written or view.is_source):
                 body.append(const(view.vector_type, view.local(f"at{at}"), operands[k]))
                 operands[k] = view.local(f"at{at}")
         return place._replace(operands=operands)
@@ -279,6 +279,10 @@ class Steps:
         self.definitions.append(Function("INLINE vbool", name, [f"{state.type} a"], body))
         return name
 
+    def uniform(self, value: Node) -> str:
+        """As a number, from a loop's untyped `params`."""
+        return f"(({self.params_type})params)->{self.fields[value]}"
+
     def step(self, loop: TunedSweep, name: str, state: State | None = None) -> Step:
         step = self._step(loop, f"{self.stem}_{name}", state)
         if loop.idle:
@@ -289,7 +293,7 @@ class Steps:
         if loop.bound.op == "const":
             bound = VECTOR_C.constant(loop.bound)
         elif loop.bound in self.params:
-            bound = f"splat_i32((({self.params_type})params)->{self.fields[loop.bound]})"
+            bound = f"splat_i32({self.uniform(loop.bound)})"
         else:
             bound = f"own.{self.fields[loop.bound]}"
         masked = self._step(loop.masked, f"{self.stem}_{name}_masked", state)
@@ -306,6 +310,7 @@ class Steps:
         inputs = [n for n in nodes if n.op == "input" and n not in line_values]
         read = {n: views.input(n.attr) for n in inputs}
         read |= {n: views.buffer(n, False) for n in nodes if n.op == "part"}
+        read |= {n: views.source(n) for n in nodes if n.op == "whole"}
         read |= {n: views.buffer(n, False) for n in loop.handed}
         read |= {loop.given: views.kept(False)} if loop.given else {}
         written = [views.output(spec) for spec, _ in sweep.stores]
@@ -333,7 +338,7 @@ class Steps:
             prefetched=[view for view in fetched if view in (*read.values(), *written)],
             warmed=[views.output(spec) for spec in loop.warmed],
             uses_column=loop.runs_inside and bool(along),
-            uses_lanes=bool(written) or any(n.op == "inner" for n in nodes),
+            uses_lanes=bool(written) or any(n.op in ("inner", "take") for n in nodes),
             inside=self.inside * loop.runs_inside,
         )
 

@@ -24,6 +24,7 @@ from axisfold.lowering.nodes import make
 from axisfold.lowering.reuse import cost, worth_keeping
 from axisfold.lowering.schedule import Schedule, Sweep, make_schedule
 from axisfold.lowering.shortcuts import idle_test
+from axisfold.lowering.takes import with_patterns
 
 _LIGHT = 10  # a sweep that costs less waits mostly for memory
 _WORTH_TABULATING = 16
@@ -37,6 +38,8 @@ _ACCUMULATOR_WORDS = 64
 _LONGEST_STEP = 96
 _REGISTERS = 14  # what AVX2 has left for accumulators
 _BLOCK_CHUNK_BYTES = 16 * 1024  # for each lane, so that lines which share blocks find them in cache
+_WINDOW_WORDS = 2  # of a state; a wider window is two scans
+_WINDOW_CHUNK_WORDS = 2048
 _MOST_LANES = 16
 _MOST_ROWS = 128
 _LOCAL_BYTES = 16 * 1024  # for a tile's states and line values, on the kernel's stack
@@ -100,6 +103,7 @@ class Tuned(NamedTuple):
     cost: int  # of all sweeps over one vector, counting their loads and stores
     chunk_vectors: int
     tabulates: bool  # one input byte decides the stored element, so 256 results serve a row
+    windows: Sequence[TunedSweep] = ()
     # In an op that folds over inside.
     inners: Mapping[Node, TunedSweep] = {}
     memos: Mapping[Node, TunedSweep] = {}
@@ -114,7 +118,7 @@ class Tuned(NamedTuple):
     def has_columns(self) -> bool:
         if self._program.folds_inside:
             return bool(self.across_lines)
-        return not self._program.ranks and self._program.inside != (1,)
+        return not (self._program.ranks or self.windows) and self._program.inside != (1,)
 
     @property
     def takes_dense_rows(self) -> bool:
@@ -122,8 +126,8 @@ class Tuned(NamedTuple):
         program = self._program
         by_line = all(spec.loops & (Loops.OUTSIDE | Loops.AXIS) for spec in program.inputs)
         has_default = any(spec.default is not None for spec in program.inputs)  # one is broadcast
-        needs_buffer = self.buffers or program.positions or has_default or program.folds_inside
-        return program.inside == (1,) and by_line and not needs_buffer
+        needs_buffer = self.buffers or program.positions or has_default or program.takes
+        return program.inside == (1,) and by_line and not (needs_buffer or program.folds_inside)
 
     @property
     def can_spread(self) -> bool:
@@ -144,7 +148,16 @@ class Tuned(NamedTuple):
         size = sum(table.attr * table.dtype.size for table in self.schedule.tables)
         blocks = [n for n in self.schedule.line_values if n.varies_inside and self.has_blocks]
         size += 4 * words(blocks) * max(self._program.inside, default=1)
-        return size > table_room(bool(self._program.ranks)) // 2
+        return size > table_room(bool(self._program.ranks)) // 2 or self.has_local_buffers
+
+    @property
+    def has_local_buffers(self) -> bool:
+        return bool(self.windows) or any(each.kind == "kth" for each in self.schedule.passes)
+
+    @property
+    def window_chunk(self) -> int:
+        """In elements. Each window holds a chunk and its halo on the stack."""
+        return _WINDOW_CHUNK_WORDS // max(words(each.sweep.picks) for each in self.windows)
 
     @property
     def groups_rows(self) -> bool:
@@ -165,7 +178,7 @@ class Tuned(NamedTuple):
 
     def state_words(self, runs_inside: bool = False) -> int:
         """Of the largest state, with the padding that 64-bit fields may need."""
-        folds = (each for each in self.loops if each.sweep.kind == "fold")
+        folds = (each for each in self.loops if each.sweep.kind in ("fold", "kth"))
         states = [each.sweep.picks for each in folds if each.runs_inside == runs_inside]
         pads = [
             any(pick.dtype.size == 8 for pick in picks) and words(picks) % 2 for picks in states
@@ -174,7 +187,7 @@ class Tuned(NamedTuple):
 
     @property
     def _local_words(self) -> int:
-        is_crowded = self.schedule.tables or self._program.ranks
+        is_crowded = self.schedule.tables or self._program.ranks or self.has_local_buffers
         return (_CROWDED_LOCAL_BYTES if is_crowded else _LOCAL_BYTES) // 4
 
     @property
@@ -193,19 +206,21 @@ class Tuned(NamedTuple):
 
 
 def tune(program: Program) -> Tuned:
-    own_rules = rules.extreme_with_literal, rules.sticky_nan, _divide_through_f64
-    schedule = make_schedule(program, *own_rules, partial(as_dots, program.inside))
+    own_rules = rules.extreme_with_literal, rules.sticky_nan, _divide_through_f64, with_patterns
+    dots = partial(as_dots, program.inside)
+    schedule = make_schedule(program, *own_rules, dots, window_words=_WINDOW_WORDS)
     if program.folds_inside:
         return _tuned_for_blocks(schedule)
     tabulates = _tabulates(schedule)
     kept = None if tabulates else _kept_value(schedule)
     loops = [_with_masked(schedule, _loop(schedule, sweep, kept)) for sweep in schedule.sweeps]
+    windows = [_plain(schedule, window, ()) for window in schedule.windows]
     costs = (
         cost(schedule.work(each.sweep.roots, each.given))
         + 1
         + len(each.sweep.stores)
         + _own_cost(each.sweep)
-        for each in loops
+        for each in loops + windows
         if each.sweep.ranks is None and not each.sweep.is_rare
     )
     rounding = (each for each in loops if each.sweep.rounds and not each.sweep.is_rare)
@@ -214,7 +229,8 @@ def tune(program: Program) -> Tuned:
     if kept and not kept.holder and schedule.store:
         buffers[kept.value] = Buffer(kept.value.dtype, None)
         recomputing = _with_masked(schedule, _loop(schedule, schedule.store, None))
-    return Tuned(schedule, loops, kept, recomputing, buffers, max(sum(costs), 1), chunk, tabulates)
+    total = max(sum(costs), 1)
+    return Tuned(schedule, loops, kept, recomputing, buffers, total, chunk, tabulates, windows)
 
 
 def _tuned_for_blocks(schedule: Schedule) -> Tuned:
@@ -300,9 +316,10 @@ def _merging_cost(sweep: Sweep) -> int:
 
 
 def _own_cost(sweep: Sweep) -> int:
-    """Of a scan's merges within a vector, or a top-k's comparison."""
+    """Of a scan's or a window's merges, or a selection's comparisons."""
     merging = _merging_cost(sweep)
-    return {"scan": 6 * merging + 4 * words(sweep.picks), "top_k": 2}.get(sweep.kind, 0)
+    running = 6 * merging + 4 * words(sweep.picks)
+    return {"scan": running, "window": running, "top_k": 2, "kth": 40}.get(sweep.kind, 0)
 
 
 def _divide_through_f64(old: Node, args: list[Node]) -> Node:
@@ -401,7 +418,7 @@ def _rows_at_once(schedule: Schedule, sweep: Sweep) -> int:
     work = schedule.work(sweep.roots)
     if sweep.guard or schedule.program.unroll or not schedule.reads(sweep.roots):
         return 0
-    if any(n.op == "index" or n.level == Level.LINE for n in work):
+    if any(n.op in ("index", "part", "whole") or n.level == Level.LINE for n in work):
         return 0
     shared_flags = sum(n.op == "without_nan" for n in work)
     return 4 if 4 * (2 * words(sweep.picks) - shared_flags) <= _REGISTERS else 2
@@ -411,7 +428,8 @@ def _tabulates(schedule: Schedule) -> bool:
     if not schedule.store or len(schedule.store.stores) != 1 or schedule.is_staged:
         return False
     nodes, reads = schedule.work(schedule.store.roots), schedule.reads(schedule.store.roots)
-    is_simple = len(reads) == 1 and reads[0].dtype.size == 1 and all(n.op != "index" for n in nodes)
+    is_simple = len(reads) == 1 and reads[0].dtype.size == 1 and not schedule.program.takes
+    is_simple = is_simple and all(n.op != "index" for n in nodes)
     return is_simple and cost(nodes) >= _WORTH_TABULATING
 
 

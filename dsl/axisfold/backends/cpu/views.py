@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from axisfold.backends.cpu.tuning import Tuned
 from axisfold.language.dtypes import DType, register_type
-from axisfold.language.graph import Loops, Node
+from axisfold.language.graph import Loops, Node, part
 from axisfold.language.program import TensorSpec
 from axisfold.loops.statements import Let, Statement, const
 from axisfold.printing.dialect import C_STORAGE
@@ -19,6 +19,7 @@ class View(NamedTuple):
     is_written: bool
     may_repeat: bool = False  # a row may be one value, in a buffer as long as one step of a loop
     is_apart: bool = False  # its lanes are any distance apart, and with inside each is a block
+    is_source: bool = False  # it shows whole lines, as an af_source
 
     @property
     def has_blocks(self) -> bool:
@@ -27,6 +28,8 @@ class View(NamedTuple):
     @property
     def parameters(self) -> list[str]:
         """Of a function of one vector."""
+        if self.is_source:
+            return [f"af_source {self.name}"]
         if self.has_blocks:
             return [f"{self.type} *{self.name}", f"ptrdiff_t {self.gap}"]
         return [
@@ -78,13 +81,21 @@ class View(NamedTuple):
 
     def along_row(self, vector: int, lanes: str) -> str:
         """The operand for a vector of a row."""
+        if self.is_source:
+            return self.name
         if not self.is_apart:
             return self.operand(self.in_row(vector), lanes)
         if Loops.AXIS not in self.loops:
             return self.apart(self.name, "0", lanes)
         return self.apart(f"{self.name} + (ptrdiff_t)i * {self.stride}", self.stride, lanes)
 
+    def open_source(self, line: str, is_row: bool) -> Statement:
+        source = f"af_source_of(tile, {self.number}, {line}, {str(is_row).lower()})"
+        return const("af_source", self.name, source)
+
     def open_row(self) -> list[Statement]:
+        if self.is_source:
+            return [self.open_source("row", is_row=True)]
         if self.is_apart and Loops.AXIS in self.loops:
             stride = const("ptrdiff_t", self.stride, self.member("axis_stride"))
             return [Let(f"{self.type} *", self.name, self.line("row")), stride]
@@ -96,6 +107,8 @@ class View(NamedTuple):
         return f"{self.name} + {at}{plus_vectors(vector)}"
 
     def open_column(self) -> Statement:
+        if self.is_source:
+            return self.open_source("column", is_row=False)
         if Loops.INSIDE in self.loops:
             return Let(f"{self.type} *", self.name, self.column())
         line = "column" if Loops.OUTSIDE in self.loops else "0"
@@ -103,6 +116,9 @@ class View(NamedTuple):
 
     def in_column(self, row: str, vector: int, lanes: str) -> str:
         """The operand for a vector of columns."""
+        if self.is_source:
+            moved = f"af_lanes_on({self.name}, {vectors(vector)}, {self.dtype.size})"
+            return moved if vector else self.name
         address = f"{self.name} + {row} * {self.stride}"
         across = self.operand(address + plus_vectors(vector), lanes)
         if Loops.INSIDE in self.loops:
@@ -168,6 +184,11 @@ class Views:
         number, buffer = self._first_buffer + [*self.buffers].index(value), self.buffers[value]
         loops = Loops.ALL if buffer.is_block or not self._program.folds_inside else ~Loops.INSIDE
         return View(name, number, buffer.dtype, loops, is_written, is_apart=buffer.is_block)
+
+    def source(self, whole: Node) -> View:
+        listed = whole.args and self.buffer(part(whole.args[0], whole.attr), False)
+        view = listed or self.input(whole.attr)
+        return View(view.local("line"), view.number, view.dtype, Loops.ALL, False, is_source=True)
 
     def kept(self, is_written: bool) -> View:
         assert self._kept
