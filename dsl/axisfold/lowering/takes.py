@@ -2,13 +2,24 @@
 
 from collections.abc import Sequence
 
-from axisfold.language.addressing import INDEX, at, running_parts
+from axisfold.language.addressing import INDEX, at, is_within, running_parts
 from axisfold.language.dtypes import I32, U32, register_type
-from axisfold.language.graph import Fold, Level, Node, constant, node, rewrite, with_args, words
+from axisfold.language.graph import (
+    Fold,
+    Level,
+    Node,
+    constant,
+    node,
+    rewrite,
+    substitute,
+    with_args,
+    words,
+)
 from axisfold.language.promotion import convert
 from axisfold.language.ranking import flipped_if_negative, sort_key
 from axisfold.language.windows import as_scans, size_of
 from axisfold.lowering.nodes import make
+from axisfold.lowering.registers import to_registers
 
 
 def addressed(roots: Sequence[Node], window_words: int) -> list[Node]:
@@ -58,17 +69,27 @@ def with_whole_sources(old: Node, args: list[Node]) -> Node:
     return node("take", old.dtype, whole, position, attr=stored.name)
 
 
-def with_patterns(old: Node, args: list[Node]) -> Node:
-    """Tells vector code what it need not test: that positions follow each other, or in pairs."""
+def for_vectors(old: Node, args: list[Node]) -> Node:
+    """Gives a take the value for lanes that are out of range, and says what it need not test:
+    that its positions follow each other, or do so in pairs.
+    """
+    if old.op == "where" and old.args[1].op == "take" and args[2].level <= Level.UNIFORM:
+        source, position, _ = args[1].args
+        if _tests_range(args[0], position, source):
+            return with_args(args[1], [source, position, args[2]])
     if old.op != "take":
         return with_args(old, args)
     position = args[1]
-    flipped = (
-        [n for n in position.args if n is not constant(1, I32)] if position.op == "xor" else []
-    )
+    operands = position.args if position.op == "xor" else ()
+    flipped = [n for n in operands if n is not constant(1, I32)]
     is_paired = len(flipped) == 1 and _is_run(flipped[0])
     pattern = "run_" if _is_run(position) else "pairs_" if is_paired else ""
-    return node("take", old.dtype, *args, attr=pattern + old.attr)
+    return node("take", old.dtype, *args, constant(0, old.dtype), attr=pattern + old.attr)
+
+
+def _tests_range(condition: Node, position: Node, source: Node) -> bool:
+    (within,) = to_registers([is_within(INDEX, source.ranks)])
+    return condition is substitute([within], {INDEX: position})[0]
 
 
 def _is_run(position: Node) -> bool:

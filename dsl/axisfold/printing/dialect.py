@@ -112,7 +112,7 @@ VECTOR_C = Dialect(
         "cast": "<t>_from_<from>({})",
         "bits": "bits_<from>({})",
         "lookup": "lookup_<t>({}, <size>, {})",
-        "take": "take_<attr>({}, {}, n)",
+        "take": "take_<attr>({}, {}, {}, n)",
         "without_nan": "without_nan({}, {}, pair)",
     },
     call="<op>_<t>",

@@ -51,6 +51,7 @@ class Description:
         own: dict[str, object] = {
             "size": buffer.dtype.size,
             "ranks": self._schedule.program.axis_number(buffer.ranks),
+            "length": buffer.length,
             "is_block": buffer.is_block,
             "is_memo": buffer.is_memo,
         }

@@ -174,7 +174,13 @@ def _why_rows(summary: Any, call: Call) -> str:
         return "the axis is contiguous"
     if not summary.could_have_columns:
         program = call.program
-        cause = "a top-k" if program.ranks else "a window" if program.has_windows else "inside=1"
+        cause = (
+            "a top-k"
+            if program.ranks
+            else "a window and a scan"
+            if program.has_windows
+            else "inside=1"
+        )
         return f"an op with {cause} has no other loops"
     if summary.spacing == 1:
         return "neighbours along the axis are neighbours in memory"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from axisfold.backends.cpu import across, columns, kth, rows
+from axisfold.backends.cpu import across, columns, kth, rows, window_columns, window_rows
 from axisfold.backends.cpu.definitions import Constant
 from axisfold.backends.cpu.description import Description
 from axisfold.backends.cpu.groups import Groups
@@ -69,11 +69,10 @@ class CKernel:
         self._memos = {
             n: self._handing_on(loop, f"memo{loop.sweep.number}") for n, loop in tuned.memos.items()
         }
-        self._windows: dict[Sweep, str] = {}
-        for loop in tuned.windows:
-            window = Window(self._steps, loop, tuned.window_chunk)
-            self.definitions.append(window.function())
-            self._windows[loop.sweep] = self._call(window.name, window.uses_line)
+        self._windows = {loop.sweep: Window(self._steps, loop) for loop in tuned.windows}
+        for window in self._windows.values():
+            self.definitions.append(window_rows.function(window, tuned.window_chunk))
+            self.definitions += [window_columns.function(window)] if tuned.has_columns else []
         self._add(stage(self._steps, 0))
         builders = {
             "fold": self._fold,
@@ -108,6 +107,8 @@ class CKernel:
             start.append(Let(f"v{n.dtype}", f"{own}[{vectors_for(self._steps.inside)}]"))
             start.append(Assign(f"line->{own}", own))
         start += [Let("bool", self._has(n), "false") for n in self._read_memos]
+        for window in self._windows.values() if name == "columns" else ():
+            start.append(Let("size_t", window.done, "0"))
         body = [*start, *self._bodies[name]]
         self.definitions.append(
             Function("static void", f"{self.stem}_{name}", ["af_tile *tile"], body)
@@ -119,15 +120,20 @@ class CKernel:
     def _length(self, ranks: Ranks) -> str:
         return f"tile->lengths[{self._schedule.program.axis_number(ranks)}]"
 
-    def _refills_for(self, sweep: Sweep) -> list[Statement]:
+    def _refills_for(self, sweep: Sweep, strategy: str) -> list[Statement]:
         """A window, or what is spread along the op's own axis, is only there for one chunk."""
         work = set(self._schedule.work(sweep.roots))
-        windows = [Do(call) for each, call in self._windows.items() if work & {*each.picks}]
+        read = (window for each, window in self._windows.items() if work & {*each.picks})
+        windows = [self._window_call(window, strategy) for window in read]
         return windows + [
             Do(f"{self.stem}_spread{each.number}(tile)")
             for each in self._schedule.passes
             if each.kind == "spread" and each.folds[0].ranks is None and each.picks[0] in work
         ]
+
+    def _window_call(self, window: Window, strategy: str) -> Statement:
+        done = f", &{window.done}" * (strategy == "columns")
+        return Do(self._call(f"{window.name}_{strategy}", window.uses_line, done))
 
     def _has(self, memo: Node) -> str:
         return f"has_{self._fields.staged(memo).removesuffix('_')}"
@@ -144,9 +150,9 @@ class CKernel:
         self.definitions.append(Function("static void", f"{self.stem}_{name}", parameters, body))
         return self._call(f"{self.stem}_{name}", bool(step.line_fields))
 
-    def _call(self, function: str, uses_line: bool) -> str:
+    def _call(self, function: str, uses_line: bool, rest: str = "") -> str:
         line = ", tile->line_values" if self._schedule.scans else ", line"
-        return f"{function}(tile{line * uses_line})"
+        return f"{function}(tile{line * uses_line}{rest})"
 
     def _memos_for(self, loop: TunedSweep) -> list[Node]:
         needed = {*loop.handed, *(loop.before.handed if loop.before else ())}
@@ -154,9 +160,9 @@ class CKernel:
             needed |= {*own.handed} if n in needed else set()
         return [n for n in self._memos if n in needed]
 
-    def _preparing(self, sweep: Sweep) -> list[Statement]:
+    def _preparing(self, sweep: Sweep, strategy: str = "rows") -> list[Statement]:
         """What must be in a chunk's buffers before a sweep. The driver alone calls a scan."""
-        loop, body = self._loops[sweep], self._refills_for(sweep)
+        loop, body = self._loops[sweep], self._refills_for(sweep, strategy)
         for n in self._memos_for(loop):
             call = Do(self._memos[n])
             body.append(call if sweep.kind == "scan" else If(f"!{self._has(n)}", [call]))
@@ -164,14 +170,21 @@ class CKernel:
             body.append(Do(self._handing_on(loop.before, f"before_{sweep.kind}{sweep.number}")))
         return body
 
-    def _visit(self, sweep: Sweep, body: Sequence[Statement], states: str) -> list[Statement]:
+    def _visit(
+        self, sweep: Sweep, body: Sequence[Statement], states: str, strategy: str = "rows"
+    ) -> list[Statement]:
         """The body, on each chunk of the sweep's axis. A top-k's axis is one chunk."""
         if sweep.ranks is not None:
             scans = self._schedule.scans_for(sweep)
             return [*(Do(f"{self._scans[s]}(tile, (af_carries){{0}})") for s in scans), *body]
         first = f"bool more = af_first_chunk(tile, &{self.stem}_sweep{sweep.number}, {states})"
         visit: list[Statement] = [
-            Loop(first, "more", "more = af_next_chunk(tile)", [*self._preparing(sweep), *body])
+            Loop(
+                first,
+                "more",
+                "more = af_next_chunk(tile)",
+                [*self._preparing(sweep, strategy), *body],
+            )
         ]
         if self._is_dense or (sweep is self._schedule.store and not self._schedule.ranked_stores):
             self._read_memos |= dict.fromkeys(self._memos_for(self._loops[sweep]))
@@ -208,9 +221,9 @@ class CKernel:
         guard = self._fields[sweep.guard] if sweep.guard else ""
 
         def whole_pass(
-            body: Sequence[Statement], totals: str, *used: Step | None
+            body: Sequence[Statement], totals: str, *used: Step | None, strategy: str = "rows"
         ) -> list[Statement]:
-            visit = self._visit(sweep, body, "totals")
+            visit = self._visit(sweep, body, "totals", strategy)
             each = partial(counted, "v", totals) if step.inside else each_vector
             if guard:
                 visit = _if_any_line(
@@ -240,7 +253,8 @@ class CKernel:
             body = across.fold(step, state, guard, shared)
             self._bodies["columns"] += whole_pass(body, totals, step, shared)
         elif self._tuned.has_columns:
-            self._bodies["columns"] += whole_pass(columns.fold(step, state, guard), totals, step)
+            body = columns.fold(step, state, guard)
+            self._bodies["columns"] += whole_pass(body, totals, step, strategy="columns")
 
     def _scan(self, sweep: Sweep) -> None:
         used = [part for part in sweep.picks if part in self._views.buffers]
@@ -337,9 +351,9 @@ class CKernel:
             params = params or _params_for(again)
         self._describe(sweep)
         heading = "The store along a top-k's axis" if is_ranked else "The store"
-        self._add(
-            *([Scope(heading, [*params, *self._visit(sweep, each, "NULL")])] for each in bodies)
-        )
+        pairs = zip(bodies, ("rows", "columns"), strict=False)
+        visits = (self._visit(sweep, body, "NULL", strategy) for body, strategy in pairs)
+        self._add(*([Scope(heading, [*params, *visit])] for visit in visits))
 
 
 def _params_for(*users: Step | State | None) -> list[Statement]:

@@ -72,7 +72,7 @@ def _for_lines(
             )
             loads.append(const(view.vector_type, view.name, value))
     for n in (n for n in nodes if n.op == "whole"):
-        known[n] = views.source(n).name
+        known[n] = f"&{views.source(n).name}, 0"
         loads.append(views.source(n).open_source("first", is_row=False))
     code = steps.print(roots, known)
     results = iter(code.results)

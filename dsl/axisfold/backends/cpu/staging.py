@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from axisfold.language.dtypes import DType
-from axisfold.language.graph import Level, Loops, Node, Ranks, walk
+from axisfold.language.graph import Level, Loops, Node, Ranks, node, walk
 from axisfold.lowering.schedule import Schedule, Sweep
 
 
@@ -13,6 +13,7 @@ class Buffer(NamedTuple):
     ranks: Ranks
     is_block: bool = False  # it has all of inside at each position
     is_memo: bool = False  # it holds whole lines if they fit, and not just one chunk
+    length: int = 0  # for each line, unless that is its axis's
 
 
 def is_stored_as_it_is(value: Node) -> bool:
@@ -34,6 +35,11 @@ def staged_buffers(schedule: Schedule) -> dict[Node, Buffer]:
         buffers |= {n: Buffer(n.dtype, each.ranks) for n in (each.folds[0], each.picks[1])}
     has_blocks = schedule.program.folds_inside
     return {n: Buffer(n.dtype, n.ranks, has_blocks and n.varies_inside) for n in parts} | buffers
+
+
+def kept_total(result: Node) -> Node:
+    """Stands for the buffer in which a window of columns keeps this field of its blocks' totals."""
+    return node("totals", result.dtype, result)
 
 
 def constant_inside(schedule: Schedule, roots: Sequence[Node], least: Level) -> tuple[Node, ...]:

@@ -321,6 +321,7 @@ class Steps:
             written = list(map(along_inside, written))
 
         known = self.on_line(line_values, "line->") | {n: view.name for n, view in read.items()}
+        known |= {n: f"{v.name}, {v.local('offset')}" for n, v in read.items() if v.is_source}
         known |= {n: "index" for n in nodes if n.op == "index"}
         known |= self._states(loop, state) if state else {}
         code = self.print(roots, known)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from axisfold.backends.cpu.staging import (
     Buffer,
     constant_inside,
+    kept_total,
     shared_by_lines,
     staged_buffers,
     worth_a_memo,
 )
 from axisfold.language.dtypes import BOOL, F32, F64, I64
 from axisfold.language.graph import Level, Loops, Node, node, walk, with_args, words
-from axisfold.language.limits import table_room
+from axisfold.language.limits import MAX_WINDOW, table_room
 from axisfold.language.program import Program, TensorSpec
 from axisfold.language.promotion import convert
 from axisfold.lowering import rules
@@ -24,7 +25,7 @@ from axisfold.lowering.nodes import make
 from axisfold.lowering.reuse import cost, worth_keeping
 from axisfold.lowering.schedule import Schedule, Sweep, make_schedule
 from axisfold.lowering.shortcuts import idle_test
-from axisfold.lowering.takes import with_patterns
+from axisfold.lowering.takes import for_vectors
 
 _LIGHT = 10  # a sweep that costs less waits mostly for memory
 _WORTH_TABULATING = 16
@@ -40,6 +41,7 @@ _REGISTERS = 14  # what AVX2 has left for accumulators
 _BLOCK_CHUNK_BYTES = 16 * 1024  # for each lane, so that lines which share blocks find them in cache
 _WINDOW_WORDS = 2  # of a state; a wider window is two scans
 _WINDOW_CHUNK_WORDS = 2048
+KEPT_TOTALS = MAX_WINDOW // 32 + 2  # of a window's blocks of columns
 _MOST_LANES = 16
 _MOST_ROWS = 128
 _LOCAL_BYTES = 16 * 1024  # for a tile's states and line values, on the kernel's stack
@@ -118,7 +120,9 @@ class Tuned(NamedTuple):
     def has_columns(self) -> bool:
         if self._program.folds_inside:
             return bool(self.across_lines)
-        return not (self._program.ranks or self.windows) and self._program.inside != (1,)
+        if self.windows and self.schedule.scans:  # which may visit the chunks in any order
+            return False
+        return not self._program.ranks and self._program.inside != (1,)
 
     @property
     def takes_dense_rows(self) -> bool:
@@ -206,7 +210,7 @@ class Tuned(NamedTuple):
 
 
 def tune(program: Program) -> Tuned:
-    own_rules = rules.extreme_with_literal, rules.sticky_nan, _divide_through_f64, with_patterns
+    own_rules = rules.extreme_with_literal, rules.sticky_nan, _divide_through_f64, for_vectors
     dots = partial(as_dots, program.inside)
     schedule = make_schedule(program, *own_rules, dots, window_words=_WINDOW_WORDS)
     if program.folds_inside:
@@ -226,6 +230,8 @@ def tune(program: Program) -> Tuned:
     rounding = (each for each in loops if each.sweep.rounds and not each.sweep.is_rare)
     chunk = min((each.chunk_vectors for each in rounding), default=_EXACT_CHUNK_VECTORS)
     buffers, recomputing = staged_buffers(schedule), None
+    for result in (result for each in schedule.windows for result in each.picks):
+        buffers[kept_total(result)] = Buffer(result.dtype, None, length=KEPT_TOTALS)
     if kept and not kept.holder and schedule.store:
         buffers[kept.value] = Buffer(kept.value.dtype, None)
         recomputing = _with_masked(schedule, _loop(schedule, schedule.store, None))

@@ -29,7 +29,7 @@ class View(NamedTuple):
     def parameters(self) -> list[str]:
         """Of a function of one vector."""
         if self.is_source:
-            return [f"af_source {self.name}"]
+            return [f"const af_source *{self.name}", f"size_t {self.local('offset')}"]
         if self.has_blocks:
             return [f"{self.type} *{self.name}", f"ptrdiff_t {self.gap}"]
         return [
@@ -82,7 +82,7 @@ class View(NamedTuple):
     def along_row(self, vector: int, lanes: str) -> str:
         """The operand for a vector of a row."""
         if self.is_source:
-            return self.name
+            return f"&{self.name}, 0"
         if not self.is_apart:
             return self.operand(self.in_row(vector), lanes)
         if Loops.AXIS not in self.loops:
@@ -117,8 +117,7 @@ class View(NamedTuple):
     def in_column(self, row: str, vector: int, lanes: str) -> str:
         """The operand for a vector of columns."""
         if self.is_source:
-            moved = f"af_lanes_on({self.name}, {vectors(vector)}, {self.dtype.size})"
-            return moved if vector else self.name
+            return f"&{self.name}, {vectors(vector) if vector else 0}"
         address = f"{self.name} + {row} * {self.stride}"
         across = self.operand(address + plus_vectors(vector), lanes)
         if Loops.INSIDE in self.loops:
