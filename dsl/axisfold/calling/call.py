@@ -41,6 +41,14 @@ class Call:
     packing: Packing | None = None
     threads: int | None = None
 
+    def with_inputs_apart(self) -> "Call":
+        """The same call, on copies of the inputs that share memory with an output."""
+        inputs = [
+            array.copy() if any(np.may_share_memory(array, out) for out in self.outputs) else array
+            for array in self.inputs
+        ]
+        return replace(self, inputs=inputs)
+
     def in_few_loops(self) -> AbstractContextManager["Call"]:
         """A call that every entry point takes."""
         return (

@@ -13,7 +13,9 @@ def varying_with(leaves: Collection[Node], nodes: Iterable[Node]) -> set[Node]:
     """Those of the nodes, given in order, that a small change in a leaf can change."""
     found = set(leaves)
     for n in nodes:
-        carries = n.op in ("fold", "inner", "scan") or (n.dtype.is_float and n.op not in FLAT)
+        carries = n.op in ("fold", "inner", "scan", "window") or (
+            n.dtype.is_float and n.op not in FLAT
+        )
         if carries and not found.isdisjoint(n.args):
             found.add(n)
     return found

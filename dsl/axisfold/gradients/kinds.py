@@ -32,10 +32,11 @@ from axisfold.language.graph import (
 from axisfold.language.primitives import primitive
 from axisfold.language.rescaling import float_product
 from axisfold.language.tensor import Tensor
+from axisfold.language.windows import size_of
 from axisfold.lowering.nodes import make
 
 _OPPOSITE = {"maximum": "minimum", "minimum": "maximum"}
-_BUILT_IN_EXTREMES = ("max", "min", "cummax", "cummin", "_last_one")
+_BUILT_IN_EXTREMES = ("max", "min", "cummax", "cummin", "moving_max", "moving_min", "_last_one")
 _CHOOSING = ("state", "const", "where", "and", "or", "xor", "not", *_OPPOSITE)
 
 
@@ -54,9 +55,9 @@ def of_inputs(n: Node, gradients: Vector, varying: set[Node], sparing: bool) -> 
         if operator == "add" and n.op == "fold":
             found[at] = gradient
         elif operator == "add":
-            found[at] = running_sum(
-                along(gradient, part(n, at)), not n.attr.reverse, n.attr.exclusive
-            )
+            back = n.attr._replace(reverse=not n.attr.reverse, commutative=True)
+            total = plain_fold("add", 0, along(gradient, part(n, at)))
+            found[at] = part(_moving_like(n, total, back), 0)
         elif operator == "mul":
             found[at] = (_of_product if n.op == "fold" else _of_running_product)(alone, gradient)
         elif kind_name(n) not in _BUILT_IN_EXTREMES:
@@ -68,6 +69,25 @@ def of_inputs(n: Node, gradients: Vector, varying: set[Node], sparing: bool) -> 
     return found
 
 
+def has_own_gradient(window: Node) -> bool:
+    """Any other window has that of the two scans which it can be written as."""
+    fold = Fold.of(window)
+    operators = {fold.operator(at) for at in range(len(fold.inputs))}
+    return fold.is_plain and (operators == {"add"} or kind_name(window) in _BUILT_IN_EXTREMES)
+
+
+def _moving_like(n: Node, fold: Fold, order: Scan) -> Node:
+    """A scan, or a window of the same size."""
+    return fold.window(order, size_of(n)) if n.op == "window" else fold.node(order)
+
+
+def of_rank(kth: Node, gradient: Node) -> Node:
+    value = kth.args[0]
+    both_nan = make("and", make("ne", value, value), make("ne", kth, kth))
+    is_tied = make("or", make("eq", value, kth), both_nan)
+    return masked(over(gradient, summed(masked(constant(1, value.dtype), is_tied))), is_tied)
+
+
 def shared_evenly(
     gradient: Node, value: Node, chosen: Node, total: Callable[[Node], Node] = summed
 ) -> Node:
@@ -75,8 +95,8 @@ def shared_evenly(
     return masked(over(gradient, total(masked(constant(1, value.dtype), is_tied))), is_tied)
 
 
-def _tally(operator: str, key: Node, amount: Node, order: Scan) -> Node:
-    """A scan of the extreme key, and of the sum of the amounts that come with that key."""
+def _tally(operator: str, key: Node, amount: Node) -> Fold:
+    """The fold of the extreme key, and of the sum of the amounts that come with that key."""
     a, b = (state(side, [key.dtype] * 2) for side in "ab")
     extreme = make(operator, a[0], b[0])
     shares = [masked(side[1], is_extreme(side[0], extreme)) for side in (a, b)]
@@ -85,17 +105,17 @@ def _tally(operator: str, key: Node, amount: Node, order: Scan) -> Node:
         (constant(worst, key.dtype), constant(0, key.dtype)),
         (extreme, make("add", *shares)),
     )
-    return Fold((key, amount), identity, combine, combine).node(order)
+    return Fold((key, amount), identity, combine, combine)
 
 
 def _of_running_extreme(n: Node, at: int, gradient: Node) -> Node:
     """An element gets an even share from each later place where it still ties for the extreme."""
     fold, order = Fold.of(n), n.attr._replace(name="ties")
     value, operator = fold.inputs[at], str(fold.operator(at))
-    counted = _tally(operator, value, constant(1, value.dtype), order)
+    counted = _moving_like(n, _tally(operator, value, constant(1, value.dtype)), order)
     share = make("div", gradient, make("maximum", part(counted, 1), 1))
     back = order._replace(name="shares", reverse=not order.reverse)
-    gathered = _tally(_OPPOSITE[operator], part(counted, 0), share, back)
+    gathered = _moving_like(n, _tally(_OPPOSITE[operator], part(counted, 0), share), back)
     return masked(part(gathered, 1), make("eq", value, part(gathered, 0)))
 
 

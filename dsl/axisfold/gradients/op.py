@@ -59,7 +59,12 @@ class Gradient(Op):
     ) -> None:
         self._source, self._derived, self._returns_tuple = op, derived[0], returns_tuple
         self.signature = derived[0].signature
-        self._lines = _lines_kernel(op, wanted, derived) if derived[0].lines else None
+        self._lines = [
+            _kernel(programs, f"The gradient of {op.name}, with respect to {', '.join(wanted)}.")
+            for programs in zip(*(each.along_lines for each in derived), strict=True)
+        ]
+        for kernel in self._lines[: len(derived[0].earlier)]:
+            kernel.summary = f"Writes what later kernels of {op.name}'s gradient read at any place."
         self._across = [
             _kernel(
                 [each.across[at].program for each in derived],
@@ -76,7 +81,7 @@ class Gradient(Op):
 
     @property
     def kernels(self) -> list[Op]:
-        return [*filter(None, [self._lines]), *self._across]
+        return [*self._lines, *self._across]
 
     def __call__(
         self,
@@ -264,11 +269,6 @@ def _delivered(results: Sequence[Any], out: Sequence[Any]) -> list[Any]:
     return [result if given is None else given for given, result in zip(out, results, strict=True)]
 
 
-def _lines_kernel(op: Op, wanted: Sequence[str], derived: Sequence[Derived]) -> Op:
-    programs = [each.lines for each in derived if each.lines]
-    return _kernel(programs, f"The gradient of {op.name}, with respect to {', '.join(wanted)}.")
-
-
 def derivations(op: Op, wanted: Sequence[str]) -> list[Derived]:
     """One for each dtype at which the wanted arguments and some output are floats."""
     first = next(iter(op.programs.values()))
@@ -301,7 +301,7 @@ def derivations(op: Op, wanted: Sequence[str]) -> list[Derived]:
 
 
 def _outline(derived: Derived) -> tuple[object, ...]:
-    programs = [*filter(None, [derived.lines]), *(each.program for each in derived.across)]
+    programs = [*derived.along_lines, *(each.program for each in derived.across)]
     return tuple((*(spec.name for spec in p.arguments), *p.result_names) for p in programs)
 
 
@@ -322,4 +322,5 @@ def grad(op: Op, wrt: str | Sequence[str] | None = None) -> Op:
     first = next(iter(op.programs.values())).inputs[0].name
     wanted = [first] if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
     derived, returns_tuple = derivations(op, wanted), not isinstance(wrt, str | None)
-    return (FirstGradient if wanted == [first] else Gradient)(op, wanted, derived, returns_tuple)
+    is_one_kernel = wanted == [first] and not derived[0].earlier
+    return (FirstGradient if is_one_kernel else Gradient)(op, wanted, derived, returns_tuple)

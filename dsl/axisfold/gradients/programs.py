@@ -5,7 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from axisfold.gradients.inside import folding_inside
+from axisfold.gradients.kinds import has_own_gradient
 from axisfold.gradients.reverse import gradients
+from axisfold.gradients.temporaries import with_temporaries
 from axisfold.gradients.terms import along, summed, varying_like
 from axisfold.gradients.totals import with_plain_totals
 from axisfold.language.dtypes import I32, I64, register_type
@@ -25,6 +27,7 @@ from axisfold.language.location import mistake, user_location
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
 from axisfold.language.promotion import convert
 from axisfold.language.trace import argument_node, check_graph
+from axisfold.language.windows import as_scans
 
 
 class Across(NamedTuple):
@@ -39,8 +42,13 @@ class Derived(NamedTuple):
     signature: Program  # takes the gradient's arguments
     results: dict[str, str]  # the name of each wanted argument's gradient, among the outputs
     loops: dict[str, Loops]  # that each of those is written over. A caller sums it over any others
+    earlier: list[Program]  # each writes temporaries, which later kernels read at any place
     lines: Program | None  # works along the op's own axis, and saves what the others need
     across: list[Across]
+
+    @property
+    def along_lines(self) -> list[Program]:
+        return [*self.earlier, *filter(None, [self.lines])]
 
 
 def _fresh(name: str, taken: Collection[str]) -> str:
@@ -72,6 +80,13 @@ def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
     )
     results = {own: fresh(f"d{own}") for own in wanted}
     values = {own: found.get(leaf) or constant(0, leaf.dtype) for own, leaf in leaves.items()}
+    rewritten, rounds = with_temporaries([*values.values()], fresh)
+    values = dict(zip(values, rewritten, strict=True))
+    earlier, given = [], signature
+    for at, written in enumerate(rounds, 1):
+        temporaries = {spec.name: value for spec, value in written.items()}
+        earlier.append(_returning(replace(given, name=f"{name}_part{at}"), temporaries))
+        given = replace(given, arguments=(*given.inputs, *written, *given.scalars))
     shared = [own for own in wanted if _is_summed_across(specs[own], program)]
     own_results = {
         results[own]: _shaped_like(values[own], leaves[own], program)
@@ -97,11 +112,11 @@ def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
                 taken,
             )
         )
-    written = {
+    loops_written = {
         own: specs[own].loops if own in shared else program.loops_of(leaves[own]) for own in wanted
     }
-    lines = _lines(signature, own_results) if own_results else None
-    return Derived(signature, results, written, lines, across)
+    lines = _lines(given, own_results) if own_results else None
+    return Derived(signature, results, loops_written, earlier, lines, across)
 
 
 def _is_summed_across(spec: TensorSpec, program: Program) -> bool:
@@ -126,13 +141,14 @@ def _lines(signature: Program, results: dict[str, Node]) -> Program:
 def _for_ordinary_lines(program: Program) -> Program:
     """A mean or a product has the same slopes however it was found, and so need not be found."""
     plain = without_redoing(with_plain_totals([*program.results, *program.names]))
+    plain = as_scans(plain, stays=has_own_gradient, restarts=False)
     count = len(program.results)
     names = dict(zip(plain[count:], program.names.values(), strict=True))
     return replace(program, results=tuple(plain[:count]), names=names)
 
 
 def _needs_its_line(n: Node) -> bool:
-    return n.op in ("part", "inner_pick") or (n.level == Level.LINE and n.op != "input")
+    return n.op in ("part", "inner_pick", "take") or (n.level == Level.LINE and n.op != "input")
 
 
 def _returning(program: Program, results: dict[str, Node]) -> Program:

@@ -1,6 +1,7 @@
 """A top-k's gradient spreads values back to their places, and that of a spread gathers them."""
 
-from axisfold.gradients.terms import along, length, running_sum
+from axisfold.gradients.terms import along, running_sum
+from axisfold.language.addressing import length
 from axisfold.language.dtypes import I32
 from axisfold.language.graph import Level, Node, Ranks, constant, node, part
 from axisfold.language.limits import MAX_K

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from axisfold.gradients import inside, kinds
+from axisfold.gradients import inside, kinds, takes
 from axisfold.gradients.elementwise import passed_back, varying_with
 from axisfold.gradients.ranking import gathered, spread
 from axisfold.gradients.scales import Scaled, in_common, through_scale
@@ -64,10 +64,10 @@ def _gradients(
             if (scaled := through_scale(n, gradient)) and not is_repeated(scaled[0], n):
                 pending[scaled[0]].append(scaled[1])
                 continue
-            passed = passed_back(n, gradient.value, varying)
+            passed = _from_value(n, gradient.value, varying)
         else:
             continue
-        is_along = n.level == Level.ELEMENT or n.op == "fold"
+        is_along = n.level == Level.ELEMENT or n.op in ("fold", "kth")
         for operand, term in passed:
             share = Scaled(term, waiting)
             if is_repeated(operand, n):
@@ -76,6 +76,15 @@ def _gradients(
                 share = Scaled(totals.total(share.value, ranks_of(n.args)), share.waiting)
             pending[operand].append(share)
     return found
+
+
+def _from_value(n: Node, gradient: Node, varying: set[Node]) -> Iterator[tuple[Node, Node]]:
+    if n.op == "take":
+        yield n.args[0], takes.of_source(n, gradient)
+    elif n.op == "kth":
+        yield n.args[0], kinds.of_rank(n, gradient)
+    else:
+        yield from passed_back(n, gradient, varying)
 
 
 def _summed_over_inside(share: Scaled) -> Scaled:

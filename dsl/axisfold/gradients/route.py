@@ -42,7 +42,9 @@ def route(derived: Derived, shapes: Mapping[str, Shape], axis: Any) -> Route:
     turned = {spec.name for across in derived.across for spec in across.program.inputs}
     views = {n: shape for n, shape in full.items() if n in turned and len(shape) != len(shapes[n])}
     stretched = geometry.shape if shapes[next(iter(specs))] != geometry.shape else None
-    found = Route(stretched, views, {}, {}, [Along(geometry.axes, True)] * bool(derived.lines), [])
+    found = Route(
+        stretched, views, {}, {}, [Along(geometry.axes, True)] * len(derived.along_lines), []
+    )
     dropping = set()
     for name, result in derived.results.items():
         loops = specs[name].loops

@@ -50,7 +50,7 @@ SLOPES: dict[str, Callable[..., Slopes]] = {
     "round_f16": lambda g, y, x: [g],
     "round_bf16": lambda g, y, x: [g],
 }
-FLAT = ("floor", "round", "lookup")
+FLAT = ("floor", "round", "lookup", "stop_gradient")
 
 # Formulas with a slope of their own: that of their parts would cancel near 0.
 _FORMULAS: dict[Formula, Formula] = {

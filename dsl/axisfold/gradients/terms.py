@@ -11,16 +11,14 @@ from functools import reduce
 
 import numpy as np
 
-from axisfold.language.dtypes import WEAK_INT, DType, register_type
+from axisfold.language.dtypes import DType, register_type
 from axisfold.language.graph import (
     Fold,
     Level,
     Node,
-    Ranks,
     Scan,
     constant,
     explained,
-    node,
     part,
     pick,
     state,
@@ -116,12 +114,6 @@ def summed(value: Node) -> Node:
 
 def running_sum(value: Node, reverse: bool = False, exclusive: bool = False) -> Node:
     return part(plain_fold("add", 0, value).node(Scan("cumsum", reverse, exclusive, True)), 0)
-
-
-def length(ranks: Ranks) -> Node:
-    if isinstance(ranks, int):
-        return constant(ranks, WEAK_INT)
-    return node("scalar" if ranks else "count", WEAK_INT, attr=ranks, level=Level.UNIFORM)
 
 
 def along(value: Node, like: Node) -> Node:

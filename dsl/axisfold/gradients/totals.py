@@ -9,7 +9,6 @@ from axisfold.gradients.terms import (
     added,
     is_finite,
     is_reordered,
-    length,
     masked,
     negated,
     over,
@@ -17,6 +16,7 @@ from axisfold.gradients.terms import (
     times,
     tiny,
 )
+from axisfold.language.addressing import length
 from axisfold.language.dtypes import BOOL
 from axisfold.language.graph import (
     REDONE,
@@ -111,7 +111,7 @@ class Totals:
     def _passes_before(self, value: Node) -> int:
         for n in walk([value], stop=self._passes.__contains__):
             if n not in self._passes:
-                own = n.op in ("fold", "top_k", "spread")
+                own = n.op in ("fold", "top_k", "spread", "kth")
                 usual = n.args[:2] if n.attr == REDONE else n.args
                 self._passes[n] = max((self._passes[arg] for arg in usual), default=0) + own
         return self._passes[value]

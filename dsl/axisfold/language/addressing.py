@@ -29,13 +29,9 @@ def _is_leaf(n: Node) -> bool:
     return n.level != Level.ELEMENT or n.op == "part"
 
 
-def _operands(n: Node) -> Sequence[Node]:
-    return n.args[1:] if n.op == "take" else n.args
-
-
 def running_parts(values: Iterable[Node]) -> list[Node]:
     """What keeps these from being read at any place: results that depend on a whole stretch."""
-    nodes = walk(values, _is_leaf, _operands)
+    nodes = walk(values, _is_leaf)
     return [n for n in nodes if n.op == "part" and n.args[0].op != "top_k"]
 
 

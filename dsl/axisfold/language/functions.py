@@ -99,7 +99,7 @@ def logaddexp(a: Operand, b: Operand) -> Tensor:
 
 
 def softplus(value: Operand, beta: Operand = 1, threshold: Operand = 20) -> Tensor:
-    """log(1 + exp(beta * value)) / beta, or the value itself where the exponent is above `threshold`."""
+    """log(1 + exp(beta * value)) / beta, or the value where beta * value is above `threshold`."""
     x: Tensor = Tensor(operations.floats("af.softplus", as_node(value))[0])
     is_plain = isinstance(beta, int | float) and beta == 1
     scaled = x if is_plain else x * beta

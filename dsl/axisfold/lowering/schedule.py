@@ -90,6 +90,11 @@ class Sweep:
         return self.folds[0].op if self.folds else "store"
 
     @property
+    def leaves_parts(self) -> bool:
+        """Whether its results lie along an axis."""
+        return any(each.op == "part" for each in self.picks)
+
+    @property
     def order(self) -> Scan:
         order: Scan = self.folds[0].attr
         return order
@@ -147,6 +152,13 @@ class Schedule:
     @cached_property
     def line_values(self) -> tuple[Node, ...]:
         return tuple(value for stage in self.stages for value in stage.saves)
+
+    @cached_property
+    def sources(self) -> list[Node]:
+        """The `whole` inputs and results of top-ks that it reads at any position."""
+        roots = [root for each in (*self.sweeps, *self.windows) for root in each.roots]
+        roots += [*self.line_values, *(value for _, value in self.stages[-1].outputs)]
+        return [n for n in walk(roots) if n.op == "whole"]
 
     @cached_property
     def _ready_made(self) -> set[Node]:

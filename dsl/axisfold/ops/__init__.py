@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 _MODULES = {
     "elementwise": "gelu silu spatial_product",
     "normalization": "add_rms_norm layer_norm rms_norm",
+    "order_statistics": "median quantile",
     "positions": "argmax argmin top_k",
     "reductions": "all any max mean min prod sum",
-    "scans": "cummax cummin cumprod cumsum logcumsumexp",
+    "scans": "cummax cummin cumprod cumsum logcumsumexp moving_mean",
     "softmaxes": "cross_entropy log_softmax logsumexp masked_softmax softmax softmax_qu8",
-    "statistics": "l1_norm l2_norm std sum_square var",
+    "statistics": "l1_norm l2_norm nanmean nanstd std sum_square var",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = sorted(_HOMES)

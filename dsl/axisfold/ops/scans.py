@@ -1,4 +1,6 @@
-"""Running folds."""
+"""Running and moving folds."""
+
+import math
 
 import axisfold as af
 from axisfold.ops.dtype_sets import FLOATS, SUMMABLE
@@ -45,3 +47,14 @@ def logcumsumexp(x: af.Tensor) -> af.Tensor:
     top, total = _add_exponentials.scan(x, 1)
     result: af.Tensor = top + af.log(total)
     return result
+
+
+@af.op(dtypes=FLOATS, full_range=True)
+def moving_mean(x: af.Tensor, size: int) -> af.Tensor:
+    """The mean of the last `size` values, or of fewer at the start."""
+    wide = x if x.dtype == "f64" else af.cast(x, "f32")
+    # A full window of numbers this large would overflow, though its mean fits.
+    is_huge = (abs(wide) >= 2.0 ** (1013 if x.dtype == "f64" else 117)) & (abs(wide) < math.inf)
+    scale = af.where(af.any(is_huge), 2.0**-11, 1)
+    count = af.cast(af.minimum(af.index() + 1, size), wide.dtype)
+    return af.cast(af.moving_sum(wide * scale, size) / (count * scale), x.dtype)

@@ -1,5 +1,6 @@
 """Spread and norms."""
 
+import math
 from typing import NamedTuple
 
 import axisfold as af
@@ -13,16 +14,48 @@ class Centered(NamedTuple):
     scale: af.Tensor  # by which the line was multiplied first
 
 
-def centered(x: af.Tensor, eps: af.Tensor | float = 0) -> Centered:
-    """The line minus its mean. Beside `eps`, squares that vanish do not matter."""
-    mean = af.sum(x) / af.count()
-    scale = safe_scale(af.sum((x - mean) ** 2) / af.count() + af.abs(eps), center=mean)
+def centered(x: af.Tensor, eps: af.Tensor | float = 0, seen: af.Tensor | None = None) -> Centered:
+    """The line minus its mean, of the elements that are `seen`.
+
+    Beside `eps`, squares that vanish do not matter.
+    """
+
+    def total(value: af.Tensor) -> af.Tensor:
+        return af.sum(value if seen is None else af.where(seen, value, 0))
+
+    count = af.count() if seen is None else _count(seen)
+    mean = total(x) / count
+    scale = safe_scale(total((x - mean) ** 2) / count + af.abs(eps), center=mean)
     scaled = x * scale
-    rough = scaled - af.sum(scaled) / af.count()
+    rough = scaled - total(scaled) / count
     # A large mean is rounded coarsely. The second pass measures what that left over.
-    leftover = af.sum(rough) / af.count()
-    squares = af.sum(rough**2) - leftover * af.sum(rough)
+    leftover = total(rough) / count
+    squares = total(rough**2) - leftover * total(rough)
     return Centered(rough - leftover, af.where(squares < 0, 0, squares), scale)
+
+
+def _count(seen: af.Tensor) -> af.Tensor:
+    return af.sum(af.where(seen, 1.0, 0.0))
+
+
+@af.op(dtypes=FLOATS, full_range=True)
+def nanmean(x: af.Tensor) -> af.Tensor:
+    """The mean of each line's values that are not NaN, or NaN if it has none."""
+    numbers = af.where(af.isnan(x), 0, x)
+    scale = af.where(abs(af.sum(numbers)) < math.inf, 1, 2.0**-64)
+    return af.sum(numbers * scale) / _count(~af.isnan(x)) / scale
+
+
+@af.op(dtypes=FLOATS, full_range=True)
+def nanstd(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
+    """The standard deviation of each line's values that are not NaN."""
+    _, squares, scale = centered(x, seen=~af.isnan(x))
+    freedom = _count(~af.isnan(x)) - ddof
+    return _root(squares / af.where(freedom > 0, freedom, math.nan)) / scale
+
+
+def _root(variance: af.Tensor) -> af.Tensor:
+    return af.where(variance == 0, 0, af.sqrt(variance))  # with no infinite slope at 0
 
 
 @af.op(dtypes=FLOATS, full_range=True)
@@ -37,7 +70,7 @@ def std(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
     """The square root of the variance."""
     _, squares, scale = centered(x)
     variance = squares / af.maximum(af.count() - ddof, 0)
-    return af.where(variance == 0, 0, af.sqrt(variance)) / scale  # with no infinite slope at 0
+    return _root(variance) / scale
 
 
 def _squares(x: af.Tensor) -> tuple[af.Tensor, af.Tensor]:

@@ -136,6 +136,7 @@ class Host:
         self.folds_inside = program.folds_inside
         self.input_count, self.is_ordered = len(program.inputs), program.is_ordered
         self.positions = [f"{{4, AF_{loop.upper()}, 0}}" for loop in program.positions]
+        self.taken_mask = sum(1 << program.inputs.index(spec) for spec in program.taken)
         self.returns_tuple = program.returns_tuple
         self.kinds = "".join(
             "t" if isinstance(spec, TensorSpec) else _SCALAR_KINDS[spec.dtype.kind]

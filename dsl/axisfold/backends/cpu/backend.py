@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
-
-import numpy as np
 
 from axisfold.backends import Backend, Run
 from axisfold.backends.cpu import jit
@@ -84,11 +82,7 @@ def _run(call: Call, invoke: Callable[[Any], int]) -> None:
     if (
         status == UNSUPPORTED and call.program.is_ordered
     ):  # some scans and takes cannot work in place
-        inputs = [
-            array.copy() if any(np.may_share_memory(array, out) for out in call.outputs) else array
-            for array in call.inputs
-        ]
-        call = replace(call, inputs=inputs)
+        call = call.with_inputs_apart()
         status = invoke(request_for(call)) if fits else UNSUPPORTED
     if status == UNSUPPORTED and may_suit_if_copied(call):
         call.check_requirements()

@@ -1,4 +1,4 @@
-"""Hands each line's keys to the selection in `simd/takes.h`, a line at a time in either strategy."""
+"""Hands a line's keys to the selection in `simd/takes.h`, in either strategy."""
 
 from axisfold.backends.cpu import rows
 from axisfold.backends.cpu.stages import each_vector

@@ -85,7 +85,7 @@ def _doubling(window: Window) -> Statement:
 def _running(
     window: Window, end: str, element: str, use: Sequence[Statement], is_backward: bool
 ) -> list[Statement]:
-    """`s` is the fold of the elements up to `k`. If that rounds, short runs are added to a total."""
+    """`s` is the fold of the elements up to `k`. If that rounds, short runs join a total."""
     state = window.state
 
     def merged(own: str, new: str) -> str:

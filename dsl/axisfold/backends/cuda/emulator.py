@@ -40,6 +40,7 @@ class CudaEmulator(Emulator):
         return partial(self._run, cuda_program(program))
 
     def _run(self, compiled: CudaProgram, call: Call) -> None:
+        call = call.with_inputs_apart() if call.program.taken else call
         with call.in_few_loops() as plain:
             plan = recorded_plan(compiled, plain)
             self.execute(compiled.source, plan, plain.inputs, plain.outputs)

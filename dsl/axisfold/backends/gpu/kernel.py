@@ -9,7 +9,7 @@ from axisfold.backends.gpu.strategies import Strategies
 from axisfold.backends.gpu.structs import Struct, static
 from axisfold.backends.gpu.sweeps import Sweeps, read_line
 from axisfold.backends.gpu.tuning import SHARED_SLOTS, Tuned
-from axisfold.backends.gpu.values import Values
+from axisfold.backends.gpu.values import Values, most_ranks
 from axisfold.language.dtypes import BOOL, F64, I32, DType
 from axisfold.loops.statements import Assign, Do, Function, If, Let, Statement, const
 from axisfold.printing.host import Host
@@ -50,7 +50,7 @@ class GpuKernel:
         )
         self.kernels, self.words, self.steps = tuned.kernels, tuned.words, len(tuned.steps)
         self.is_online, self.is_staged = bool(tuned.online), schedule.is_staged
-        self.positions = values.positions
+        self.positions, self.takes_ranks = values.positions, bool(values.listed)
         self.tensors = [
             Tensor(
                 name,
@@ -64,6 +64,7 @@ class GpuKernel:
                 zip(values.tensor_names, program.tensors, strict=True)
             )
         ]
+        self._taken = [self.tensors[at] for at in values.taken]
         self.tables = [
             Table(f"table_{values.fields[n]}", spelling.stored[_in_params(n.dtype)], n.attr)
             for n in schedule.tables
@@ -105,12 +106,16 @@ class GpuKernel:
             *(Let(f"{d.device}const {each.stored} *", each.name) for each in self.tables),
             Let(f"{d.device}uint *", "scratch"),
             *(Let("uint", loop) for loop in self.positions),  # of the thread's first line
+            *(Let(f"{d.device}const {t.bits} *", f"whole_{t.name}") for t in self._taken),
+            *[Let("uint", "count")] * bool(self._taken),
         ]
         packs = [Let(f"Pack<{each.bits}, N>", each.name) for each in self.tensors if each.in_packs]
         if kept := self._tuned.kept:
             packs.append(Let(GPU.types[kept.value.dtype.name], "kept[N]"))
         packs += values.declared(values.staged, "staged_{}[N]")
         line = values.declared(schedule.line_values)
+        for result in values.listed:
+            line += values.declared([result], f"listed_{{}}[{most_ranks(result)}]")
         return [
             Struct("Params", params),
             Struct("Context", context),
@@ -126,6 +131,9 @@ class GpuKernel:
         put: list[Statement] = []
         for at, each in enumerate(self.tensors):
             own = f"c.{each.name}"
+            if each in self._taken:
+                start = call("unit_offset", *_where(at), of="S")
+                seek.append(Assign(f"c.whole_{each.name}", f"{own} + {start}"))
             offset = call("block_offset" if each.has_axis else "unit_offset", *_where(at), of="S")
             seek.append(Do(f"{own} += {offset}"))
             if each.has_axis and self._spelling.after_seek:
@@ -137,6 +145,8 @@ class GpuKernel:
                 put.append(Do(call("store", *moved, of="S")))
         for loop, at in self.positions.items():
             seek.append(Assign(f"c.{loop}", f"uint({call('unit_offset', *_where(at), of='S')})"))
+        if self._taken:
+            seek.append(Assign("c.count", "at.is_active ? uint(c.params->launch.count) : 0"))
         void = static("void")
         parameters = ["Context c", f"{thread}Packs<S::size> &packs", "Place at", "int first"]
         methods = [
@@ -156,7 +166,7 @@ class GpuKernel:
             parameters = ["Context c", f"{self._spelling.thread}Line &line", "uint j"]
             methods.append(Function(static("void"), "start", parameters, values.stage(0)))
         if outputs := self._schedule.stages[-1].outputs:
-            parameters = ["Context c", read_line(self._schedule.program, self._spelling), "uint j"]
+            parameters = ["Context c", read_line(self._schedule, self._spelling), "uint j"]
             methods.append(Function(static("void"), "emit", parameters, values.writing(outputs)))
         return methods
 
@@ -179,7 +189,7 @@ class GpuKernel:
             shared = f"shared[{slots} * {self.symbol}::words]"
             lets.append(Let(f"{self._spelling.shared} uint", shared))
         context = ["&params", *pointers, *(each.name for each in self.tables), "scratch"]
-        context += ["0"] * len(self.positions)
+        context += ["0"] * (len(self.positions) + len(self._taken) + bool(self._taken))
         return [*lets, const(f"{self.symbol}::Context", "context", f"{{{', '.join(context)}}}")]
 
 

@@ -71,6 +71,8 @@ class GpuLanguage(Language):
         context["has_ranks"] = context["is_staged"]
         context["has_positions"] = for_python or any(kernel.positions for kernel in kernels)
         context["folds_inside"] = for_python or any(k.host.folds_inside for k in kernels)
+        context["takes"] = for_python or any(kernel.host.taken_mask for kernel in kernels)
+        context["takes_ranks"] = any(kernel.takes_ranks for kernel in kernels)
         used = {entry.describer for kernel in kernels for entry in kernel.host.entries}
         context["describers"] = DESCRIBERS if for_python else sorted(used)
         return context | {"ops": ops}

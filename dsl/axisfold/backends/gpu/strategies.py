@@ -38,7 +38,7 @@ class Strategies:
     def _streamed(self) -> list[Statement]:
         body = self._begin()
         for each in self._schedule.passes:
-            goes_on = self._sweep("fold_streamed", each, "work", "shared")
+            goes_on = self._sweep(f"{each.kind}_streamed", each, "work", "shared")
             body.append(If(f"!{goes_on}", [Do("return")]))
         if self._schedule.store:
             body.append(Do(self._call("store_streamed", "work", of="Store")))
@@ -47,7 +47,10 @@ class Strategies:
     def _held(self) -> list[Statement]:
         body = [*self._begin(), self._load()]
         for each in self._schedule.passes:
-            body.append(Do(self._sweep("fold_held", each, "work", "chunk", "shared")))
+            if each.kind == "kth":
+                body.append(Do(self._sweep("kth_streamed", each, "work", "shared")))
+            else:
+                body.append(Do(self._sweep("fold_held", each, "work", "chunk", "shared")))
         if self._schedule.store:
             if hint := self._spelling.before_held_store:
                 body.append(Do(self._call(hint, "work")))

@@ -6,16 +6,15 @@ One that varies along inside is the state of one place there, and the loops take
 
 from collections.abc import Mapping, Sequence
 
-from axisfold.backends.gpu.dialect import GPU, Spelling
+from axisfold.backends.gpu.dialect import BITS, GPU, Spelling
 from axisfold.backends.gpu.structs import Struct, braced, static
 from axisfold.backends.gpu.tuning import Tuned, is_wide
 from axisfold.backends.gpu.values import Use, Values
 from axisfold.language.dtypes import BOOL
 from axisfold.language.graph import Fold, Node, state, words
-from axisfold.language.program import Program
 from axisfold.loops.statements import Assign, Do, Function, Let, Statement, Statements, const
 from axisfold.lowering.online import BLOCK_LENGTH, Online
-from axisfold.lowering.schedule import Sweep
+from axisfold.lowering.schedule import Schedule, Sweep
 from axisfold.printing.fields import title
 
 LISTING = ("top_k", "spread")  # their state is a value and its index
@@ -28,9 +27,10 @@ def name_of(sweep: Sweep) -> str:
     return f"{sweep.kind.title() if sweep.kind in ('scan', 'inner') else 'Pass'}{sweep.number}"
 
 
-def read_line(program: Program, spelling: Spelling) -> str:
-    """As a parameter. One with arrays along inside is too large to copy."""
-    return f"{spelling.thread}const Line &line" if program.folds_inside else "Line line"
+def read_line(schedule: Schedule, spelling: Spelling) -> str:
+    """As a parameter. One with arrays is too large to copy."""
+    has_arrays = schedule.program.folds_inside or any(n.args for n in schedule.sources)
+    return f"{spelling.thread}const Line &line" if has_arrays else "Line line"
 
 
 def _returning(value: str) -> Do:
@@ -42,7 +42,7 @@ class Sweeps:
         self._tuned, self._values, self._spelling = tuned, values, spelling
         self._line = f"{spelling.thread}Line &line"
         self._packs = f"{spelling.thread}Packs<N> &packs"
-        self._read_line = read_line(tuned.schedule.program, spelling)
+        self._read_line = read_line(tuned.schedule, spelling)
         self._wide = {s for s in tuned.schedule.sweeps if is_wide(tuned.schedule.program, s)}
 
     def structs(self) -> list[Struct]:
@@ -69,24 +69,52 @@ class Sweeps:
         return Struct(name_of(of), own, {"rounds": of.rounds}, methods, comment=comment)
 
     def _pass(self, of: Sweep) -> Struct:
+        if of.kind == "kth":
+            return self._kth(of)
         fields = self._values.fields
         names = ["value", "index"] if of.kind in LISTING else [fields[pick] for pick in of.picks]
         methods = [self._init(of), self._step(of, name_of(of)), self._merge(of)]
         methods += self._results(of, names) + self._as_words(of, names)
+        if listed := [result for result in of.picks if result in self._values.listed]:
+            body = [Assign(f"line.listed_{fields[n]}[rank]", f"s.{names[n.attr]}") for n in listed]
+            parameters = [self._line, "uint rank", f"{name_of(of)} s"]
+            methods.append(Function("friend AF_FUNCTION void", "note_rank", parameters, body))
         if of.guard:
             needed = [_returning(self._values.known[of.guard])]
             parameters = [self._read_line] + ["uint i"] * (of in self._wide)
             methods.append(Function(static("bool"), "is_needed", parameters, needed))
         if of.trusted:
             lets, (trusted,) = self._values.print([of.trusted], fields.states(of))
-            body = [*lets, _returning(trusted)]
+            test = [*lets, _returning(trusted)]
             methods.append(
-                Function("friend AF_FUNCTION bool", "is_trusted", [f"{name_of(of)} a"], body)
+                Function("friend AF_FUNCTION bool", "is_trusted", [f"{name_of(of)} a"], test)
             )
         if self._tuned.online and of.number <= 2:
             methods.append(self._online(of, self._tuned.online))
         own = [Let(GPU.types[p.dtype.name], name) for p, name in zip(of.picks, names, strict=True)]
         return Struct(name_of(of), own, self._constants(of), methods, comment=title(of))
+
+    def _kth(self, of: Sweep) -> Struct:
+        """Its state is the key that it has found."""
+        (found,), values, name = of.picks, self._values, name_of(of)
+        key, field = GPU.types[found.dtype.name], values.fields[found]
+
+        def computing(function: str, value: Node, *parameters: str) -> Function:
+            lets, (text,) = values.print([value])
+            result = static(GPU.types[value.dtype.name])
+            return Function(result, function, ["Context c", *parameters], [*lets, _returning(text)])
+
+        methods = [
+            Function(static(name), "of", ["Bits bits"], [_returning(f"{{{key}(bits)}}")]),
+            computing("key", found.args[0], self._read_line, "int index"),
+            computing("rank", found.args[1], self._read_line),
+            computing("count", found.args[2]),
+            *self._results(of, [field]),
+            *self._as_words(of, [field]),
+        ]
+        constants = {"number": self._tuned.steps.index(of) + 1, "words": words([found]), "ranks": 0}
+        own = [Let(f"typedef {BITS[found.dtype.size]}", "Bits"), Let(key, field)]
+        return Struct(name, own, constants, methods, comment="kth")
 
     def _constants(self, of: Sweep) -> dict[str, int]:
         program, steps = self._tuned.schedule.program, self._tuned.steps
@@ -155,7 +183,7 @@ class Sweeps:
     def _results(self, of: Sweep, names: Sequence[str]) -> list[Function]:
         """How a sweep leaves its results for later ones: in the line, or beside each element."""
         values, own = self._values, f"{name_of(of)} s"
-        if of.kind == "fold":
+        if not of.leaves_parts:
             form = "s.{name}"
             if of in self._wide:
                 own, form = f"{self._spelling.thread}const {name_of(of)} *s", "s[i].{name}"

@@ -34,6 +34,7 @@ _CHUNK_BYTES = 128  # that a streaming thread has in flight
 _MOST_THREADS = 1024
 _SHARED_WORDS = 8192  # of threadgroup memory
 _FEWEST_THREADS = 32  # that a pipeline allows
+_TALLY_WORDS = 3  # that a team merges in each round of af.kth
 _LONG_RUN_WORDS = 2  # of scanned and ranked values for each element
 
 
@@ -96,6 +97,8 @@ def is_wide(program: Program, sweep: Sweep) -> bool:
 
 def _state_words(program: Program, of: Sweep) -> int:
     """A scan that rounds has one more word, which says whether a line is being taken in order."""
+    if of.kind == "kth":
+        return _TALLY_WORDS
     return words(of.picks) * (program.inside[-1] if is_wide(program, of) else 1) + bool(of.trusted)
 
 
@@ -106,7 +109,7 @@ def tune(program: Program) -> Tuned:
         return Tuned(schedule, _inside_kernels(schedule, state), state, None, None)
     pads = [Kernel("pad", 1, 1, 1)] * bool(program.packed and schedule.store)
     if schedule.is_staged:
-        parts = [part for each in schedule.sweeps if each.kind != "fold" for part in each.picks]
+        parts = [part for each in schedule.sweeps if each.leaves_parts for part in each.picks]
         run = 16 if words(parts) <= _LONG_RUN_WORDS else 8
         staged = [Kernel(kind, run, 1, 1, is_staged=True) for kind in ("held_ragged", "general")]
         return Tuned(schedule, staged + pads, state, None, None)
@@ -115,7 +118,7 @@ def tune(program: Program) -> Tuned:
     widest = max(spec.dtype.size for spec in program.tensors if spec.is_full)
     # A much wider tensor takes several vectors for each of the first one's.
     along = min(_VECTOR_BYTES // program.dtype.size, 4 * _VECTOR_BYTES // widest)
-    across = min(along, _power_below(_COLUMN_WORDS // max(state, 1)))
+    across = 1 if program.takes else min(along, _power_below(_COLUMN_WORDS // max(state, 1)))
     chunk = min(_power_below(_CHUNK_BYTES // (along * max(element, 1))), 8)
     short = max(chunk // 2, 1)
     kernels = [

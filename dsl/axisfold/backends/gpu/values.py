@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from axisfold.backends.gpu.dialect import CODECS, GPU
 from axisfold.language.dtypes import BOOL, DType
-from axisfold.language.graph import Node, walk
+from axisfold.language.graph import Node, part, walk
+from axisfold.language.limits import MAX_K
 from axisfold.language.program import TensorSpec
 from axisfold.loops.statements import Assign, Do, Let, Statement, Statements, const
 from axisfold.lowering.schedule import Schedule, Sweep, Written
 from axisfold.printing.fields import Fields
-from axisfold.printing.printer import print_code
+from axisfold.printing.printer import Call, print_code
 
 
 class Use(NamedTuple):
@@ -21,6 +22,11 @@ class Use(NamedTuple):
     roots: Sequence[Node]
     statements: Callable[..., Statements]  # from each root's text
     is_wide: bool  # in an op that folds over inside, it is done for each place there
+
+
+def most_ranks(result: Node) -> int:
+    """Of a top-k. No array may be empty."""
+    return max(result.ranks, 1) if isinstance(result.ranks, int) else MAX_K
 
 
 class Values:
@@ -35,7 +41,9 @@ class Values:
         self.positions = {
             loop: at for at, loop in enumerate(program.positions, len(program.tensors))
         }
-        self.staged = [p for each in schedule.sweeps if each.kind != "fold" for p in each.picks]
+        self.staged = [p for each in schedule.sweeps if each.leaves_parts for p in each.picks]
+        self.taken = [program.inputs.index(n.attr) for n in schedule.sources if not n.args]
+        self.listed = [part(n.args[0], n.attr) for n in schedule.sources if n.args]
         self.known = (
             fields.spelled(schedule.tables, "c.table_{name}")
             | fields.spelled(schedule.line_values, "line.{name}")
@@ -80,9 +88,12 @@ class Values:
         """Statements, and then each root. `fresh` are line values that this very code computes."""
         known = self._known(extra, fresh)
         reads: list[Statement] = []
-        for n in walk(roots, stop=known.__contains__):
+        takes: dict[Node, Call] = {}
+        for n in walk(roots, stop=lambda n: n in known or n.op == "whole"):
             self.dtypes.add(n.dtype)
-            if n.op == "index":
+            if n.op == "take" and n not in known:
+                takes[n] = Call(self._take(n.args[0]), n.args[1:], GPU.types[n.dtype.name])
+            elif n.op == "index":
                 known[n] = "index"
             elif n.op == "position" and n.attr not in self.positions:
                 known[n] = "int(i)"
@@ -92,7 +103,7 @@ class Values:
             elif n.op == "input" and n not in known:
                 known[n] = self.fields.tensors[n.attr.name]
                 reads.append(const(GPU.types[n.dtype.name], known[n], self._read(n.attr)))
-        code = print_code(roots, known, GPU, temporary, self._unused_names(known))
+        code = print_code(roots, known, GPU, temporary, self._unused_names(known), takes)
         self.calls |= code.calls
         return [*reads, *code.lets], code.results
 
@@ -141,6 +152,16 @@ class Values:
     def _output(self, spec: TensorSpec) -> int:
         program = self.schedule.program
         return program.tensors.index(spec, len(program.inputs))
+
+    def _take(self, whole: Node) -> str:
+        """With a gap for the position."""
+        if whole.args:
+            result = part(whole.args[0], whole.attr)
+            rank = self.call("within", "{}", of=str(most_ranks(result)))
+            return f"line.listed_{self.fields[result]}[{rank}]"
+        at = self.schedule.program.inputs.index(whole.attr)
+        bits = self.call("take", "c", f"c.whole_{self.tensor_names[at]}", str(at), "{}")
+        return self.decoded(whole.attr.dtype, bits)
 
     def _read(self, spec: TensorSpec) -> str:
         at = self.schedule.program.inputs.index(spec)

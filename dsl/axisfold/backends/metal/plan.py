@@ -98,6 +98,7 @@ class MetalDevice(Backend):
             max_threads = min(exceeded)
 
     def _run(self, compiled: MetalProgram, call: Call) -> None:
+        call = call.with_inputs_apart() if call.program.taken else call
         with call.in_few_loops() as plain:
             tensors = [
                 t if self.works_in_place else np.array(t, order="C")

@@ -1,0 +1,43 @@
+"""A kernel can read only its arguments at any place. So what else a gradient must read so, such as
+the result of a scan, is written out by an earlier kernel.
+"""
+
+from collections.abc import Callable, Sequence
+
+from axisfold.language.addressing import running_parts
+from axisfold.language.dtypes import register_type
+from axisfold.language.graph import Fold, Loops, Node, rewrite, walk, with_args
+from axisfold.language.program import TensorSpec
+from axisfold.language.promotion import convert
+from axisfold.language.trace import argument_node
+
+Round = dict[TensorSpec, Node]  # what one kernel writes
+
+
+def with_temporaries(
+    roots: Sequence[Node], fresh: Callable[[str], str]
+) -> tuple[list[Node], list[Round]]:
+    rounds: list[Round] = []
+    specs: dict[Node, TensorSpec] = {}
+
+    def written(value: Node) -> Node:
+        if value not in specs:
+            specs[value] = TensorSpec(fresh("temporary"), register_type(value.dtype), Loops.ALL)
+            read = {n.attr for n in walk([value]) if n.op == "input"}
+            after = max((at for at, each in enumerate(rounds, 1) if read & {*each}), default=0)
+            if after == len(rounds):
+                rounds.append({})
+            rounds[after][specs[value]] = convert(value, specs[value].dtype)
+        return argument_node(specs[value])
+
+    def rule(old: Node, args: list[Node]) -> Node:
+        if old.op == "take" and running_parts(args[:1]):
+            return convert(
+                with_args(old, [source := written(args[0]), args[1]], source.dtype), old.dtype
+            )
+        for at in range(len(Fold.of(old).inputs)) if old.op == "window" else ():
+            if running_parts([args[at]]):
+                args[at] = convert(written(args[at]), args[at].dtype)
+        return with_args(old, args)
+
+    return rewrite(roots, rule), rounds
