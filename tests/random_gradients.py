@@ -52,6 +52,24 @@ def _over_inside(draw, v):
     return draw.choice(folds)(v, over=af.Inside)
 
 
+def _neighbour(draw, pool):
+    v, w, size = draw.choice(pool), draw.choice(pool), draw.choice([1, 2, 3, 6])
+    steps = [
+        lambda: af.shift(v, draw.choice([1, -2, af.count() // 2]), fill=af.mean(w)),
+        lambda: af.take(v, draw.choice([af.index() ^ 1, 2, af.ops.argmax(w)]), fill=0),
+        lambda: af.sum(af.cumsum(af.take(v, af.top_k(w, 2, largest=size < 3)[1]))),
+        lambda: af.kth(v, draw.choice([0, af.count() // 2])),
+        lambda: draw.choice([af.moving_sum, af.moving_max, af.moving_min])(v, size),
+        lambda: affine.window(af.tanh(v), w, size=size)[1],
+        lambda: draw.choice([af.softplus, af.ops.median, af.ops.nanstd])(v),
+        lambda: af.logaddexp(v, w) + af.xlogy(v, abs(w) + 0.5),
+    ]
+    try:
+        return draw.choice(steps)()
+    except af.DefinitionError:
+        return v
+
+
 def _step(draw, pool, inside=None):
     v, w = draw.choice(pool[-2:]), draw.choice(pool)
     if inside and draw.random() < 0.3:
@@ -82,7 +100,8 @@ def random_op(seed, inside=None):
     def function(*pool):
         draw, pool = Random(seed), [*pool[::-1]]
         for _ in range(draw.randint(1, 6)):
-            pool.append(_step(draw, pool, inside))
+            has_neighbours = seed % 2 and not inside and draw.random() < 0.5
+            pool.append(_neighbour(draw, pool) if has_neighbours else _step(draw, pool, inside))
         last = (
             pool[-1] * af.cast(af.index(draw.choice(LOOPS)) + 1, "f64")
             if seed % 7 == 0

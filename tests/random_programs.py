@@ -1,7 +1,7 @@
 """Draws ops from the whole language, and compares the backends on them.
 
 For a long run: python tests/random_programs.py FIRST_SEED COUNT
-Every fifth seed folds over inside.
+Of every five seeds, one folds over inside, and two have takes, windows and kth.
 """
 
 import inspect
@@ -103,11 +103,44 @@ def _scan(draw, v):
     )(**order)
 
 
-def _ranked(draw, pool, scale, shift, k):
+def _window(draw, v, size):
+    size = draw.choice([size, size, 1, 2, 3, 8, 21, 100, 1024])
+    if v.dtype == "bool":
+        return draw.choice([af.moving_min, af.moving_max, af.moving_sum])(v, size)
+    v, whole = _summable(v), af.cast(v, "i32")
+    return draw.choice(
+        [
+            *(partial(fold, v) for fold in (af.moving_sum, af.moving_min, af.moving_max)),
+            lambda size: draw.choice(top2.window(v, af.lowest, size=size)),
+            lambda size: affine.window(whole | 1, whole, size=size)[1],
+        ]
+    )(size=size)
+
+
+def _neighbour(draw, pool, shift, k):
+    """A take, a window or a kth, where the language allows one."""
+    v = draw.choice(pool)
+    place = af.cast(draw.choice(pool), draw.choice(INTEGERS))
+    places = [af.index() ^ 1, af.count() - 1 - af.index(), place, place % 7, shift]
+    steps = [
+        lambda: af.take(v, draw.choice(places), draw.choice([None, True])),
+        lambda: af.shift(v, draw.choice([1, -1, 3, -9, shift, af.count() // 2])),
+        lambda: af.kth(v, draw.choice([0, 2, shift, af.count() // 2, af.sum(v > 0)])),
+        lambda: _window(draw, v, af.clip(k, 1, 9)),
+    ]
+    try:
+        return draw.choice(steps)()
+    except af.DefinitionError:
+        return v
+
+
+def _ranked(draw, pool, scale, shift, k, can_take=True):
     """A few steps along a top-k's axis. Returns the last."""
     v = draw.choice([each for each in pool if each.node.level == Level.ELEMENT])
     v = af.cast(v, "i32") if v.dtype == "bool" else v
-    ranked = [*af.top_k(v, draw.choice([k, k, 1, 2, 5]))]
+    ranked = [*af.top_k(v, draw.choice([k, k, 1, 2, 5]), largest=draw.random() < 0.7)]
+    if draw.random() < 0.3 and can_take:
+        ranked.append(af.take(pool[0], ranked[1]))
     own = [each for each in pool if each.node.level <= Level.LINE][-1:] + ranked
     for _ in range(draw.randint(0, 3)):
         own.append(_step(draw, own, scale, shift, has_index=False))
@@ -274,7 +307,7 @@ def _block_op(seed, draw, names):
             return [_fold(draw, last, has_index=True), *map(af.sum, sums)]
         results = [last, *sums, *draw.sample(pool, draw.choice([0, 1, 2]))]
         if draw.random() < 0.2 and last.node.level == Level.ELEMENT:
-            results.append(_ranked(draw, [last], scale, shift, k))
+            results.append(_ranked(draw, [last], scale, shift, k, can_take=False))
         return results
 
     inside = draw.choice(BYTE_INSIDES if in_bytes else INSIDES)
@@ -302,6 +335,8 @@ def random_op(seed):
             if draw.random() < 0.06 and len(ranked) < 2:
                 ranked.append(_ranked(draw, pool, scale, shift, k))
                 pool.append(af.max(ranked[-1]) if ranked[-1].node.ranks else ranked[-1])
+            elif seed % 5 in (1, 2) and draw.random() < 0.35:
+                pool.append(_neighbour(draw, pool, shift, k))
             else:
                 pool.append(_step(draw, pool, scale, shift))
         _named(names[: -len(pool) - 1 : -1], pool)

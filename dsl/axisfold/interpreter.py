@@ -79,14 +79,13 @@ class Interpreter:
         if n.op == "inner":
             turned, parts = self.turned(n, operands)
             return [result.swapaxes(1, 2) for result in turned.fold(Fold.of(n), parts)]
-        if n.op == "take":
-            return self.take(np.broadcast_to(operands[0], self._lines_of(n.args[0])), operands[1])
-        if n.op == "kth":
-            return self.kth(np.broadcast_to(operands[0], self._lines_of(n.args[0])), operands[1])
-        if n.op not in ("fold", "scan", "window", "top_k", "spread"):
+        if n.op not in ("fold", "scan", "window", "top_k", "spread", "take", "kth"):
             return self.compute(n, operands)
         if self.shape[2] > 1 and not n.varies_inside:
             return self.with_shape((*self.shape[:2], 1))._value(n, operands)
+        if n.op in ("take", "kth"):
+            lines = np.broadcast_to(operands[0], self.shape_along(n.args[0].ranks))
+            return (self.take if n.op == "take" else self.kth)(lines, operands[1])
         parts = [np.broadcast_to(v, self.shape_along(ranks_of(n.args))) for v in operands]
         if n.op == "top_k":
             return self.top_k(parts[0], self.shape_along(n.ranks)[1])
@@ -98,9 +97,6 @@ class Interpreter:
         if n.op == "spread":
             return [self.spread(parts[0], parts[1], self.shape_along(n.ranks))]
         return self.fold(Fold.of(n), parts) if n.op == "fold" else self._scan(n, parts)
-
-    def _lines_of(self, value: Node) -> tuple[int, int, int]:
-        return self.shape_along(value.ranks)
 
     def compute(self, n: Node, operands: list[Any]) -> Array:
         match n.op:

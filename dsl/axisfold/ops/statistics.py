@@ -38,22 +38,6 @@ def _count(seen: af.Tensor) -> af.Tensor:
     return af.sum(af.where(seen, 1.0, 0.0))
 
 
-@af.op(dtypes=FLOATS, full_range=True)
-def nanmean(x: af.Tensor) -> af.Tensor:
-    """The mean of each line's values that are not NaN, or NaN if it has none."""
-    numbers = af.where(af.isnan(x), 0, x)
-    scale = af.where(abs(af.sum(numbers)) < math.inf, 1, 2.0**-64)
-    return af.sum(numbers * scale) / _count(~af.isnan(x)) / scale
-
-
-@af.op(dtypes=FLOATS, full_range=True)
-def nanstd(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
-    """The standard deviation of each line's values that are not NaN."""
-    _, squares, scale = centered(x, seen=~af.isnan(x))
-    freedom = _count(~af.isnan(x)) - ddof
-    return _root(squares / af.where(freedom > 0, freedom, math.nan)) / scale
-
-
 def _root(variance: af.Tensor) -> af.Tensor:
     return af.where(variance == 0, 0, af.sqrt(variance))  # with no infinite slope at 0
 
@@ -71,6 +55,22 @@ def std(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
     _, squares, scale = centered(x)
     variance = squares / af.maximum(af.count() - ddof, 0)
     return _root(variance) / scale
+
+
+@af.op(dtypes=FLOATS, full_range=True)
+def nanmean(x: af.Tensor) -> af.Tensor:
+    """The mean of each line's values that are not NaN, or NaN if it has none."""
+    numbers = af.where(af.isnan(x), 0, x)
+    scale = af.where(abs(af.sum(numbers)) < math.inf, 1, 2.0**-64)
+    return af.sum(numbers * scale) / _count(~af.isnan(x)) / scale
+
+
+@af.op(dtypes=FLOATS, full_range=True)
+def nanstd(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
+    """The standard deviation of each line's values that are not NaN."""
+    _, squares, scale = centered(x, seen=~af.isnan(x))
+    freedom = _count(~af.isnan(x)) - ddof
+    return _root(squares / af.where(freedom > 0, freedom, math.nan)) / scale
 
 
 def _squares(x: af.Tensor) -> tuple[af.Tensor, af.Tensor]:
