@@ -1,5 +1,6 @@
 """What a language model does around its matrix products, each with a NumPy version to check it."""
 
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -83,45 +84,63 @@ def swiglu(x: af.Tensor, up: af.Tensor) -> af.Tensor:
     return af.ops.silu(x) * up
 
 
-def numpy_rotary(x, y, axis, base):
-    token, pair = positions(x, axis)
-    angle = token * base ** (-pair / x.shape[axis])
-    return x * np.cos(angle) - y * np.sin(angle), x * np.sin(angle) + y * np.cos(angle)
+def numpy_rotary(x, axis, base, pair, partner):
+    """`pair` and `partner` take a feature's position, and half the number of features."""
+    (token, feature), half = positions(x, axis), x.shape[axis] // 2
+    angle, other = token * base ** (-pair(feature, half) / half), partner(feature, half)
+    turned = np.sign(feature - other) * np.take_along_axis(x, other, axis)
+    return x * np.cos(angle) + turned * np.sin(angle)
 
 
-@af.op(dtypes=["f32"], reference=numpy_rotary)
-def rotary(x: af.Tensor, y: af.Tensor, base: float = 10000.0) -> tuple[af.Tensor, af.Tensor]:
-    """Rotary embedding of the two halves of (tokens, features), which may be views of one array."""
-    af.require(base > 0, "the base must be positive")
-    frequency = af.exp2(af.cast(af.index(), x.dtype) * (-af.log2(base) / af.count()))
+def rotated(x: af.Tensor, turned: af.Tensor, pair: af.Tensor, base: float) -> af.Tensor:
+    """`turned` is x after a quarter of a turn. The angle grows with the token."""
+    af.require((base > 0) & (af.count() % 2 == 0), "it needs a positive base, and whole pairs")
+    frequency = af.exp2(af.cast(pair, x.dtype) * (-2 * af.log2(base) / af.count()))
     angle = af.cast(af.index(af.Outside), x.dtype) * frequency
-    cos, sin = af.cos(angle), af.sin(angle)
-    return x * cos - y * sin, x * sin + y * cos
+    return x * af.cos(angle) + turned * af.sin(angle)
 
 
-def numpy_loss(x, label, axis, ignored):
+numpy_pairs = partial(numpy_rotary, pair=lambda at, _: at // 2, partner=lambda at, _: at ^ 1)
+numpy_halves = partial(numpy_rotary, pair=np.mod, partner=lambda at, half: (at + half) % (2 * half))
+
+
+@af.op(dtypes=["f32"], reference=numpy_pairs)
+def rotary_pairs(x: af.Tensor, base: float = 10000.0) -> af.Tensor:
+    """Rotary embedding of (tokens, features), which turns neighbours together, as in GPT-J."""
+    partner = af.take(x, af.index() ^ 1)
+    return rotated(x, af.where(af.index() % 2 == 0, -partner, partner), af.index() // 2, base)
+
+
+@af.op(dtypes=["f32"], reference=numpy_halves)
+def rotary_halves(x: af.Tensor, base: float = 10000.0) -> af.Tensor:
+    """The same, where a feature's partner is in the other half, as in GPT-NeoX."""
+    half = af.count() // 2
+    is_first = af.index() < half
+    turned = af.where(is_first, -af.shift(x, -half), af.shift(x, half))
+    return rotated(x, turned, af.where(is_first, af.index(), af.index() - half), base)
+
+
+def numpy_loss(x, label, axis, ignored, smoothing):
     shifted = x - x.max(axis, keepdims=True)
-    picked = np.take_along_axis(shifted, label % x.shape[axis], axis)
-    loss = np.log(np.exp(shifted).sum(axis, keepdims=True)) - picked
-    known = (label >= 0) & (label < x.shape[axis])
-    return np.where(label == ignored, 0, np.where(known, loss, np.nan)).squeeze(axis)
+    losses = np.log(np.exp(shifted).sum(axis, keepdims=True)) - shifted
+    own = np.take_along_axis(losses, label % x.shape[axis], axis)
+    own = np.where((label >= 0) & (label < x.shape[axis]), own, np.nan)
+    spread = losses.mean(axis, keepdims=True) if smoothing else 0
+    return np.where(label == ignored, 0, (1 - smoothing) * own + smoothing * spread).squeeze(axis)
 
 
 @af.op(dtypes=["f32"], reference=numpy_loss)
 def token_loss(
-    x: af.Tensor, label: Annotated[af.Tensor[af.Outside, af.Inside], "i32"], ignored: int = -100
+    x: af.Tensor,
+    label: Annotated[af.Tensor[af.Outside, af.Inside], "i32"],
+    ignored: int = -100,
+    smoothing: float = 0.1,
 ) -> af.Tensor:
-    """Cross-entropy, and 0 where the label is the ignored one."""
-    return af.where(label == ignored, 0, af.ops.cross_entropy(x, label))
-
-
-@af.op(dtypes=["f32"], reference=lambda x, axis: (np.nanmean(x, axis), np.nanvar(x, axis)))
-def nan_moments(x: af.Tensor) -> tuple[af.Tensor, af.Tensor]:
-    """The mean and the variance of the values that are not NaN."""
-    missing = af.isnan(x)
-    count = af.sum(af.where(missing, 0.0, 1.0))
-    mean = af.sum(af.where(missing, 0, x)) / count
-    return mean, af.sum(af.where(missing, 0, (x - mean) ** 2)) / count
+    """Cross-entropy with label smoothing, and 0 where the label is the ignored one."""
+    losses = -af.ops.log_softmax(x)
+    spread = af.where(smoothing == 0, 0, af.mean(losses))  # a masked logit's loss is infinite
+    loss = (1 - smoothing) * af.take(losses, label) + smoothing * spread
+    return af.where(label == ignored, 0, loss)
 
 
 def numpy_top(x, axis, k):
@@ -148,40 +167,69 @@ def router(x: af.Tensor, k: int = 2) -> Routing:
     return Routing(af.ops.softmax(logits), experts)
 
 
-def draw(weights: af.Tensor, tokens: af.Tensor, uniform: af.Tensor) -> af.Tensor:
-    """The token whose share of the weights a number from 0 to 1 falls in."""
+def numpy_biased_router(x, bias, axis, k):
+    scores = np.exp(-np.logaddexp(0, -x))
+    _, experts = numpy_top(scores + bias, axis, k)
+    weights = np.take_along_axis(scores, experts, axis)
+    return weights / weights.sum(axis, keepdims=True), experts
+
+
+@af.op(dtypes=["f32"], reference=numpy_biased_router)
+def biased_router(x: af.Tensor, bias: af.Tensor[af.Axis], k: int = 2) -> Routing:
+    """The bias decides which experts are chosen, but not their weights, as in DeepSeek-V3."""
+    scores = af.sigmoid(x)
+    _, experts = af.top_k(scores + bias, k)
+    weights = af.take(scores, experts)
+    return Routing(weights / af.sum(weights), experts)
+
+
+def draw(weights: af.Tensor, places: af.Tensor, uniform: af.Tensor) -> af.Tensor:
+    """The place whose share of the weights a number from 0 to 1 falls in."""
     is_reached = af.cumsum(weights, exclusive=True) <= uniform * af.sum(weights)
-    rank = af.cumsum(af.where(tokens >= 0, 1, 0))  # af.index() counts along the op's own axis
-    last = af.max(af.where(is_reached & (weights > 0), rank, 1))
-    return af.max(af.where(rank == last, tokens, 0))
+    return af.max(af.where(is_reached & (weights > 0), places, 0))
 
 
-def numpy_sample(x, uniform, axis, k, p=np.inf):
-    logits, tokens = numpy_top(x, axis, k)
-    weights = numpy_softmax(logits, axis)
-    weights = np.where(np.cumsum(weights, axis) - weights < p, weights, 0)
+def numpy_draw(weights, uniform, axis):
     is_reached = np.cumsum(weights, axis) - weights <= uniform * weights.sum(axis, keepdims=True)
-    last = np.maximum((is_reached & (weights > 0)).sum(axis, keepdims=True), 1) - 1
-    return np.take_along_axis(tokens, last, axis).squeeze(axis)
+    places = np.where(is_reached & (weights > 0), positions(weights, axis)[1], 0)
+    return places.max(axis, keepdims=True)
 
 
-@af.op(dtypes=["f32"], reference=numpy_sample)
+def numpy_top_k(x, uniform, axis, k):
+    logits, tokens = numpy_top(x, axis, k)
+    rank = numpy_draw(numpy_softmax(logits, axis), uniform, axis)
+    return np.take_along_axis(tokens, rank, axis).squeeze(axis)
+
+
+@af.op(dtypes=["f32"], reference=numpy_top_k)
 def sample_top_k(x: af.Tensor, uniform: af.Tensor[af.Outside, af.Inside], k: int = 4) -> af.Tensor:
     """A token from among the k likeliest, for each line's number from 0 to 1."""
     af.require(k > 0, "there must be a token to draw")
     logits, tokens = af.top_k(x, k)
-    return draw(af.ops.softmax(logits), tokens, uniform)
+    ranks = af.cumsum(af.where(tokens >= 0, 1, 0), exclusive=True)
+    return af.take(tokens, draw(af.ops.softmax(logits), ranks, uniform))
 
 
-@af.op(dtypes=["f32"], reference=numpy_sample)
+def numpy_top_p(x, uniform, axis, p):
+    weights = numpy_softmax(x, axis)
+    ranked = -np.sort(-weights, axis)
+    least = np.where(np.cumsum(ranked, axis) - ranked < p, ranked, np.inf).min(axis, keepdims=True)
+    return numpy_draw(np.where(weights >= least, weights, 0), uniform, axis).squeeze(axis)
+
+
+@af.op(dtypes=["f32"], reference=numpy_top_p)
 def sample_top_p(
-    x: af.Tensor, uniform: af.Tensor[af.Outside, af.Inside], k: int = 8, p: float = 0.9
+    x: af.Tensor, uniform: af.Tensor[af.Outside, af.Inside], p: float = 0.9
 ) -> af.Tensor:
-    """The same, from the fewest of those k whose share of them reaches p."""
-    af.require((k > 0) & (p > 0), "there must be a token to draw")
-    logits, tokens = af.top_k(x, k)
-    weights = af.ops.softmax(logits)
-    return draw(af.where(af.cumsum(weights, exclusive=True) < p, weights, 0), tokens, uniform)
+    """A token from among the fewest whose probabilities reach p, and any that tie with the last."""
+    af.require((p > 0) & (p <= 1) & (af.count() > 0), "there must be a token to draw")
+    weights = af.exp(x - af.max(x))
+    # Weights from 0 to 1 are in the order of their bits, so each pass finds one bit of the least.
+    bits, enough, least = af.bitcast(weights, "i32"), p * af.sum(weights), af.cast(0, "i32")
+    for bit in reversed(range(30)):
+        tried = least | 1 << bit
+        least = af.where(af.sum(af.where(bits >= tried, weights, 0)) >= enough, tried, least)
+    return draw(af.where(bits >= least, weights, 0), af.index(), uniform)
 
 
 @af.reduce_kind(identity=(1, 0), commutative=False)

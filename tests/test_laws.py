@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 import axisfold as af
+from axisfold.backends.cpu.jit import default_target
 
 
 def declare(combine, identity=0, step=None):
@@ -45,3 +47,29 @@ def test_large_integers_are_sampled(dtype, identity):
     least = af.reduce_kind(identity=identity)(af.minimum)
     with pytest.raises(af.DefinitionError, match="identity law"):
         af.op([dtype])(lambda x: least(x))
+
+
+def moments(a, b):
+    count, gap = a[0] + b[0], b[1] - a[1]
+    share = b[0] / af.maximum(count, 1)
+    return count, a[1] + gap * share, a[2] + b[2] + gap * gap * share * a[0]
+
+
+def merging(combine, valid=None):
+    kind = af.reduce_kind(identity=(0, 0, 0), valid=valid)(combine)
+    return af.op(["f32"])(lambda count, mean, squares: kind(count, mean, squares))
+
+
+def test_stored_states_need_to_say_which_are_valid():
+    with pytest.raises(af.DefinitionError, match="valid="):
+        merging(moments)
+    merged = merging(moments, lambda state: state[0] >= 1)
+    assert merged(*np.float32([[2, 2], [1, 5], [2, 2]])) == (4, 3, 20)  # of 0, 2 and 4, 6
+    af.verify(merged, backends=[default_target()], case="5x1x7,1,special,in-place")
+
+
+def test_valid_hides_no_broken_law():
+    with pytest.raises(af.DefinitionError, match="law"):
+        merging(lambda a, b: (a[0] + b[0], a[1] - b[1], a[2]), lambda state: state[0] >= 1)
+    with pytest.raises(af.DefinitionError, match="none of the sampled states"):
+        merging(moments, lambda state: state[0] != state[0])

@@ -167,6 +167,7 @@ const char af_metal_source[] =
     "Place at;\n"
     "Thread self;\n"
     "};\n"
+    "template <uint N> AF_FUNCTION uint within(int position) { return uint(position) < N ? uint(position) : 0; }\n"
     "template <typename Op, typename S> AF_FUNCTION Work<Op, S> begin(typename Op::Context c, Thread self, i64 item) {\n"
     "constant Launch &launch = c.params->launch;\n"
     "const uint bits = log2_width<S>(launch), per_tile = self.size >> launch.team_bits;\n"

@@ -215,6 +215,8 @@ template <typename Op, typename S> struct Work {
     Thread self;
 };
 
+template <uint N> AF_FUNCTION uint within(int position) { return uint(position) < N ? uint(position) : 0; }
+
 template <typename Op, typename S> AF_FUNCTION Work<Op, S> begin(typename Op::Context c, Thread self, i64 item) {
     constant Launch &launch = c.params->launch;
     const uint bits = log2_width<S>(launch), per_tile = self.size >> launch.team_bits;

@@ -51,6 +51,17 @@ BODIES = [
     ("f32", lambda x: af.where(x), r"af.where\(\) missing"),
     ("f32", lambda x: af.sqr(x), r"no af.sqr; did you mean af.sqrt\?"),
     ("f32", lambda x: af.softmax(x), "did you mean af.ops.softmax"),
+    ("f32", lambda x: af.median(x), "did you mean af.ops.median"),
+    ("f32", lambda x: af.nanmean(x), "did you mean af.ops.nanmean"),
+    ("f32", lambda x: af.nanmax(x), "no af.nanmax\n"),
+    ("f32", lambda x: af.gather(x, 0), "af.take"),
+    ("f32", lambda x: range(af.count()), r"range\(\).*af.moving_sum"),
+    ("f32", lambda x: af.take(x, x), "must be an integer"),
+    ("f32", lambda x: af.shift(af.cumsum(x), 1), "exclusive=True"),
+    ("f32", lambda x: af.kth(x, af.index()), "constant on the line"),
+    ("f32", lambda x: af.moving_sum(x, 1025), "1 to 1024, not 1025"),
+    ("f32", lambda x: af.moving_sum(x, af.index()), "whole number or an `int` argument"),
+    ("f32", lambda x: af.moving_max(af.cumsum(x, reverse=True), 2), "reverse scan"),
 ]
 
 

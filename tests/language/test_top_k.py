@@ -14,6 +14,14 @@ def test_ties_go_to_the_lowest_index(backend):
     assert af.ops.top_k(x, 7, backend=backend).indices.tolist() == [3, 40, 13, 16, 69, 0, 1]
 
 
+def test_the_least_come_first_with_nan_last(backend):
+    least = af.op(dtypes=["f32"])(lambda x: af.top_k(x, 5, largest=False))
+    x = np.float32([-np.inf, 3, -np.inf, -np.nan, -np.inf])
+    values, indices = least(x, backend=backend)
+    assert indices.tolist() == [0, 2, 4, 1, 3]
+    assert_array_equal(values, x[indices])
+
+
 @pytest.mark.parametrize(
     ("shape", "k"), [((2, 9001, 1), 50), ((9, 128, 1), 8), ((2, 300, 3), 256), ((3, 5, 2), 0)]
 )

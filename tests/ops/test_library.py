@@ -115,7 +115,10 @@ def test_the_metal_text_passes_the_strict_check(name, monkeypatch):
     check_strictly(getattr(af.ops, name).source("metal"))
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("softmax_qu8", "top_k")])
+WITH_TESTS_OF_THEIR_OWN = ("softmax_qu8", "top_k", "quantile", "moving_mean")
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in WITH_TESTS_OF_THEIR_OWN])
 def test_numpy_and_scipy_agree(name):
     op = getattr(af.ops, name)
     formula = FORMULAS.get(name) or getattr(np, name, None) or getattr(special, name)

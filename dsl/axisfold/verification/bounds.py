@@ -205,7 +205,7 @@ class Bounder(Interpreter):
             )
         found = [ranges.hull(component) for component in zip(*runs, strict=True)]
         may_be_nan = reach.some(np.any([part["nan"] for part in parts], axis=0))
-        must_be_nan = reach.some(np.any([part["low"] != part["low"] for part in parts], axis=0))
+        has_nan = [reach.some(part["low"] != part["low"]) for part in parts]
         for at, result in enumerate(found):
             if fold.inputs[at].dtype.is_float and fold.operator(at) in (None, "add", "mul"):
                 low, high, width = result["low"], result["high"], np.finfo(result["low"].dtype)
@@ -216,6 +216,9 @@ class Bounder(Interpreter):
                 least = least + width.tiny * reach.some(underflows)
                 found[at] = ranges.widened(result, _FOLD_ULPS * float(width.eps), least)
                 # A formula such as Welford's is associative on finite values only.
+                # Another component's NaN need not reach one that has an infinity of its own.
+                is_infinite = reach.some(np.isinf(parts[at]["low"]))
+                must_be_nan = has_nan[at] | (np.any(has_nan, axis=0) & ~is_infinite)
                 is_lost = ~np.isfinite(low + high) & ~must_be_nan & (fold.operator(at) is None)
                 is_lost &= result["nan"] | (low != high)
                 is_lost = reach.some(is_lost | (result["nan"] & ~may_be_nan)) & ~must_be_nan

@@ -79,9 +79,8 @@ def _guard() -> Any:
 def _run(call: Call, invoke: Callable[[Any], int]) -> None:
     fits = len(call.geometry.shape) <= MAX_DIMENSIONS
     status = invoke(request_for(call)) if fits else UNSUPPORTED
-    if (
-        status == UNSUPPORTED and call.program.is_ordered
-    ):  # some scans and takes cannot work in place
+    # Some scans and takes cannot work in place.
+    if status == UNSUPPORTED and call.program.is_ordered:
         call = call.with_inputs_apart()
         status = invoke(request_for(call)) if fits else UNSUPPORTED
     if status == UNSUPPORTED and may_suit_if_copied(call):
