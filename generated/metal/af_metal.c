@@ -9,7 +9,7 @@ static af_status af_metal_fill(const af_gpu_op *op, const af_shape *shape, const
     if (!plan || !limits.max_threads || !limits.simd_width) return AF_INVALID;
     const af_device device = {af_power_below(limits.max_threads), af_power_below(limits.simd_width), 65536};
     af_gpu_plan planned;
-    const af_status status = af_metal_make_plan(&planned, op, shape, device, NULL);
+    const af_status status = af_metal_make_plan(&planned, op, shape, device);
     if (status != AF_OK) return status;
     plan->scratch_size = planned.scratch_size;
     plan->parameter_index = (uint32_t)op->signature.count;
@@ -41,10 +41,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op all_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_all_f32_streamed", 4, 1, 8, 256},
-        {"af_all_f32_ragged", 4, 1, 4, 256},
         {"af_all_f32_columns", 1, 4, 8, 256},
         {"af_all_f32_strided", 1, 1, 16, 256},
         {"af_all_f32_general", 1, 1, 2, 256},
@@ -112,10 +111,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op all_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_all_f16_streamed", 8, 1, 8, 256},
-        {"af_all_f16_ragged", 8, 1, 4, 256},
         {"af_all_f16_columns", 1, 8, 8, 256},
         {"af_all_f16_strided", 1, 1, 16, 256},
         {"af_all_f16_general", 1, 1, 2, 256},
@@ -183,10 +181,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op all_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_all_i32_streamed", 4, 1, 8, 256},
-        {"af_all_i32_ragged", 4, 1, 4, 256},
         {"af_all_i32_columns", 1, 4, 8, 256},
         {"af_all_i32_strided", 1, 1, 16, 256},
         {"af_all_i32_general", 1, 1, 2, 256},
@@ -254,10 +251,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op any_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_any_f32_streamed", 4, 1, 8, 256},
-        {"af_any_f32_ragged", 4, 1, 4, 256},
         {"af_any_f32_columns", 1, 4, 8, 256},
         {"af_any_f32_strided", 1, 1, 16, 256},
         {"af_any_f32_general", 1, 1, 2, 256},
@@ -325,10 +321,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op any_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_any_f16_streamed", 8, 1, 8, 256},
-        {"af_any_f16_ragged", 8, 1, 4, 256},
         {"af_any_f16_columns", 1, 8, 8, 256},
         {"af_any_f16_strided", 1, 1, 16, 256},
         {"af_any_f16_general", 1, 1, 2, 256},
@@ -396,10 +391,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op any_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_any_i32_streamed", 4, 1, 8, 256},
-        {"af_any_i32_ragged", 4, 1, 4, 256},
         {"af_any_i32_columns", 1, 4, 8, 256},
         {"af_any_i32_strided", 1, 1, 16, 256},
         {"af_any_i32_general", 1, 1, 2, 256},
@@ -467,10 +461,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op max_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_max_f32_streamed", 4, 1, 8, 256},
-        {"af_max_f32_ragged", 4, 1, 4, 256},
         {"af_max_f32_columns", 1, 4, 8, 256},
         {"af_max_f32_strided", 1, 1, 16, 256},
         {"af_max_f32_general", 1, 1, 2, 256},
@@ -542,10 +535,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op max_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_max_f16_streamed", 8, 1, 8, 256},
-        {"af_max_f16_ragged", 8, 1, 4, 256},
         {"af_max_f16_columns", 1, 8, 8, 256},
         {"af_max_f16_strided", 1, 1, 16, 256},
         {"af_max_f16_general", 1, 1, 2, 256},
@@ -617,10 +609,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op max_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_max_i32_streamed", 4, 1, 8, 256},
-        {"af_max_i32_ragged", 4, 1, 4, 256},
         {"af_max_i32_columns", 1, 4, 8, 256},
         {"af_max_i32_strided", 1, 1, 16, 256},
         {"af_max_i32_general", 1, 1, 2, 256},
@@ -696,10 +687,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
 
 static const af_gpu_op mean_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 2, false, false,
+    1, 2, 0, false,
     {
         {"af_mean_f32_streamed", 4, 1, 8, 256},
-        {"af_mean_f32_ragged", 4, 1, 4, 256},
         {"af_mean_f32_columns", 1, 4, 8, 256},
         {"af_mean_f32_strided", 1, 1, 16, 256},
         {"af_mean_f32_general", 1, 1, 2, 256},
@@ -775,10 +765,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
 
 static const af_gpu_op mean_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
-    1, 2, false, false,
+    1, 2, 0, false,
     {
         {"af_mean_f16_streamed", 8, 1, 8, 256},
-        {"af_mean_f16_ragged", 8, 1, 4, 256},
         {"af_mean_f16_columns", 1, 8, 8, 256},
         {"af_mean_f16_strided", 1, 1, 16, 256},
         {"af_mean_f16_general", 1, 1, 2, 256},
@@ -857,10 +846,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
 
 static const af_gpu_op mean_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 2, false, false,
+    1, 2, 0, false,
     {
         {"af_mean_i32_streamed", 4, 1, 8, 256},
-        {"af_mean_i32_ragged", 4, 1, 4, 256},
         {"af_mean_i32_columns", 1, 4, 8, 256},
         {"af_mean_i32_strided", 1, 1, 16, 256},
         {"af_mean_i32_general", 1, 1, 2, 256},
@@ -944,10 +932,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op min_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_min_f32_streamed", 4, 1, 8, 256},
-        {"af_min_f32_ragged", 4, 1, 4, 256},
         {"af_min_f32_columns", 1, 4, 8, 256},
         {"af_min_f32_strided", 1, 1, 16, 256},
         {"af_min_f32_general", 1, 1, 2, 256},
@@ -1019,10 +1006,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op min_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_min_f16_streamed", 8, 1, 8, 256},
-        {"af_min_f16_ragged", 8, 1, 4, 256},
         {"af_min_f16_columns", 1, 8, 8, 256},
         {"af_min_f16_strided", 1, 1, 16, 256},
         {"af_min_f16_general", 1, 1, 2, 256},
@@ -1094,10 +1080,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op min_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_min_i32_streamed", 4, 1, 8, 256},
-        {"af_min_i32_ragged", 4, 1, 4, 256},
         {"af_min_i32_columns", 1, 4, 8, 256},
         {"af_min_i32_strided", 1, 1, 16, 256},
         {"af_min_i32_general", 1, 1, 2, 256},
@@ -1169,10 +1154,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op prod_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    2, 2, false, false,
+    2, 2, 0, false,
     {
         {"af_prod_f32_streamed", 4, 1, 8, 256},
-        {"af_prod_f32_ragged", 4, 1, 4, 256},
         {"af_prod_f32_columns", 1, 4, 8, 256},
         {"af_prod_f32_strided", 1, 1, 16, 256},
         {"af_prod_f32_general", 1, 1, 2, 256},
@@ -1241,10 +1225,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op prod_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
-    2, 2, false, false,
+    2, 2, 0, false,
     {
         {"af_prod_f16_streamed", 8, 1, 8, 256},
-        {"af_prod_f16_ragged", 8, 1, 4, 256},
         {"af_prod_f16_columns", 1, 8, 8, 256},
         {"af_prod_f16_strided", 1, 1, 16, 256},
         {"af_prod_f16_general", 1, 1, 2, 256},
@@ -1313,10 +1296,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op prod_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_prod_i32_streamed", 4, 1, 8, 256},
-        {"af_prod_i32_ragged", 4, 1, 4, 256},
         {"af_prod_i32_columns", 1, 4, 8, 256},
         {"af_prod_i32_strided", 1, 1, 16, 256},
         {"af_prod_i32_general", 1, 1, 2, 256},
@@ -1385,19 +1367,18 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op softmax_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_FULL, 0}}, 0, 0, false},
-    2, 1, true, false,
+    2, 1, 2, false,
     {
         {"af_softmax_f32_streamed", 4, 1, 4, 256},
-        {"af_softmax_f32_ragged", 4, 1, 4, 256},
         {"af_softmax_f32_columns", 1, 4, 4, 256},
         {"af_softmax_f32_strided", 1, 1, 16, 256},
         {"af_softmax_f32_general", 1, 1, 2, 256},
         {"af_softmax_f32_held", 4, 1, 4, 1024},
         {"af_softmax_f32_held_long", 4, 1, 8, 1024},
-        {"af_softmax_f32_held_ragged", 4, 1, 8, 1024},
         {"af_softmax_f32_held_columns", 1, 4, 8, 256},
         {"af_softmax_f32_online", 4, 1, 8, 1024},
-        {"af_softmax_f32_online_ragged", 4, 1, 8, 1024},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {"af_softmax_f32_padding", 1, 1, 1, 256},
     },
     0, 0,
@@ -1457,19 +1438,18 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op softmax_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_FULL, 0}}, 0, 0, false},
-    2, 1, true, false,
+    2, 1, 2, false,
     {
         {"af_softmax_f16_streamed", 8, 1, 4, 256},
-        {"af_softmax_f16_ragged", 8, 1, 4, 256},
         {"af_softmax_f16_columns", 1, 8, 4, 256},
         {"af_softmax_f16_strided", 1, 1, 16, 256},
         {"af_softmax_f16_general", 1, 1, 2, 256},
         {"af_softmax_f16_held", 8, 1, 2, 1024},
         {"af_softmax_f16_held_long", 8, 1, 4, 1024},
-        {"af_softmax_f16_held_ragged", 8, 1, 4, 1024},
         {"af_softmax_f16_held_columns", 1, 8, 4, 256},
         {"af_softmax_f16_online", 8, 1, 4, 1024},
-        {"af_softmax_f16_online_ragged", 8, 1, 4, 1024},
+        {NULL, 1, 1, 1, 1},
+        {NULL, 1, 1, 1, 1},
         {"af_softmax_f16_padding", 1, 1, 1, 256},
     },
     0, 0,
@@ -1529,10 +1509,9 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op spatial_product_f32_op = {
     {2, 3, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}, 0, 0, false},
-    0, 0, false, false,
+    0, 0, 0, false,
     {
         {"af_spatial_product_f32_streamed", 4, 1, 4, 256},
-        {"af_spatial_product_f32_ragged", 4, 1, 4, 256},
         {"af_spatial_product_f32_columns", 1, 4, 4, 256},
         {"af_spatial_product_f32_strided", 1, 1, 16, 256},
         {"af_spatial_product_f32_general", 1, 1, 2, 256},
@@ -1588,10 +1567,9 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op spatial_product_f16_op = {
     {2, 3, {{2, AF_FULL, 0}, {2, AF_LINE, 0}, {2, AF_FULL, 0}}, 0, 0, false},
-    0, 0, false, false,
+    0, 0, 0, false,
     {
         {"af_spatial_product_f16_streamed", 8, 1, 4, 256},
-        {"af_spatial_product_f16_ragged", 8, 1, 4, 256},
         {"af_spatial_product_f16_columns", 1, 8, 4, 256},
         {"af_spatial_product_f16_strided", 1, 1, 16, 256},
         {"af_spatial_product_f16_general", 1, 1, 2, 256},
@@ -1647,10 +1625,9 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op spatial_product_i32_op = {
     {2, 3, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}, 0, 0, false},
-    0, 0, false, false,
+    0, 0, 0, false,
     {
         {"af_spatial_product_i32_streamed", 4, 1, 4, 256},
-        {"af_spatial_product_i32_ragged", 4, 1, 4, 256},
         {"af_spatial_product_i32_columns", 1, 4, 4, 256},
         {"af_spatial_product_i32_strided", 1, 1, 16, 256},
         {"af_spatial_product_i32_general", 1, 1, 2, 256},
@@ -1706,10 +1683,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op sum_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_sum_f32_streamed", 4, 1, 8, 256},
-        {"af_sum_f32_ragged", 4, 1, 4, 256},
         {"af_sum_f32_columns", 1, 4, 8, 256},
         {"af_sum_f32_strided", 1, 1, 16, 256},
         {"af_sum_f32_general", 1, 1, 2, 256},
@@ -1777,10 +1753,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op sum_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_sum_f16_streamed", 8, 1, 8, 256},
-        {"af_sum_f16_ragged", 8, 1, 4, 256},
         {"af_sum_f16_columns", 1, 8, 8, 256},
         {"af_sum_f16_strided", 1, 1, 16, 256},
         {"af_sum_f16_general", 1, 1, 2, 256},
@@ -1848,10 +1823,9 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op sum_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, false, false,
+    1, 1, 0, false,
     {
         {"af_sum_i32_streamed", 4, 1, 8, 256},
-        {"af_sum_i32_ragged", 4, 1, 4, 256},
         {"af_sum_i32_columns", 1, 4, 8, 256},
         {"af_sum_i32_strided", 1, 1, 16, 256},
         {"af_sum_i32_general", 1, 1, 2, 256},

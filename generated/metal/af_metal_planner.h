@@ -156,19 +156,17 @@ HELPER bool af_lacks_a_tensor(const af_shape *shape, const af_signature *signatu
     return false;
 }
 
-/* Divides with a multiplication and a shift. */
-struct af_divisor {
-    uint32_t multiplier, shift;
-};
-
 /* A dispatch's parameters start with this. The planner fills it in. */
 struct af_launch {
     int64_t count;            /* elements in a line */
-    int64_t units;            /* what one team works on: a line, or a vector of columns */
+    int64_t lines;
+    int64_t units;            /* what one team works on: a line, or a few neighbouring ones */
     int64_t items;            /* threadgroups' worth of work: tiles of units, times blocks */
-    int64_t extent[6];        /* the loops over units, innermost first */
+    int64_t extent[6];        /* the loops over lines, innermost first */
     int64_t axis_extent[6];   /* the loops along a line, likewise */
-    struct af_divisor by_blocks, by_extent[2];
+    int64_t bands;            /* in the innermost loop, of lines that share some inputs, */
+    uint32_t band;            /* and the lines in each, or 0 */
+    uint32_t lane_bits;       /* 2^lane_bits units share a line's inside */
     uint32_t rank, axis_rank;
     uint32_t width_bits;      /* 2^width_bits units lie side by side in a threadgroup, */
     uint32_t team_bits;       /* with 2^team_bits threads on each */
@@ -176,7 +174,8 @@ struct af_launch {
     uint32_t blocks;          /* threadgroups that share a line */
     uint32_t partials;        /* blocks' states in scratch memory, for each line and pass, or 0 */
     uint32_t stage;           /* the pass to fold, or one more than the last for the outputs */
-    uint32_t online_length;   /* of the blocks that folded passes 1 and 2 in one reading, or 0 */
+    uint32_t online_passes;   /* that were folded in one reading, or 0, */
+    uint32_t online_length;   /* in blocks of this length */
     uint32_t is_totalling;    /* this dispatch only merges those blocks, */
     uint32_t is_totalled;     /* or an earlier one did */
     uint32_t depth;           /* the states that each block has room for */
@@ -189,7 +188,7 @@ struct af_steps {
     int64_t origin, line[6], axis[6];
 };
 
-typedef enum { AF_STREAMED, AF_RAGGED, AF_COLUMNS, AF_STRIDED, AF_GENERAL, AF_HELD, AF_HELD_LONG, AF_HELD_RAGGED, AF_HELD_COLUMNS, AF_ONLINE, AF_ONLINE_RAGGED, AF_PAD, AF_KINDS } af_kind;
+typedef enum { AF_STREAMED, AF_COLUMNS, AF_STRIDED, AF_GENERAL, AF_HELD, AF_HELD_LONG, AF_HELD_COLUMNS, AF_ONLINE, AF_SHARED_VECTOR, AF_SHARED_MATRIX, AF_PAD, AF_KINDS } af_kind;
 
 enum { AF_MAX_DISPATCHES = 32, AF_MAX_PARAMETER_BYTES = 4096 };
 
@@ -202,7 +201,7 @@ typedef struct {
 typedef struct {
     af_signature signature;
     uint32_t passes, words;
-    bool is_online;
+    uint32_t online_passes; /* that one reading can serve, or 0 */
     bool is_staged; /* it has scans or top-ks, which count as passes if they are along its own axis */
     af_gpu_kernel kernels[AF_KINDS];
     size_t uniform_bytes, table_count;
@@ -227,11 +226,9 @@ typedef struct {
     af_layout layouts[AF_PADDING + 1];
 } af_gpu_plan;
 
-/* Of the `tensors`, only the alignment matters. They are NULL if the device does not mind it. */
-af_status af_metal_make_plan(af_gpu_plan *plan, const af_gpu_op *op, const af_shape *shape,
-        af_device device, const void *const *tensors);
+af_status af_metal_make_plan(af_gpu_plan *plan, const af_gpu_op *op, const af_shape *shape, af_device device);
 
-/* Enough for these extents, whatever the strides and the address. */
+/* Enough for these extents, whatever the strides. */
 size_t af_metal_most_scratch(const af_gpu_op *op, const af_shape *shape, af_device device);
 
 /* Writes a dispatch's parameters, and returns their size. */

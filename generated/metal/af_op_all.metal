@@ -37,7 +37,7 @@ struct af_all_f32 {
     template <typename S>
     static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += line_offset(c.params->launch, c.params->steps[1], at);
     }
 
     // A set of inputs has bit t for input t.
@@ -97,11 +97,10 @@ struct af_all_f32 {
             af_all_f32::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
         } \
     }
-AF_KERNEL(af_all_f32_streamed, streamed, 4, 1, 8, even)
-AF_KERNEL(af_all_f32_ragged, streamed, 4, 1, 4, ragged)
-AF_KERNEL(af_all_f32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_all_f32_streamed, streamed, 4, 1, 8, simple)
+AF_KERNEL(af_all_f32_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_all_f32_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_all_f32_columns, streamed, 1, 4, 8, even)
+AF_KERNEL(af_all_f32_columns, streamed, 1, 4, 8, simple)
 #undef AF_KERNEL
 
 namespace af_kernels {
@@ -134,7 +133,7 @@ struct af_all_f16 {
     template <typename S>
     static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += line_offset(c.params->launch, c.params->steps[1], at);
     }
 
     // A set of inputs has bit t for input t.
@@ -194,11 +193,10 @@ struct af_all_f16 {
             af_all_f16::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
         } \
     }
-AF_KERNEL(af_all_f16_streamed, streamed, 8, 1, 8, even)
-AF_KERNEL(af_all_f16_ragged, streamed, 8, 1, 4, ragged)
-AF_KERNEL(af_all_f16_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_all_f16_streamed, streamed, 8, 1, 8, simple)
+AF_KERNEL(af_all_f16_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_all_f16_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_all_f16_columns, streamed, 1, 8, 8, even)
+AF_KERNEL(af_all_f16_columns, streamed, 1, 8, 8, simple)
 #undef AF_KERNEL
 
 namespace af_kernels {
@@ -231,7 +229,7 @@ struct af_all_i32 {
     template <typename S>
     static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += line_offset(c.params->launch, c.params->steps[1], at);
     }
 
     // A set of inputs has bit t for input t.
@@ -291,9 +289,8 @@ struct af_all_i32 {
             af_all_i32::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
         } \
     }
-AF_KERNEL(af_all_i32_streamed, streamed, 4, 1, 8, even)
-AF_KERNEL(af_all_i32_ragged, streamed, 4, 1, 4, ragged)
-AF_KERNEL(af_all_i32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_all_i32_streamed, streamed, 4, 1, 8, simple)
+AF_KERNEL(af_all_i32_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_all_i32_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_all_i32_columns, streamed, 1, 4, 8, even)
+AF_KERNEL(af_all_i32_columns, streamed, 1, 4, 8, simple)
 #undef AF_KERNEL

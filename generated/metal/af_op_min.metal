@@ -38,7 +38,7 @@ struct af_min_f32 {
     template <typename S>
     static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += line_offset(c.params->launch, c.params->steps[1], at);
     }
 
     // A set of inputs has bit t for input t.
@@ -100,11 +100,10 @@ struct af_min_f32 {
             af_min_f32::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
         } \
     }
-AF_KERNEL(af_min_f32_streamed, streamed, 4, 1, 8, even)
-AF_KERNEL(af_min_f32_ragged, streamed, 4, 1, 4, ragged)
-AF_KERNEL(af_min_f32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_min_f32_streamed, streamed, 4, 1, 8, simple)
+AF_KERNEL(af_min_f32_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_min_f32_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_min_f32_columns, streamed, 1, 4, 8, even)
+AF_KERNEL(af_min_f32_columns, streamed, 1, 4, 8, simple)
 #undef AF_KERNEL
 
 namespace af_kernels {
@@ -137,7 +136,7 @@ struct af_min_f16 {
     template <typename S>
     static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += line_offset(c.params->launch, c.params->steps[1], at);
     }
 
     // A set of inputs has bit t for input t.
@@ -199,11 +198,10 @@ struct af_min_f16 {
             af_min_f16::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
         } \
     }
-AF_KERNEL(af_min_f16_streamed, streamed, 8, 1, 8, even)
-AF_KERNEL(af_min_f16_ragged, streamed, 8, 1, 4, ragged)
-AF_KERNEL(af_min_f16_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_min_f16_streamed, streamed, 8, 1, 8, simple)
+AF_KERNEL(af_min_f16_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_min_f16_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_min_f16_columns, streamed, 1, 8, 8, even)
+AF_KERNEL(af_min_f16_columns, streamed, 1, 8, 8, simple)
 #undef AF_KERNEL
 
 namespace af_kernels {
@@ -236,7 +234,7 @@ struct af_min_i32 {
     template <typename S>
     static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.out += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.out += line_offset(c.params->launch, c.params->steps[1], at);
     }
 
     // A set of inputs has bit t for input t.
@@ -298,9 +296,8 @@ struct af_min_i32 {
             af_min_i32::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
         } \
     }
-AF_KERNEL(af_min_i32_streamed, streamed, 4, 1, 8, even)
-AF_KERNEL(af_min_i32_ragged, streamed, 4, 1, 4, ragged)
-AF_KERNEL(af_min_i32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_min_i32_streamed, streamed, 4, 1, 8, simple)
+AF_KERNEL(af_min_i32_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_min_i32_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_min_i32_columns, streamed, 1, 4, 8, even)
+AF_KERNEL(af_min_i32_columns, streamed, 1, 4, 8, simple)
 #undef AF_KERNEL

@@ -100,9 +100,7 @@ struct af_softmax_f32 {
         }
         static AF_FUNCTION Pack<uint, words> pack(Pass2 s) { return {{bits_of(s.sum_)}}; }
         static AF_FUNCTION Pass2 unpack(Pack<uint, words> w) { return {as_f32(w.words[0])}; }
-        friend AF_FUNCTION Pass2 rescaled(Context c, Line line, Pass2 a, device const uint *first,
-                                          int n) {
-            const Pass1 b = saved<Pass1>(first);
+        friend AF_FUNCTION Pass2 rescaled(Context c, Line line, Pass2 a, Pass1 b, int n) {
             /* Finite, so that a block of -inf sums to 0. */
             const float t0 = maximum(b.max_, -3.4028235e+38f);
             return {mul(a.sum_, exp(t0 - line.max_))};
@@ -149,19 +147,13 @@ struct af_softmax_f32 {
         store_chunk<HeldStore>(work, chunk, 0);
     }
 
-    // Folds two passes over one block of a long row, into scratch memory.
+    // Folds the first passes over one block of a line, into scratch memory.
     template <typename S, typename Shared>
     static AF_FUNCTION void online(Context c, Thread self, i64 item, Shared shared) {
         Work<Op, S> work = begin<Op, S>(c, self, item);
         Chunk<Op, S> chunk = load_chunk<Pass1::inputs | Pass2::inputs>(work, 0);
-        Pass1 first;
-        fold_chunk(work, chunk, &first, shared, true);
-        Pass1::finish_block(work.c, work.lines[0], first, work.at.length);
-        Pass2 second;
-        fold_chunk(work, chunk, &second, shared, true);
-        if (!work.at.is_active || work.at.member != 0) return;
-        save(slot(work, 1, 0, work.at.block), first);
-        save(slot(work, 2, 0, work.at.block), second);
+        Pass1::finish_block(work.c, work.lines[0], fold_online<Pass1>(work, chunk, shared), work.at.length);
+        fold_online<Pass2>(work, chunk, shared);
     }
 
     // Zeroes the lanes that pad packed channels.
@@ -192,17 +184,14 @@ struct af_softmax_f32 {
             af_softmax_f32::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
         } \
     }
-AF_KERNEL(af_softmax_f32_streamed, streamed, 4, 1, 4, even)
-AF_KERNEL(af_softmax_f32_ragged, streamed, 4, 1, 4, ragged)
-AF_KERNEL(af_softmax_f32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_softmax_f32_streamed, streamed, 4, 1, 4, simple)
+AF_KERNEL(af_softmax_f32_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_softmax_f32_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_softmax_f32_columns, streamed, 1, 4, 4, even)
-AF_KERNEL(af_softmax_f32_held, held, 4, 1, 4, even)
-AF_KERNEL(af_softmax_f32_held_long, held, 4, 1, 8, even)
-AF_KERNEL(af_softmax_f32_held_ragged, held, 4, 1, 8, ragged)
-AF_KERNEL(af_softmax_f32_online, online, 4, 1, 8, even)
-AF_KERNEL(af_softmax_f32_online_ragged, online, 4, 1, 8, ragged)
-AF_KERNEL(af_softmax_f32_held_columns, held, 1, 4, 8, even)
+AF_KERNEL(af_softmax_f32_columns, streamed, 1, 4, 4, simple)
+AF_KERNEL(af_softmax_f32_held, held, 4, 1, 4, simple)
+AF_KERNEL(af_softmax_f32_held_long, held, 4, 1, 8, simple)
+AF_KERNEL(af_softmax_f32_online, online, 4, 1, 8, simple)
+AF_KERNEL(af_softmax_f32_held_columns, held, 1, 4, 8, simple)
 AF_KERNEL(af_softmax_f32_padding, padding, 1, 1, 1, general)
 #undef AF_KERNEL
 
@@ -298,9 +287,7 @@ struct af_softmax_f16 {
         }
         static AF_FUNCTION Pack<uint, words> pack(Pass2 s) { return {{bits_of(s.sum_)}}; }
         static AF_FUNCTION Pass2 unpack(Pack<uint, words> w) { return {as_f32(w.words[0])}; }
-        friend AF_FUNCTION Pass2 rescaled(Context c, Line line, Pass2 a, device const uint *first,
-                                          int n) {
-            const Pass1 b = saved<Pass1>(first);
+        friend AF_FUNCTION Pass2 rescaled(Context c, Line line, Pass2 a, Pass1 b, int n) {
             /* Finite, so that a block of -inf sums to 0. */
             const float t0 = maximum(b.max_, -3.4028235e+38f);
             return {mul(a.sum_, exp(t0 - line.max_))};
@@ -347,19 +334,13 @@ struct af_softmax_f16 {
         store_chunk<HeldStore>(work, chunk, 0);
     }
 
-    // Folds two passes over one block of a long row, into scratch memory.
+    // Folds the first passes over one block of a line, into scratch memory.
     template <typename S, typename Shared>
     static AF_FUNCTION void online(Context c, Thread self, i64 item, Shared shared) {
         Work<Op, S> work = begin<Op, S>(c, self, item);
         Chunk<Op, S> chunk = load_chunk<Pass1::inputs | Pass2::inputs>(work, 0);
-        Pass1 first;
-        fold_chunk(work, chunk, &first, shared, true);
-        Pass1::finish_block(work.c, work.lines[0], first, work.at.length);
-        Pass2 second;
-        fold_chunk(work, chunk, &second, shared, true);
-        if (!work.at.is_active || work.at.member != 0) return;
-        save(slot(work, 1, 0, work.at.block), first);
-        save(slot(work, 2, 0, work.at.block), second);
+        Pass1::finish_block(work.c, work.lines[0], fold_online<Pass1>(work, chunk, shared), work.at.length);
+        fold_online<Pass2>(work, chunk, shared);
     }
 
     // Zeroes the lanes that pad packed channels.
@@ -390,16 +371,13 @@ struct af_softmax_f16 {
             af_softmax_f16::strategy<Shape<along, across, chunk, form>>(context, self, item, &shared[0]); \
         } \
     }
-AF_KERNEL(af_softmax_f16_streamed, streamed, 8, 1, 4, even)
-AF_KERNEL(af_softmax_f16_ragged, streamed, 8, 1, 4, ragged)
-AF_KERNEL(af_softmax_f16_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_softmax_f16_streamed, streamed, 8, 1, 4, simple)
+AF_KERNEL(af_softmax_f16_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_softmax_f16_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_softmax_f16_columns, streamed, 1, 8, 4, even)
-AF_KERNEL(af_softmax_f16_held, held, 8, 1, 2, even)
-AF_KERNEL(af_softmax_f16_held_long, held, 8, 1, 4, even)
-AF_KERNEL(af_softmax_f16_held_ragged, held, 8, 1, 4, ragged)
-AF_KERNEL(af_softmax_f16_online, online, 8, 1, 4, even)
-AF_KERNEL(af_softmax_f16_online_ragged, online, 8, 1, 4, ragged)
-AF_KERNEL(af_softmax_f16_held_columns, held, 1, 8, 4, even)
+AF_KERNEL(af_softmax_f16_columns, streamed, 1, 8, 4, simple)
+AF_KERNEL(af_softmax_f16_held, held, 8, 1, 2, simple)
+AF_KERNEL(af_softmax_f16_held_long, held, 8, 1, 4, simple)
+AF_KERNEL(af_softmax_f16_online, online, 8, 1, 4, simple)
+AF_KERNEL(af_softmax_f16_held_columns, held, 1, 8, 4, simple)
 AF_KERNEL(af_softmax_f16_padding, padding, 1, 1, 1, general)
 #undef AF_KERNEL

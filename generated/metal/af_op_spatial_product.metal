@@ -39,7 +39,7 @@ struct af_spatial_product_f32 {
     template <typename S>
     static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.mask_ += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.mask_ += line_offset(c.params->launch, c.params->steps[1], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
     }
 
@@ -97,11 +97,10 @@ struct af_spatial_product_f32 {
             af_spatial_product_f32::strategy<Shape<along, across, chunk, form>>(context, self, item); \
         } \
     }
-AF_KERNEL(af_spatial_product_f32_streamed, streamed, 4, 1, 4, even)
-AF_KERNEL(af_spatial_product_f32_ragged, streamed, 4, 1, 4, ragged)
-AF_KERNEL(af_spatial_product_f32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_spatial_product_f32_streamed, streamed, 4, 1, 4, simple)
+AF_KERNEL(af_spatial_product_f32_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_spatial_product_f32_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_spatial_product_f32_columns, streamed, 1, 4, 4, even)
+AF_KERNEL(af_spatial_product_f32_columns, streamed, 1, 4, 4, simple)
 #undef AF_KERNEL
 
 namespace af_kernels {
@@ -136,7 +135,7 @@ struct af_spatial_product_f16 {
     template <typename S>
     static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.mask_ += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.mask_ += line_offset(c.params->launch, c.params->steps[1], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
     }
 
@@ -194,11 +193,10 @@ struct af_spatial_product_f16 {
             af_spatial_product_f16::strategy<Shape<along, across, chunk, form>>(context, self, item); \
         } \
     }
-AF_KERNEL(af_spatial_product_f16_streamed, streamed, 8, 1, 4, even)
-AF_KERNEL(af_spatial_product_f16_ragged, streamed, 8, 1, 4, ragged)
-AF_KERNEL(af_spatial_product_f16_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_spatial_product_f16_streamed, streamed, 8, 1, 4, simple)
+AF_KERNEL(af_spatial_product_f16_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_spatial_product_f16_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_spatial_product_f16_columns, streamed, 1, 8, 4, even)
+AF_KERNEL(af_spatial_product_f16_columns, streamed, 1, 8, 4, simple)
 #undef AF_KERNEL
 
 namespace af_kernels {
@@ -233,7 +231,7 @@ struct af_spatial_product_i32 {
     template <typename S>
     static AF_FUNCTION void seek(thread Context &c, Place at) {
         c.x_ += block_offset<S>(c.params->launch, c.params->steps[0], at);
-        c.mask_ += unit_offset<S>(c.params->launch, c.params->steps[1], at);
+        c.mask_ += line_offset(c.params->launch, c.params->steps[1], at);
         c.out += block_offset<S>(c.params->launch, c.params->steps[2], at);
     }
 
@@ -291,9 +289,8 @@ struct af_spatial_product_i32 {
             af_spatial_product_i32::strategy<Shape<along, across, chunk, form>>(context, self, item); \
         } \
     }
-AF_KERNEL(af_spatial_product_i32_streamed, streamed, 4, 1, 4, even)
-AF_KERNEL(af_spatial_product_i32_ragged, streamed, 4, 1, 4, ragged)
-AF_KERNEL(af_spatial_product_i32_strided, streamed, 1, 1, 16, even)
+AF_KERNEL(af_spatial_product_i32_streamed, streamed, 4, 1, 4, simple)
+AF_KERNEL(af_spatial_product_i32_strided, streamed, 1, 1, 16, simple)
 AF_KERNEL(af_spatial_product_i32_general, streamed, 1, 1, 2, general)
-AF_KERNEL(af_spatial_product_i32_columns, streamed, 1, 4, 4, even)
+AF_KERNEL(af_spatial_product_i32_columns, streamed, 1, 4, 4, simple)
 #undef AF_KERNEL

@@ -40,7 +40,7 @@ AF_FUNCTION uint shuffle_xor(uint value, uint mask) { return metal::simd_shuffle
 #define AF_BARRIER metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup)
 
 // A packed vector needs only its element's alignment.
-template <typename S, typename T> AF_FUNCTION bool has_vector() { return S::size * sizeof(T) >= 16 || S::size % 4 == 0; }
+template <uint N, typename T> AF_FUNCTION bool has_vector() { return N * sizeof(T) % 16 == 0 || N % 4 == 0; }
 
 template <uint N, typename T> AF_FUNCTION void load_words(thread uint *words, device const T *from) {
     AF_UNROLLED for (uint w = 0; w < N; w += 4) {
@@ -92,19 +92,17 @@ template <typename T> AF_FUNCTION T minimum(T a, T b) { return a < b || a != a ?
 
 AF_FUNCTION u64 joined(uint low, uint high) { return u64(high) << 32 | u64(low); }
 
-/* Divides with a multiplication and a shift. */
-struct Divisor {
-    uint multiplier, shift;
-};
-
 /* A dispatch's parameters start with this. The planner fills it in. */
 struct Launch {
     i64 count;            /* elements in a line */
-    i64 units;            /* what one team works on: a line, or a vector of columns */
+    i64 lines;
+    i64 units;            /* what one team works on: a line, or a few neighbouring ones */
     i64 items;            /* threadgroups' worth of work: tiles of units, times blocks */
-    i64 extent[6];        /* the loops over units, innermost first */
+    i64 extent[6];        /* the loops over lines, innermost first */
     i64 axis_extent[6];   /* the loops along a line, likewise */
-    struct Divisor by_blocks, by_extent[2];
+    i64 bands;            /* in the innermost loop, of lines that share some inputs, */
+    uint band;            /* and the lines in each, or 0 */
+    uint lane_bits;       /* 2^lane_bits units share a line's inside */
     uint rank, axis_rank;
     uint width_bits;      /* 2^width_bits units lie side by side in a threadgroup, */
     uint team_bits;       /* with 2^team_bits threads on each */
@@ -112,7 +110,8 @@ struct Launch {
     uint blocks;          /* threadgroups that share a line */
     uint partials;        /* blocks' states in scratch memory, for each line and pass, or 0 */
     uint stage;           /* the pass to fold, or one more than the last for the outputs */
-    uint online_length;   /* of the blocks that folded passes 1 and 2 in one reading, or 0 */
+    uint online_passes;   /* that were folded in one reading, or 0, */
+    uint online_length;   /* in blocks of this length */
     uint is_totalling;    /* this dispatch only merges those blocks, */
     uint is_totalled;     /* or an earlier one did */
     uint depth;           /* the states that each block has room for */
@@ -125,15 +124,14 @@ struct Steps {
     i64 origin, line[6], axis[6];
 };
 
-// A thread moves packs: elements along a row, or across columns, or single ones. Ragged rows may
-// have partial, unaligned packs. Only the general form takes any layout and any size.
-enum Form { even, ragged, general };
+// A thread moves packs: elements along a row, or across columns, or single ones. A row's last pack
+// may be partial. Only the general form takes an axis of several loops.
+enum Form { simple, general };
 
 template <uint Along, uint Across, uint Packs, Form form> struct Shape {
     enum : uint { along = Along, across = Across, size = Along * Across };
     enum : uint { chunk = Packs };  // packs that are loaded before the first is used
-    enum : uint { is_general = form == general, is_row = Along > 1 && !is_general };
-    enum : uint { is_ragged = Along > 1 && form != even };
+    enum : uint { is_general = form == general, is_row = Along > 1 && !is_general, is_ragged = Along > 1 };
 };
 
 struct Thread {
@@ -145,23 +143,14 @@ struct Place {
     bool is_active;  // a thread without a unit still shuffles and reaches every barrier
     uint member, team, block;
     int length;      // of the block
-    uint at[3];      // the unit's place in each loop
-    i64 unit, origin;
+    i64 line, origin;
 };
 
 // Where a thread's pack k starts in its block.
-template <typename S> AF_FUNCTION int pack_start(Place at, uint k) {
-    return int(at.member * S::along + k * (at.team * S::along));
-}
+template <typename S> AF_FUNCTION int pack_start(Place at, uint k) { return int((at.member + k * at.team) * S::along); }
 
 AF_FUNCTION bool in_block(Place at, int position) { return uint(position) < uint(at.length); }
-
-template <typename S> AF_FUNCTION bool is_whole(Place at, int first) {
-    return !S::is_ragged || (first + int(S::along) <= at.length);
-}
-
-// For n below 2^31.
-AF_FUNCTION uint divided(uint n, constant Divisor &by) { return (uint(u64(n) * by.multiplier >> 32) + n) >> by.shift; }
+template <typename S> AF_FUNCTION bool is_whole(Place at, int first) { return !S::is_ragged || first + int(S::along) <= at.length; }
 
 // A GPU divides 64-bit numbers slowly, and most are small. Neither is negative.
 AF_FUNCTION i64 quotient(i64 a, i64 b) {
@@ -171,32 +160,29 @@ AF_FUNCTION i64 quotient(i64 a, i64 b) {
 // The offset of a position in a nest of loops.
 AF_FUNCTION i64 nest_offset(i64 position, uint rank, constant i64 *extents, constant i64 *strides) {
     i64 found = 0;
-    AF_ROLLED for (uint d = 0; d < rank; d++) {
-        const i64 rest = d + 1 < rank ? quotient(position, extents[d]) : 0;
+    AF_ROLLED for (uint d = 0; d + 1 < rank; d++) {
+        const i64 rest = quotient(position, extents[d]);
         found += (position - rest * extents[d]) * strides[d];
         position = rest;
     }
-    return found;
+    return found + position * strides[rank - 1];
 }
 
-// Where the thread's unit starts in a tensor.
-template <typename S> AF_FUNCTION i64 unit_offset(constant Launch &launch, constant Steps &steps, Place at) {
-    if (S::is_general) return steps.origin + nest_offset(at.unit, launch.rank, launch.extent, steps.line);
-    i64 found = steps.origin + i64(at.at[0] * S::across) * steps.line[0];
-    AF_UNROLLED for (uint d = 1; d < 3 && launch.rank > 1; d++) found += i64(at.at[d]) * steps.line[d];
-    return found;
+// Where the thread's first line starts in a tensor.
+AF_FUNCTION i64 line_offset(constant Launch &launch, constant Steps &steps, Place at) {
+    return steps.origin + nest_offset(at.line, launch.rank, launch.extent, steps.line);
 }
 
 // Where the thread's block starts. The general form counts from the start of the line.
 template <typename S> AF_FUNCTION i64 block_offset(constant Launch &launch, constant Steps &steps, Place at) {
-    return unit_offset<S>(launch, steps, at) + (S::is_general ? 0 : at.origin * steps.axis[0]);
+    return line_offset(launch, steps, at) + (S::is_general ? 0 : at.origin * steps.axis[0]);
 }
 
 // Where an element is, from the start of its block.
 template <typename S>
 AF_FUNCTION i64 element_offset(constant Launch &launch, constant Steps &steps, Place at, int first) {
     if (S::is_general) return nest_offset(at.origin + first, launch.axis_rank, launch.axis_extent, steps.axis);
-    return S::along == 1 ? i64(first) * int(steps.axis[0]) : S::is_ragged ? i64(first) : i64(uint(first));
+    return S::along == 1 ? i64(first) * int(steps.axis[0]) : i64(uint(first));
 }
 
 // The elements of a line in one of its blocks.
@@ -215,29 +201,18 @@ template <typename Op, typename S> struct Work {
     Thread self;
 };
 
-template <uint N> AF_FUNCTION uint within(int position) { return uint(position) < N ? uint(position) : 0; }
-
 template <typename Op, typename S> AF_FUNCTION Work<Op, S> begin(typename Op::Context c, Thread self, i64 item) {
     constant Launch &launch = c.params->launch;
-    const uint bits = log2_width<S>(launch), per_tile = self.size >> launch.team_bits;
+    const uint bits = log2_width<S>(launch);
     const uint within = self.index >> (bits + launch.team_bits) << bits | (self.index & ((1u << bits) - 1));
+    const i64 own = launch.is_backward ? launch.items - 1 - item : item, tile = quotient(own, launch.blocks);
+    const i64 unit = tile * (self.size >> launch.team_bits) + within;
     Place at = {};
-    if (S::is_general) {
-        const i64 tile = quotient(item, launch.blocks);
-        at.block = uint(item - tile * launch.blocks), at.unit = tile * per_tile + within;
-        at.is_active = at.unit < launch.units;
-    } else {
-        const uint own = launch.is_backward ? uint(launch.items) - 1 - uint(item) : uint(item);
-        const uint tile = divided(own, launch.by_blocks);
-        at.block = own - tile * launch.blocks, at.unit = at.at[0] = tile * per_tile + within;
-        at.is_active = at.at[0] < uint(launch.units);
-        AF_UNROLLED for (uint d = 0; d < 2 && launch.rank > 1; d++) {
-            at.at[d + 1] = divided(at.at[d], launch.by_extent[d]);
-            at.at[d] -= at.at[d + 1] * uint(launch.extent[d]);
-        }
-    }
+    at.is_active = unit < launch.units;
+    at.line = unit * S::across;
     at.team = 1u << launch.team_bits;
     at.member = (self.index >> bits) & (at.team - 1);
+    at.block = uint(own - tile * launch.blocks);
     at.length = at.is_active ? block_size(launch.count, launch.block_length, at.block) : 0;
     at.origin = i64(u64(at.block) * launch.block_length);
     Op::template seek<S>(c, at);
@@ -268,7 +243,7 @@ AF_FUNCTION void load(thread Pack<T, S::size> &pack, device const T *block, Para
     if (S::across > 1 && params->steps[t].line[0] == 0) {
         const T same = *from;
         AF_UNROLLED for (uint v = 0; v < S::size; v++) set(pack, v, same);
-    } else if (has_vector<S, T>() && is_whole<S>(at, first)) {
+    } else if (has_vector<S::size, T>() && is_whole<S>(at, first)) {
         load_words<Pack<T, S::size>::count>(&pack.words[0], from);
     } else {
         pack = Pack<T, S::size>{};
@@ -281,7 +256,7 @@ AF_FUNCTION void load(thread Pack<T, S::size> &pack, device const T *block, Para
 template <typename S, typename T, typename Params>
 AF_FUNCTION void store(thread const Pack<T, S::size> &pack, device T *block, Params params, uint t, Place at, int first) {
     device T *to = block + element_offset<S>(params->launch, params->steps[t], at, first);
-    if (has_vector<S, T>() && is_whole<S>(at, first)) {
+    if (has_vector<S::size, T>() && is_whole<S>(at, first)) {
         store_words<Pack<T, S::size>::count>(to, &pack.words[0]);
     } else {
         AF_UNROLLED for (uint v = 0; v < S::size; v++) {
@@ -362,13 +337,19 @@ template <typename Pass, typename Context> AF_FUNCTION Pass total(Context c, Cas
 template <typename Op, typename S>
 AF_FUNCTION device uint *slot(thread const Work<Op, S> &work, uint pass, uint j, uint block) {
     constant Launch &launch = work.c.params->launch;
-    const i64 line = ((pass - 1) * launch.units + work.at.unit) * S::across + j;
+    const i64 line = (pass - 1) * launch.lines + work.at.line + j;
     return work.c.scratch + (line * (launch.partials + 1) + block) * Op::words;
 }
 
 template <typename Pass> AF_FUNCTION void save(device uint *to, Pass state) {
     const Pack<uint, Pass::words> packed = Pass::pack(state);
     AF_UNROLLED for (uint w = 0; w < Pass::words; w++) to[w] = packed.words[w];
+}
+
+// Saves a team's state for line j.
+template <typename Pass, typename Op, typename S>
+AF_FUNCTION void leave(thread const Work<Op, S> &work, uint j, uint block, Pass state) {
+    if (work.at.is_active && work.at.member == 0) save(slot(work, Pass::number, j, block), state);
 }
 
 template <typename Pass> AF_FUNCTION Pass saved(device const uint *from) {
@@ -400,24 +381,29 @@ template <typename Op, typename S> struct Chunk {
     typename Op::template Packs<S::size> packs[S::chunk];
 };
 
-// From pack k on. Inputs that all lines share are left for later, as they are in the cache.
-template <uint inputs, typename Op, typename S> AF_FUNCTION Chunk<Op, S> load_chunk(thread const Work<Op, S> &work, uint k) {
-    Chunk<Op, S> chunk;
-    if (S::is_ragged) chunk = {};  // for the elements that a partial pack skips
+// Loads these inputs, from pack k on.
+template <uint inputs, typename Op, typename S> AF_FUNCTION void fill(thread const Work<Op, S> &work, thread Chunk<Op, S> &chunk, uint k) {
     AF_UNROLLED for (uint u = 0; u < S::chunk; u++) {
         const int first = pack_start<S>(work.at, k + u);
         if (first >= work.at.length && !S::is_ragged) break;  // which saves registers
-        if (first < work.at.length) Op::template fetch<S, inputs & Op::full_inputs>(work.c, chunk.packs[u], work.at, first);
+        if (first < work.at.length) Op::template fetch<S, inputs>(work.c, chunk.packs[u], work.at, first);
     }
+}
+
+// Inputs that all lines share are left for later, as they are in the cache.
+template <uint inputs, typename Op, typename S> AF_FUNCTION Chunk<Op, S> load_chunk(thread const Work<Op, S> &work, uint k) {
+    Chunk<Op, S> chunk;
+    if (S::is_ragged) chunk = {};  // for the elements that a partial pack skips
+    fill<inputs & Op::full_inputs>(work, chunk, k);
     return chunk;
 }
 
-// Steps through pack k, if the block has one.
-template <typename Sweep, typename Op, typename S, typename Packs>
+// Steps through pack k, if the block has one. The `loaded` inputs are already in it.
+template <uint loaded, typename Sweep, typename Op, typename S, typename Packs>
 AF_FUNCTION bool visit(thread const Work<Op, S> &work, thread Packs &packs, thread Sweep *states, uint k) {
     const int first = pack_start<S>(work.at, k);
     if (first >= work.at.length) return false;
-    Op::template fetch<S, Sweep::inputs & ~Op::full_inputs>(work.c, packs, work.at, first);
+    Op::template fetch<S, Sweep::inputs & ~loaded>(work.c, packs, work.at, first);
     const uint index = uint(work.at.origin) + uint(first);
     if (is_whole<S>(work.at, first)) {
         AF_UNROLLED for (uint v = 0; v < S::size; v++) {
@@ -431,46 +417,69 @@ AF_FUNCTION bool visit(thread const Work<Op, S> &work, thread Packs &packs, thre
     return true;
 }
 
-// Folds this thread's share of a block in device memory. `states` start as the identity.
-template <typename Pass, typename Op, typename S> AF_FUNCTION void stream(thread const Work<Op, S> &work, thread Pass *states) {
-    const uint run = S::along < 8 ? 8 / S::along : 1;  // packs that are folded one after another
-    Cascade<Pass> levels[S::across];
-    AF_UNROLLED for (uint j = 0; j < S::across; j++) levels[j] = {states[j], states[j], states[j]};
-    AF_ROLLED for (uint k = 0; pack_start<S>(work.at, k) < work.at.length; k += S::chunk) {
-        Chunk<Op, S> chunk = load_chunk<Pass::inputs>(work, k);
-        AF_UNROLLED for (uint u = 0; u < S::chunk; u++) {
-            if (!visit(work, chunk.packs[u], states, k + u)) break;
-            const uint done = k / S::chunk * S::chunk + u + 1;
-            AF_UNROLLED for (uint j = 0; j < S::across; j++) {
-                if (!Pass::rounds || done % run != 0) continue;
-                push(work.c, levels[j], states[j], done / run);
-                states[j] = Pass::init(work.c);
-            }
+// A thread's share of a pass over N lines. Each has a run of up to 8 elements, after earlier runs.
+// That order does not depend on the size of a chunk, so every strategy gives the same bits.
+template <typename Pass, uint N> struct Fold {
+    Pass states[N];
+    Cascade<Pass> earlier[N];
+};
+
+template <typename S> AF_FUNCTION uint packs_in_run() { return S::along < 8 ? 8 / S::along : 1; }
+
+template <typename Pass, typename Op, typename S> AF_FUNCTION Fold<Pass, S::across> start_fold(thread const Work<Op, S> &work) {
+    const Pass identity = Pass::init(work.c);
+    Fold<Pass, S::across> fold;
+    AF_UNROLLED for (uint j = 0; j < S::across; j++) fold.states[j] = identity, fold.earlier[j] = {identity, identity, identity};
+    return fold;
+}
+
+// The chunk starts at pack k.
+template <uint loaded, typename Pass, typename Op, typename S>
+AF_FUNCTION void fold_chunk(thread const Work<Op, S> &work, thread Chunk<Op, S> &chunk, thread Fold<Pass, S::across> &fold, uint k) {
+    AF_UNROLLED for (uint u = 0; u < S::chunk; u++) {
+        const uint done = k / S::chunk * S::chunk + u;
+        if (pack_start<S>(work.at, done) >= work.at.length) continue;  // a break would cost registers
+        AF_UNROLLED for (uint j = 0; j < S::across; j++) {
+            if (!Pass::rounds || done == 0 || done % packs_in_run<S>() != 0) continue;
+            push(work.c, fold.earlier[j], fold.states[j], done / packs_in_run<S>());
+            fold.states[j] = Pass::init(work.c);
         }
-    }
-    AF_UNROLLED for (uint j = 0; j < S::across; j++) {
-        if (Pass::rounds) states[j] = Pass::merge(work.c, total(work.c, levels[j]), states[j]);
+        visit<loaded>(work, chunk.packs[u], &fold.states[0], done);
     }
 }
 
-// Brings a block's state from the block's own pass 1 to the line's. An online pass 2 overloads it.
-template <typename Context, typename Line, typename Pass>
-AF_FUNCTION Pass rescaled(Context, Line, Pass state, device const uint *, int) { return state; }
+template <typename Pass, typename Op, typename S> AF_FUNCTION Pass folded(thread const Work<Op, S> &work, thread Fold<Pass, S::across> &fold, uint j) {
+    if (!Pass::rounds || pack_start<S>(work.at, packs_in_run<S>()) >= work.at.length) return fold.states[j];
+    return Pass::merge(work.c, total(work.c, fold.earlier[j]), fold.states[j]);
+}
+
+// Folds this thread's share of a block in device memory.
+template <typename Pass, typename Op, typename S> AF_FUNCTION void stream(thread const Work<Op, S> &work, thread Fold<Pass, S::across> &fold) {
+    AF_ROLLED for (uint k = 0; pack_start<S>(work.at, k) < work.at.length; k += S::chunk) {
+        Chunk<Op, S> chunk = load_chunk<Pass::inputs>(work, k);
+        fold_chunk<Op::full_inputs>(work, chunk, fold, k);
+    }
+}
+
+// Brings a block's state from the block's own pass 1 to the line's. A later online pass overloads it.
+template <typename Context, typename Line, typename Pass, typename First>
+AF_FUNCTION Pass rescaled(Context, Line, Pass state, First, int) { return state; }
 
 // This thread's share of what earlier dispatches left for line j.
 template <typename Pass, typename Op, typename S> AF_FUNCTION Pass gather(thread const Work<Op, S> &work, uint j) {
     constant Launch &launch = work.c.params->launch;
     if (!work.at.is_active) return Pass::init(work.c);
-    if (Pass::number <= 2 && launch.is_totalled) {
+    if (Pass::number <= launch.online_passes && launch.is_totalled) {
         return work.at.member ? Pass::init(work.c) : saved<Pass>(slot(work, Pass::number, j, launch.partials));
     }
     const uint each = (launch.partials + work.at.team - 1) >> launch.team_bits;
     Cascade<Pass> levels = {Pass::init(work.c), Pass::init(work.c), Pass::init(work.c)};
     AF_ROLLED for (uint k = 0, block = work.at.member * each; k < each && block < launch.partials; block++) {
         Pass state = saved<Pass>(slot(work, Pass::number, j, block));
-        if (launch.online_length) {
+        if (Pass::number <= launch.online_passes) {
             const int size = block_size(launch.count, launch.online_length, block);
-            state = rescaled(work.c, work.lines[j], state, slot(work, 1, j, block), size);
+            const typename Op::Pass1 first = saved<typename Op::Pass1>(slot(work, 1, j, block));
+            state = rescaled(work.c, work.lines[j], state, first, size);
         }
         push(work.c, levels, state, ++k);
     }
@@ -484,54 +493,46 @@ AF_FUNCTION bool fold_streamed(thread Work<Op, S> &work, Shared shared, bool is_
     constant Launch &launch = work.c.params->launch;
     const bool was_folded = launch.partials != 0 && Pass::number < launch.stage;
     const bool is_partial = launch.partials != 0 && !was_folded;
-    Pass states[S::across];
-    AF_UNROLLED for (uint j = 0; j < S::across; j++) states[j] = Pass::init(work.c);
-    if (is_needed && !was_folded) stream(work, &states[0]);
+    Fold<Pass, S::across> fold = start_fold<Pass>(work);
+    if (is_needed && !was_folded) stream(work, fold);
     AF_UNROLLED for (uint j = 0; j < S::across; j++) {
-        if (is_needed && was_folded) states[j] = gather<Pass>(work, j);
+        Pass state = is_needed && was_folded ? gather<Pass>(work, j) : folded(work, fold, j);
         // Every thread must reach every barrier, so only a threadgroup that is one team can skip this.
-        if (is_needed || work.at.team != work.self.size) states[j] = merge_team<S>(work.c, states[j], work.self, shared);
-        if (!is_partial) Pass::finish(work.c, work.lines[j], states[j]);
-        if (!work.at.is_active || work.at.member != 0) continue;
-        if (is_partial) save(slot(work, Pass::number, j, work.at.block), states[j]);
-        if (launch.is_totalling) save(slot(work, Pass::number, j, launch.partials), states[j]);
+        if (is_needed || work.at.team != work.self.size) state = merge_team<S>(work.c, state, work.self, shared);
+        if (is_partial) leave(work, j, work.at.block, state);
+        else Pass::finish(work.c, work.lines[j], state);
+        if (launch.is_totalling) leave(work, j, launch.partials, state);
     }
-    return !is_partial && !(launch.is_totalling && Pass::number == 2);
+    return !is_partial && !(launch.is_totalling && Pass::number == launch.online_passes);
 }
 
-// Folds a block that the team holds in registers, one chunk in each thread.
-template <typename Pass, typename Op, typename S, typename Shared>
-AF_FUNCTION void fold_chunk(thread const Work<Op, S> &work, thread Chunk<Op, S> &chunk, thread Pass *states,
-        Shared shared, bool is_needed) {
-    Pass totals[S::across];
-    AF_UNROLLED for (uint k = 0; k < S::chunk; k++) {
-        const bool restarts = k == 0 || (Pass::rounds && k * S::along % 8 == 0);
-        AF_UNROLLED for (uint j = 0; j < S::across; j++) {
-            if (restarts && k > 1 && k * S::along > 8) states[j] = Pass::merge(work.c, totals[j], states[j]);
-            if (restarts && k > 0) totals[j] = states[j];
-            if (restarts) states[j] = Pass::init(work.c);
-        }
-        if (is_needed) visit(work, chunk.packs[k], states, k);
-    }
-    AF_UNROLLED for (uint j = 0; j < S::across; j++) {
-        if (Pass::rounds && (S::chunk - 1) * S::along >= 8) states[j] = Pass::merge(work.c, totals[j], states[j]);
-        if (is_needed || work.at.team != work.self.size) states[j] = merge_team<S>(work.c, states[j], work.self, shared);
-    }
-}
-
-// One pass over whole lines in registers.
+// One pass over whole lines that a team holds in registers, one chunk in each thread.
 template <typename Pass, typename Op, typename S, typename Shared>
 AF_FUNCTION void fold_held(thread Work<Op, S> &work, thread Chunk<Op, S> &chunk, Shared shared, bool is_needed = true) {
-    Pass states[S::across];
-    fold_chunk(work, chunk, &states[0], shared, is_needed);
-    AF_UNROLLED for (uint j = 0; j < S::across; j++) Pass::finish(work.c, work.lines[j], states[j]);
+    Fold<Pass, S::across> fold = start_fold<Pass>(work);
+    if (is_needed) fold_chunk<Op::full_inputs>(work, chunk, fold, 0);
+    AF_UNROLLED for (uint j = 0; j < S::across; j++) {
+        Pass state = folded(work, fold, j);
+        if (is_needed || work.at.team != work.self.size) state = merge_team<S>(work.c, state, work.self, shared);
+        Pass::finish(work.c, work.lines[j], state);
+    }
+}
+
+// One pass over a block that a team holds, into scratch memory.
+template <typename Pass, typename Op, typename S, typename Shared>
+AF_FUNCTION Pass fold_online(thread const Work<Op, S> &work, thread Chunk<Op, S> &chunk, Shared shared) {
+    Fold<Pass, 1> fold = start_fold<Pass>(work);
+    fold_chunk<Op::full_inputs>(work, chunk, fold, 0);
+    const Pass state = merge_team<S>(work.c, folded(work, fold, 0), work.self, shared);
+    leave(work, 0, work.at.block, state);
+    return state;
 }
 
 template <typename Store, typename Op, typename S>
 AF_FUNCTION void store_chunk(thread const Work<Op, S> &work, thread Chunk<Op, S> &chunk, uint k) {
     Store stateless[S::across];
     AF_UNROLLED for (uint u = 0; u < S::chunk; u++) {
-        if (!visit(work, chunk.packs[u], &stateless[0], k + u)) continue;
+        if (!visit<Op::full_inputs>(work, chunk.packs[u], &stateless[0], k + u)) continue;
         Op::template put<S>(work.c, chunk.packs[u], work.at, pack_start<S>(work.at, k + u));
     }
 }

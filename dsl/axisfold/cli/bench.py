@@ -120,7 +120,7 @@ def _measure(
 ) -> list[Result]:
     variants = [replace(program, unroll=width) for width in widths] or [program]
     calls = [
-        partial(Op([variant]), **arguments, axis=1, threads=threads, backend=backend)
+        partial(Op([variant]), **arguments, axis=len(shape) - 2, threads=threads, backend=backend)
         for variant in variants
     ]
     out = calls[0]()

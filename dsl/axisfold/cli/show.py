@@ -8,7 +8,7 @@ from rich.syntax import Syntax
 from axisfold.backends.cpu.explain import dense_call, explain_call
 from axisfold.callable_op import listing
 from axisfold.cli import options
-from axisfold.cli.workloads import Shapes, parse_shapes
+from axisfold.cli.workloads import Shapes, parse_shapes, three_loops
 from axisfold.errors import ArgumentError
 from axisfold.language.program import Program, ScalarSpec, TensorSpec
 from axisfold.sources import load_source, select
@@ -35,7 +35,7 @@ def show(
     if shapes:
         for program in (program for each in chosen for program in each.programs):
             for shape in parse_shapes(shapes, program):
-                print(explain_call(dense_call(program, shape, threads), {}))
+                print(explain_call(dense_call(program, three_loops(shape), threads), {}))
         return
     text = "\n".join(
         listing(found.declaration(program.dtype for program in programs), language)

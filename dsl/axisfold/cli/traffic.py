@@ -1,6 +1,7 @@
 """axisfold traffic"""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, NamedTuple
 
@@ -23,6 +24,7 @@ HEADINGS = (
     "neighbouring lanes",
     "threadgroups",
 )
+_SMALL = 1 / 16  # of the largest input. A broadcast one below that is taken to stay in cache
 
 
 class Counts(NamedTuple):
@@ -41,28 +43,33 @@ class Counts(NamedTuple):
         return [str(self.dispatches), *ratios, str(self.threadgroups)]
 
 
-def _stays_in_cache(program: Program, spec: TensorSpec) -> bool:
+def _stays_in_cache(program: Program, spec: TensorSpec, is_small: bool) -> bool:
     """All lines share it, or it is one block along inside that all of a line's positions share."""
     if program.folds_inside:
-        return Loops.OUTSIDE not in spec.loops or not spec.has_axis
-    return spec.has_axis and not spec.is_full
+        return is_small or Loops.OUTSIDE not in spec.loops or not spec.has_axis
+    return is_small or (spec.has_axis and not spec.is_full)
 
 
 def count_traffic(
-    program: Program, shape: Shape, scalars: Mapping[str, float], language: str = "metal"
+    program: Program,
+    shape: Shape,
+    scalars: Mapping[str, float],
+    language: str = "metal",
+    broadcast: Mapping[str, Sequence[int]] = {},
 ) -> Counts:
     emulator = find_backend(f"{language}-emulator")
     assert isinstance(emulator, Emulator)
     log: list[Traffic] = []
-    arguments = arguments_for(program, shape, scalars)
-    Op([program])(**arguments, axis=1, backend=replace(emulator, order="forward", traffic=log))
+    arguments = arguments_for(program, shape, scalars, broadcast)
     sizes = [arguments[spec.name].nbytes for spec in program.inputs]
+    watched = replace(emulator, order="forward", traffic=log)
+    Op([program])(**arguments, axis=len(shape) - 2, backend=watched)
     reads = [sum(each.bytes_read[at] for each in log) for at in range(len(sizes))]
     scratch = sum(each.bytes_read[-1] for each in log)
     cached = sum(
         max(read - size, 0)
         for spec, read, size in zip(program.inputs, reads, sizes, strict=True)
-        if _stays_in_cache(program, spec)
+        if _stays_in_cache(program, spec, spec.name in broadcast and size < _SMALL * max(sizes))
     )
     total, pairs = sum(reads) + scratch, sum(each.lane_pairs for each in log)
     return Counts(
@@ -74,6 +81,19 @@ def count_traffic(
     )
 
 
+def _parse_broadcast(values: Sequence[str] | None, names: set[str]) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for text in options.listed(values) or ():
+        match = re.fullmatch(r"(\w+)(?::([01]))?", text)
+        if not match or match[1] not in names:
+            raise ArgumentError(
+                f"cannot broadcast {text!r}; write NAME, NAME:0 or NAME:1, "
+                f"for one of {', '.join(sorted(names))}"
+            )
+        found.setdefault(match[1], []).extend([int(match[2])] if match[2] else [0, 1])
+    return found
+
+
 def traffic(
     sources: options.Sources,
     shapes: Shapes = None,
@@ -83,6 +103,13 @@ def traffic(
     backend: Annotated[
         str, typer.Option("--backend", "--backends", help="metal or cuda.")
     ] = "metal",
+    broadcast: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LIST",
+            help="Inputs that lines share: NAME along outside, or NAME:N along its dimension N.",
+        ),
+    ] = None,
 ) -> None:
     """Count, in the emulator, what the GPU kernels read and how many threadgroups run."""
     language = backend.removesuffix("-emulator")
@@ -92,10 +119,11 @@ def traffic(
     chosen = options.chosen_ops(sources, ops, dtypes)
     programs = [program for *_, programs in chosen for program in programs if supports(program)]
     scalars = options.scalar_values(scalar, {s.name for p in programs for s in p.scalars})
+    shared = _parse_broadcast(broadcast, {s.name for p in programs for s in p.inputs})
     table = Table("op", "dtype", "shape", *HEADINGS, box=None)
     for program in programs:
         for shape in parse_shapes(shapes, program):
-            counts = count_traffic(program, shape, scalars, language)
+            counts = count_traffic(program, shape, scalars, language, shared)
             table.add_row(
                 program.name, program.dtype.name, "x".join(map(str, shape)), *counts.cells()
             )

@@ -48,7 +48,8 @@ class Loop(Statement):
     condition: str
     step: str
     body: Statements
-    unrolled: int = 0  # times, as a hint to the compiler
+    unrolled: int = 0  # times, as a hint to a C compiler
+    hint: str = ""  # a GPU's macro for that
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,21 @@
-"""Lets one reading of a line serve two passes.
+"""Lets one reading of a line serve several passes.
 
 A second pass usually sums some function of v - c, where c came from the first. A block of the line
 can use a c of its own, and its sums be shifted to the line's c afterwards. That works for exp, with
 the block's maximum, and for the difference and its square, with the block's mean. A shift by zero
 changes no bit, so what was exact stays so.
+
+In an op that folds over inside, the exp may weigh other values, as in attention.
 """
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from axisfold.language.dtypes import I32
-from axisfold.language.graph import Fold, Level, Node, explained, node, state, substitute
+from axisfold.language.dtypes import BOOL, I32
+from axisfold.language.graph import Fold, Level, Node, explained, node, state, substitute, walk
 from axisfold.language.promotion import convert
 from axisfold.lowering.nodes import make, select
 from axisfold.lowering.schedule import Schedule, Sweep
@@ -21,10 +24,13 @@ BLOCK_LENGTH = node("state", I32, attr=("n", 0), level=Level.STATE)
 
 
 class Online(NamedTuple):
-    """A block's state is "b" after pass 1, and "a" after pass 2."""
+    """A block's state is "b" after pass 1, and "a" after a later one."""
 
     local: dict[Node, Node]  # what stands for each c within a block
-    shifted: list[Node]  # each field of pass 2, as the line's own c would have left it
+    values: list[Node]  # each v
+    shifted: dict[Sweep, list[Node]]  # each later pass's fields, as the line's c would leave them
+    # Whether a block's weighted sums are not finite. With the line's c they may be.
+    lost: dict[Sweep, Node]
 
 
 def _fields(sweep: Sweep) -> list[tuple[str | None, Node]]:
@@ -58,16 +64,29 @@ def _block_mean(v: Node, totals: Mapping[tuple[str | None, Node], Node], length:
     return mean
 
 
-def online_form(schedule: Schedule) -> Online | None:
-    if len(schedule.passes) < 2 or schedule.program.takes:
-        return None
-    first, second = map(_fields, schedule.passes[:2])
-    block, sums = (
-        state(side, [p.dtype for p in of.picks])
-        for side, of in zip("ba", schedule.passes, strict=False)
-    )
-    online = Online({}, [])
-    for (operator, term), total in zip(second, sums, strict=True):
+def _factors(term: Node) -> list[Node]:
+    return [f for arg in term.args for f in _factors(arg)] if term.op == "mul" else [term]
+
+
+def _unweighted(term: Node, schedule: Schedule) -> Node:
+    """The one exp that depends on an earlier pass, if the term is a product of that and others."""
+    late = [factor for factor in _factors(term) if _needs_a_pass(factor, schedule)]
+    is_weighted = len(late) == 1 and late[0].op.startswith("exp") and schedule.program.folds_inside
+    return late[0] if is_weighted else term
+
+
+def _needs_a_pass(value: Node, schedule: Schedule) -> bool:
+    results = {n for each in schedule.passes for n in each.picks}
+    return not results.isdisjoint(walk([value]))
+
+
+def _with_pass(online: Online, of: Sweep, schedule: Schedule) -> Online | None:
+    first, fields = _fields(schedule.passes[0]), _fields(of)
+    block = state("b", [p.dtype for p in schedule.passes[0].picks])
+    sums = state("a", [p.dtype for p in of.picks])
+    local, values, shifted, lost = dict(online.local), list(online.values), [], []
+    for (operator, whole_term), total in zip(fields, sums, strict=True):
+        term = _unweighted(whole_term, schedule)
         d = _difference(term)
         if operator != "add" or d.op != "sub" or not d.dtype.is_float:
             return None
@@ -78,26 +97,41 @@ def online_form(schedule: Schedule) -> Online | None:
         own, length = block[first.index(source)], convert(BLOCK_LENGTH, d.dtype)
         if is_exp:
             floor = make("maximum", own, float(np.finfo(d.dtype.numpy).min))
-            local = explained(floor, "Finite, so that a block of -inf sums to 0")
+            stand_in = explained(floor, "Finite, so that a block of -inf sums to 0")
         else:
-            local = _block_mean(v, dict(zip(first, block, strict=True)), length)
+            stand_in = _block_mean(v, dict(zip(first, block, strict=True)), length)
         is_own_maximum = c is schedule.passes[0].picks[first.index(source)]
-        if online.local.setdefault(c, local) is not local or (is_exp and not is_own_maximum):
+        if local.setdefault(c, stand_in) is not stand_in or (is_exp and not is_own_maximum):
             return None
-        shift = make("sub", local, c)
+        shift = make("sub", stand_in, c)
         if is_exp:
-            online.shifted.append(make("mul", total, substitute([term], {d: shift})[0]))
+            shifted.append(make("mul", total, substitute([term], {d: shift})[0]))
         elif term is d:
-            online.shifted.append(make("add", total, make("mul", length, shift)))
-        elif ("add", d) in second:
-            linear = sums[second.index(("add", d))]
+            shifted.append(make("add", total, make("mul", length, shift)))
+        elif ("add", d) in fields:
+            linear = sums[fields.index(("add", d))]
             more = make(
                 "mul", shift, make("add", make("add", linear, linear), make("mul", length, shift))
             )
-            online.shifted.append(
-                select(make("eq", total, np.inf), total, make("add", total, more))
-            )
+            shifted.append(select(make("eq", total, np.inf), total, make("add", total, more)))
         else:
             return None
-    values = [n for _, term in second for n in schedule.work([_difference(term).args[0]])]
-    return None if set(values) & set(schedule.stages[1].saves) else online
+        values += [v] * (v not in values)
+        if term is not whole_term:
+            lost.append(node("not", BOOL, make("lt", make("abs", total), np.inf)))
+    any_lost = {of: reduce(lambda a, b: node("or", BOOL, a, b), lost)} if lost else {}
+    return Online(local, values, online.shifted | {of: shifted}, online.lost | any_lost)
+
+
+def online_form(schedule: Schedule) -> Online | None:
+    """For as many of the passes after the first as allow it."""
+    program, online = schedule.program, Online({}, [], {}, {})
+    if len(schedule.passes) < 2 or program.takes:
+        return None
+    if program.folds_inside and schedule.passes[0].varies_inside:
+        return None
+    for each in schedule.passes[1:]:
+        if not (more := _with_pass(online, each, schedule)):
+            break
+        online = more
+    return online if online.shifted else None

@@ -24,7 +24,7 @@ struct Fiber {
     Status status;
     int site;
     bool orders_memory;
-    unsigned posted, source_lane, received;
+    unsigned posted, source_lane, distance, received;
     af_thread_ids ids;
     std::vector<const char *> reads;
 };
@@ -88,6 +88,7 @@ unsigned on_shuffle(unsigned value, af_shuffle_kind kind, unsigned operand, int 
     const unsigned above = lane + operand < width ? lane + operand : lane;
     const unsigned sources[] = {operand, lane ^ operand, above, lane >= operand ? lane - operand : lane};
     self.posted = value, self.source_lane = sources[kind];
+    self.distance = kind == af_from_xor ? operand : width;
     suspend(Status::at_shuffle, site);
     return self.received;
 }
@@ -99,24 +100,30 @@ void thread_main() {
     suspend(Status::finished, 0);
 }
 
-// Until each lane has finished or waits at a barrier.
+// Until each lane has finished or waits at a barrier. Lanes that shuffle with near neighbours go first,
+// while those that have left that branch wait for them, as on a GPU.
 void run_simd_group(Dispatch &d, Fiber *lanes, unsigned long count) {
     for (bool shuffled = true; shuffled && !d.faulted();) {
         for (unsigned long k = 0; k < count && !d.faulted(); k++) {
             d.running = &lanes[d.launch.reverse ? count - 1 - k : k];
             if (d.running->status == Status::runnable) switch_stack(&d.scheduler, d.running->stack);
         }
+        unsigned nearest = ~0u;
+        for (Fiber *lane = lanes; lane < lanes + count; lane++) {
+            if (lane->status == Status::at_shuffle) nearest = std::min(nearest, lane->distance);
+        }
+        const auto goes = [&](const Fiber *lane) { return lane->status == Status::at_shuffle && lane->distance == nearest; };
         shuffled = false;
         for (Fiber *lane = lanes; lane < lanes + count && !d.faulted(); lane++) {
-            if (lane->status != Status::at_shuffle) continue;
+            if (!goes(lane)) continue;
             const Fiber *source = lane->source_lane < count ? &lanes[lane->source_lane] : nullptr;
-            if (!source || source->status != Status::at_shuffle || source->site != lane->site) {
+            if (!source || !goes(source) || source->site != lane->site) {
                 return d.fault(*lane, "shuffle from an inactive lane");
             }
             lane->received = source->posted, shuffled = true;
         }
         for (Fiber *lane = lanes; lane < lanes + count; lane++) {
-            if (lane->status == Status::at_shuffle) lane->status = Status::runnable;
+            if (goes(lane)) lane->status = Status::runnable;
         }
     }
 }

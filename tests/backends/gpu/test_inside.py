@@ -9,7 +9,9 @@ import axisfold as af
 from axisfold import Axis, Inside, Outside, Tensor
 from axisfold.backends.cuda.emulator import CudaEmulator
 from axisfold.backends.metal.strict import check_strictly
+from axisfold.calling.arguments import bind
 from axisfold.cli.traffic import count_traffic
+from decoding_ops import attention, matvec, q8_0
 from support import clang, generate, normal, run, write
 
 EMULATORS = [af.MetalEmulator, CudaEmulator]
@@ -78,6 +80,53 @@ def test_a_long_sum_is_taken_in_blocks_and_reads_each_byte_once():
     assert count_traffic(op.select()[0], (2, 9, 512), {}).reads_per_byte == 1
 
 
+@pytest.mark.parametrize("language", ["metal", "cuda"])
+@pytest.mark.parametrize(
+    ("op", "shape", "broadcast", "most_reads", "threadgroups"),
+    [
+        (q8_0, (2048, 18, 32), {}, 1.001, 128),
+        (matvec, (2048, 576, 1), {"x": [0]}, 1.001, 128),
+        (matvec, (4, 256, 1024, 1), {"w": [0], "x": [1]}, 1.001, 64),
+        (attention, (2, 4, 1024, 128), {"keys": [1], "values": [1]}, 1.05, 16),
+    ],
+)
+def test_weights_and_caches_are_read_once(op, shape, broadcast, most_reads, threadgroups, language):
+    counts = count_traffic(op.select()[0], shape, {}, language, broadcast)
+    assert 1 <= counts.reads_per_byte <= most_reads
+    assert counts.neighbouring > 0.9
+    assert counts.threadgroups >= threadgroups
+
+
+@pytest.mark.parametrize("emulator", EMULATORS)
+def test_a_block_of_little_weight_may_hold_huge_values(emulator):
+    """Under its own maximum, its weighted sum overflows."""
+    keys, values = np.zeros((2, 300, 20), "f4")
+    keys[-1, 0], values[:-1], values[:, 1] = 800, 3e38, 1
+    values[7, 2] = np.inf
+    got = attention(keys, values, np.ones(20, "f4"), axis=0, backend=emulator())
+    assert_allclose(got[:3], [299 * np.exp(-80) * 3e38, 1, np.inf], rtol=1e-5)
+
+
+@pytest.mark.parametrize("emulator", EMULATORS)
+def test_a_lane_does_not_overwrite_what_another_has_yet_to_read(emulator):
+    @af.op(["f32"], inside=32)
+    def rescale(x, d: Tensor[Outside, Axis]):
+        return x * d, d + 1, af.sum(af.sum(x, over=Inside))
+
+    x, d = normal(2, 5, 32), normal(2, 5, 1, seed=1)
+    want = x * d
+    call = bind(rescale.programs, [x, d], {}, 1)
+    call.outputs = [x, d, np.empty((2, 1, 1), "f4")]
+    emulator().runner(call.program)(call)
+    assert_array_equal(x, want)
+
+
+def test_each_row_of_a_band_knows_its_place():
+    op = af.op(["i32"])(lambda w, x: af.sum(w * x + af.index(Outside)))
+    w, x = np.ones((1, 3, 9), "i4"), np.ones((5, 1, 9), "i4")
+    assert_array_equal(op(w, x, backend="metal-emulator").ravel(), 9 + 9 * np.arange(15))
+
+
 def test_every_entry_point_makes_the_same_plan(tmp_path):
     """The emulators follow that of `_nd`."""
     source = write(tmp_path / "ops.py", """
@@ -110,8 +159,14 @@ def test_every_entry_point_makes_the_same_plan(tmp_path):
     assert run(tmp_path / "a.out") == "1 000 11 2"
 
 
-@pytest.mark.parametrize("op", [attend, widest])
+@pytest.mark.parametrize("op", [attend, widest, attention])
 def test_the_text_is_strict_metal(op, monkeypatch):
     monkeypatch.setenv("CLANG", clang())
     assert "Wide<" in op.source("metal")
     check_strictly(op.source("metal"))
+
+
+def test_the_text_of_bands_is_strict_metal(monkeypatch):
+    monkeypatch.setenv("CLANG", clang())
+    for op in (matvec, q8_0):
+        check_strictly(op.source("metal"))

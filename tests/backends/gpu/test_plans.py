@@ -100,6 +100,12 @@ def test_a_grid_is_one_dimensional():
     assert cuda_grid(1 << 25) == cuda_grid(1 << 15) << 10 > 65535
 
 
+def test_neighbouring_lanes_take_neighbouring_elements():
+    shifted = af.op()(lambda x: x - af.shift(x, 1))
+    for op in (shifted, ops.moving_mean, ops.median):
+        assert count_traffic(op.select(["f32"])[0], (3, 1000, 1), {}).neighbouring > 0.9
+
+
 def test_a_vector_load_from_an_offset_view():
     x = np.arange(3004, dtype="f4")[1:].reshape(3, 1001)
     assert ops.sum(x, backend="cuda-emulator").tolist() == [501501, 1503502, 2505503]

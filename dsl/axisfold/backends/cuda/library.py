@@ -35,7 +35,6 @@ class Cuda(GpuLanguage):
         shared="__shared__",
         stored=_STORED,
         busy_threads=132 * 2048,
-        peels=True,
         after_seek="settle",
         before_held_store="forget_bounds",
     )

@@ -64,6 +64,5 @@ class Spelling(NamedTuple):
     shared: str
     stored: dict[str, str]  # each dtype, in a kernel's signature
     busy_threads: int  # enough to fill a large device
-    peels: bool = False  # vectors must be aligned, so a row may start with a partial one
     after_seek: str = ""  # helpers that steer the compiler's use of registers
     before_held_store: str = ""

@@ -23,6 +23,7 @@ class Tensor(NamedTuple):
     bits: str
     has_axis: bool
     in_packs: bool
+    has_places: bool  # its pack is a lane's places in inside
     const: str  # "const " for an input
 
 
@@ -42,14 +43,18 @@ class GpuKernel:
     ) -> None:
         """With `defaults`, as in CUDA, a null pointer for an input stands for its default."""
         schedule, program = tuned.schedule, tuned.schedule.program
-        values = self._values = (InsideValues if program.folds_inside else Values)(schedule)
+        values = InsideValues(schedule, tuned.spread) if program.folds_inside else Values(schedule)
+        self._values: Values = values
         self._tuned, self._schedule, self._spelling = tuned, schedule, spelling
         self.symbol, self.host = (
             f"{library}_{values.fields.stem}",
             Host(schedule, values.fields, entries),
         )
         self.kernels, self.words, self.steps = tuned.kernels, tuned.words, len(tuned.steps)
-        self.is_online, self.is_staged = bool(tuned.online), schedule.is_staged
+        self.spread, self.is_staged = tuned.spread, schedule.is_staged
+        self.online_passes = len(tuned.online_passes)
+        self.is_weighted = bool(tuned.online and tuned.online.lost)
+        self.has_bands = any(kernel.band > 1 for kernel in tuned.kernels)
         self.positions, self.takes_ranks = values.positions, bool(values.listed)
         self.tensors = [
             Tensor(
@@ -58,6 +63,7 @@ class GpuKernel:
                 BITS[spec.dtype.size],
                 spec.has_axis,
                 values.in_packs(spec),
+                program.folds_inside and spec.has_inside,
                 "const " if at < len(program.inputs) else "",
             )
             for at, (name, spec) in enumerate(
@@ -89,7 +95,8 @@ class GpuKernel:
         self.needs = values.calls | {"Launch", "Steps", "Pack", "Shape", "Thread"}
         self.needs |= {"Inside"} if program.folds_inside else set()
         self.needs |= {"shared_copy"} if self.tables else set()
-        self.element_sizes = {spec.dtype.size for spec in program.tensors if spec.has_axis}
+        moved = (spec for spec in program.tensors if spec.has_axis or values.in_packs(spec))
+        self.element_sizes = {spec.dtype.size for spec in moved}
         self.has_f64 = F64 in values.dtypes
 
     def _types(self) -> list[Struct]:
@@ -105,11 +112,16 @@ class GpuKernel:
             *(Let(f"{d.device}{each.const}{each.bits} *", each.name) for each in self.tensors),
             *(Let(f"{d.device}const {each.stored} *", each.name) for each in self.tables),
             Let(f"{d.device}uint *", "scratch"),
-            *(Let("uint", loop) for loop in self.positions),  # of the thread's first line
-            *(Let(f"{d.device}const {t.bits} *", f"whole_{t.name}") for t in self._taken),
-            *[Let("uint", "count")] * bool(self._taken),
+            *self._thread_fields(),
         ]
-        packs = [Let(f"Pack<{each.bits}, N>", each.name) for each in self.tensors if each.in_packs]
+        packs = [
+            Let(f"Pack<{each.bits}, {self.spread.places if each.has_places else 'N'}>", each.name)
+            for each in self.tensors
+            if each.in_packs
+        ]
+        packs += [
+            Let(GPU.types[n.dtype.name], f"kept{at}") for at, n in enumerate(self._tuned.scores, 1)
+        ]
         if kept := self._tuned.kept:
             packs.append(Let(GPU.types[kept.value.dtype.name], "kept[N]"))
         packs += values.declared(values.staged, "staged_{}[N]")
@@ -123,6 +135,17 @@ class GpuKernel:
             Struct("Packs", packs, template="uint N"),
         ]
 
+    def _thread_fields(self) -> list[Let]:
+        """Those of the context that start as 0."""
+        device = self._spelling.device
+        return [
+            *(Let("uint", loop) for loop in self.positions),  # of the thread's first line
+            *(Let(f"{device}const {t.bits} *", f"whole_{t.name}") for t in self._taken),
+            *[Let("uint", "count")] * bool(self._taken),
+            *[Let("uint", "lane")] * self._schedule.program.folds_inside,
+            *[Let("bool", "has_kept")] * bool(self._tuned.scores),
+        ]
+
     def _moves(self) -> list[Function]:
         """The functions that reach device memory."""
         call, thread = self._values.call, self._spelling.thread
@@ -132,19 +155,21 @@ class GpuKernel:
         for at, each in enumerate(self.tensors):
             own = f"c.{each.name}"
             if each in self._taken:
-                start = call("unit_offset", *_where(at), of="S")
+                start = call("line_offset", *_where(at))
                 seek.append(Assign(f"c.whole_{each.name}", f"{own} + {start}"))
-            offset = call("block_offset" if each.has_axis else "unit_offset", *_where(at), of="S")
-            seek.append(Do(f"{own} += {offset}"))
+            helper, shape = ("block_offset", "S") if each.has_axis else ("line_offset", "")
+            seek.append(Do(f"{own} += {call(helper, *_where(at), of=shape)}"))
             if each.has_axis and self._spelling.after_seek:
                 seek.append(Do(call(self._spelling.after_seek, own)))
-            moved = (f"packs.{each.name}", own, "c.params", str(at), "at", "first")
             if self._inputs >> at & 1:
-                fetch.append(If(f"inputs & {1 << at}", [Do(call("load", *moved, of="S"))]))
+                fetch.append(If(f"inputs & {1 << at}", [self._values.fetching(at)]))
             elif each.in_packs and not each.const:
+                moved = (f"packs.{each.name}", own, "c.params", str(at), "at", "first")
                 put.append(Do(call("store", *moved, of="S")))
         for loop, at in self.positions.items():
-            seek.append(Assign(f"c.{loop}", f"uint({call('unit_offset', *_where(at), of='S')})"))
+            seek.append(Assign(f"c.{loop}", f"uint({call('line_offset', *_where(at))})"))
+        if self._schedule.program.folds_inside:
+            seek.append(Assign("c.lane", "at.lane"))
         if self._taken:
             seek.append(Assign("c.count", "at.is_active ? uint(c.params->launch.count) : 0"))
         void = static("void")
@@ -157,6 +182,13 @@ class GpuKernel:
         ]
         if self._schedule.store:
             methods.append(Function(void, "put", parameters, put, template="typename S"))
+        if self.has_bands:
+            moved_on = [*enumerate(t.name for t in self.tensors)]
+            moved_on += [(at, loop) for loop, at in self.positions.items()]
+            steps = [Do(f"c.{name} += c.params->steps[{at}].line[0]") for at, name in moved_on]
+            methods.append(
+                Function(void, "advance", [f"{thread}Context &c"], steps, "To the next line.")
+            )
         return methods
 
     def _stages(self) -> list[Function]:
@@ -189,7 +221,7 @@ class GpuKernel:
             shared = f"shared[{slots} * {self.symbol}::words]"
             lets.append(Let(f"{self._spelling.shared} uint", shared))
         context = ["&params", *pointers, *(each.name for each in self.tables), "scratch"]
-        context += ["0"] * (len(self.positions) + len(self._taken) + bool(self._taken))
+        context += ["0"] * len(self._thread_fields())
         return [*lets, const(f"{self.symbol}::Context", "context", f"{{{', '.join(context)}}}")]
 
 

@@ -14,8 +14,8 @@ from axisfold.printing.declaration import Declaration
 from axisfold.printing.host import DESCRIBERS, Interface
 from axisfold.printing.render import render
 
-_QUICK_RANK = 3  # loops over lines that any kernel but the general one can count in 32 bits
 _MOST_STEPS = 2 * MAX_FOLDED_VALUES + MAX_SCANNED_VALUES + 2 * MAX_TOP_KS
+_MOST_UNROLLED = 32  # words of a state along inside
 _USUAL_DISPATCHES = 32  # so that most libraries have a plan of one size, and can share it
 # With room for any op, as Python builds one planner for all.
 PLAN_SIZES = {"max_dispatches": 4 * _MOST_STEPS + 3, "max_parameter_bytes": 4096}
@@ -38,7 +38,6 @@ class GpuLanguage(Language):
         context |= {
             "kinds": KINDS,
             "shared_slots": SHARED_SLOTS,
-            "quick_rank": _QUICK_RANK,
             "for_python": for_python,
             "most_tensors": MAX_TENSORS,
             "host_helpers": host_helpers,
@@ -66,7 +65,12 @@ class GpuLanguage(Language):
         if not for_python:
             context["max_dispatches"] = max(dispatches)
         kernels = [kernel for op in ops for kernel in op["kernels"]]
-        context["is_online"] = for_python or any(kernel.is_online for kernel in kernels)
+        context["is_online"] = for_python or any(kernel.online_passes for kernel in kernels)
+        context["is_weighted"] = any(kernel.is_weighted for kernel in kernels)
+        context["has_bands"] = for_python or any(kernel.has_bands for kernel in kernels)
+        context["has_long_states"] = any(
+            k.host.folds_inside and k.words > _MOST_UNROLLED for k in kernels
+        )
         context["is_staged"] = for_python or any(kernel.is_staged for kernel in kernels)
         context["has_ranks"] = context["is_staged"]
         context["has_positions"] = for_python or any(kernel.positions for kernel in kernels)

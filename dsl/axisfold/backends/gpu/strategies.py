@@ -1,11 +1,14 @@
 """The body of each strategy: what a thread does with one item of work. Kernels share these."""
 
+from collections.abc import Callable
+from functools import partial
+
 from axisfold.backends.gpu.dialect import Spelling
 from axisfold.backends.gpu.structs import static
 from axisfold.backends.gpu.sweeps import LISTING, name_of
 from axisfold.backends.gpu.tuning import Tuned, is_wide
 from axisfold.backends.gpu.values import Values
-from axisfold.loops.statements import Do, Function, If, Let, Loop, Scope, Statement
+from axisfold.loops.statements import Assign, Do, Function, If, Let, Loop, Scope, Statement
 from axisfold.lowering.schedule import Sweep
 
 
@@ -15,12 +18,20 @@ class Strategies:
         self._values, self._call, self._spelling = values, values.call, spelling
 
     def methods(self) -> list[Function]:
-        strategies = {
+        strategies: dict[str, tuple[Callable[[], list[Statement]], str]] = {
             "streamed": (self._streamed, "Reads a line from device memory in each pass."),
             "held": (self._held, "Reads a line once, into registers."),
             "online": (
                 self._online,
-                "Folds two passes over one block of a long row, into scratch memory.",
+                "Folds the first passes over one block of a line, into scratch memory.",
+            ),
+            "shared_vector": (
+                partial(self._band, "shared_vector"),
+                "Takes rows that share a vector.",
+            ),
+            "shared_matrix": (
+                partial(self._band, "shared_matrix"),
+                "Takes vectors that share a row.",
             ),
             "staged": (self._staged, "Takes a block of a line through each step, in registers."),
             "padding": (self._padding, "Zeroes the lanes that pad packed channels."),
@@ -58,24 +69,42 @@ class Strategies:
         return body + self._emit()
 
     def _online(self) -> list[Statement]:
-        def fold(state: str) -> Statement:
-            return Do(self._call("fold_chunk", "work", "chunk", f"&{state}", "shared", "true"))
+        first, *later = passes = self._tuned.online_passes
 
-        def save(number: int, state: str) -> Statement:
-            slot = self._call("slot", "work", str(number), "0", "work.at.block")
-            return Do(self._call("save", slot, state))
+        def fold(of: Sweep) -> str:
+            return self._call("fold_online", "work", "chunk", "shared", of=self._name(of))
 
+        load = self._load(" | ".join(f"{name_of(each)}::inputs" for each in passes))
+        body = [
+            Do(f"Pass1::finish_block(work.c, work.lines[0], {fold(first)}, work.at.length)"),
+            *[Assign("work.c.has_kept", "true")] * bool(self._tuned.scores),
+            *(Do(fold(each)) for each in later),
+        ]
+        if not self._schedule.program.folds_inside:
+            return [*self._begin(), load, *body]
+        body = [*self._start("work"), Assign("work.c.has_kept", "false"), *body]
+        body.append(Assign("work", self._call("next_line", "work")))
+        lines = Loop(
+            "uint j = 0", "j == 0 || j < c.params->launch.band", "j++", body, hint="AF_ROLLED"
+        )
+        return [self._work("begin"), load, lines]
+
+    def _band(self, kind: str) -> list[Statement]:
+        (kernel,) = (each for each in self._tuned.kernels if each.kind == kind)
+
+        def each_line(body: list[Statement]) -> Loop:
+            return Loop("uint j = 0", f"j < {kernel.band}", "j++", body, hint="AF_UNROLLED")
+
+        # Vectors stay in the cache, so only one that is shared is loaded ahead.
+        ahead = "Pass1::inputs" if kind == "shared_vector" else kernel.shared
+        form = f"Pass1, {kernel.band}, {kernel.shared}, {ahead}"
+        first = self._call("begin", "c", "self", "item", of="Op, S")
+        line = Assign("band[j]", f"j ? {self._call('next_line', 'band[j - 1]')} : {first}")
         return [
-            *self._begin(),
-            self._load("Pass1::inputs | Pass2::inputs"),
-            Let("Pass1", "first"),
-            fold("first"),
-            Do("Pass1::finish_block(work.c, work.lines[0], first, work.at.length)"),
-            Let("Pass2", "second"),
-            fold("second"),
-            If("!work.at.is_active || work.at.member != 0", [Do("return")]),
-            save(1, "first"),
-            save(2, "second"),
+            Let("Work<Op, S>", f"band[{kernel.band}]"),
+            each_line([line, *self._start("band[j]")]),
+            If(f"!{self._call('fold_band', '&band[0]', 'shared', of=form)}", [Do("return")]),
+            each_line(self._emit("band[j]")),
         ]
 
     def _staged(self) -> list[Statement]:
@@ -109,19 +138,22 @@ class Strategies:
         )
 
     def _begin(self, helper: str = "begin", *extra: str) -> list[Statement]:
-        body = [self._work(helper, *extra)]
-        if self._schedule.start.saves:
-            body.append(Do(self._call("start_lines", "work")))
-        return body
+        return [self._work(helper, *extra), *self._start("work")]
+
+    def _start(self, work: str) -> list[Statement]:
+        return [Do(self._call("start_lines", work))] if self._schedule.start.saves else []
 
     def _load(self, inputs: str = "full_inputs") -> Statement:
         return Let("Chunk<Op, S>", "chunk", self._call("load_chunk", "work", "0", of=inputs))
 
+    def _name(self, of: Sweep) -> str:
+        if not is_wide(self._schedule.program, of):
+            return name_of(of)
+        self._values.calls.add("Wide")
+        return f"Wide<{name_of(of)}, {self._tuned.spread.places}>"
+
     def _sweep(self, helper: str, of: Sweep, *arguments: str) -> str:
-        name, program = name_of(of), self._schedule.program
-        if is_wide(program, of):
-            self._values.calls.add("Wide")
-            name = f"Wide<{name}, {program.inside[-1]}>"
+        name = self._name(of)
         if of.guard:
             arguments += (self._call("any_line_needs", "work", of=name),)
         return self._call(helper, *arguments, of=name)
@@ -129,5 +161,5 @@ class Strategies:
     def _store(self, name: str) -> Statement:
         return Do(self._call("store_chunk", "work", "chunk", "0", of=name))
 
-    def _emit(self) -> list[Statement]:
-        return [Do(self._call("emit_lines", "work"))] if self._schedule.stages[-1].outputs else []
+    def _emit(self, work: str = "work") -> list[Statement]:
+        return [Do(self._call("emit_lines", work))] if self._schedule.stages[-1].outputs else []

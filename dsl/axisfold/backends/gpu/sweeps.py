@@ -5,6 +5,7 @@ One that varies along inside is the state of one place there, and the loops take
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from axisfold.backends.gpu.dialect import BITS, GPU, Spelling
 from axisfold.backends.gpu.structs import Struct, braced, static
@@ -12,7 +13,7 @@ from axisfold.backends.gpu.tuning import Tuned, is_wide
 from axisfold.backends.gpu.values import Use, Values
 from axisfold.language.dtypes import BOOL
 from axisfold.language.graph import Fold, Node, state, words
-from axisfold.loops.statements import Assign, Do, Function, Let, Statement, Statements, const
+from axisfold.loops.statements import Assign, Do, Function, If, Let, Statement, Statements
 from axisfold.lowering.online import BLOCK_LENGTH, Online
 from axisfold.lowering.schedule import Schedule, Sweep
 from axisfold.printing.fields import title
@@ -35,6 +36,10 @@ def read_line(schedule: Schedule, spelling: Spelling) -> str:
 
 def _returning(value: str) -> Do:
     return Do(f"return {value}")
+
+
+def _assigning(target: str, value: str) -> Statements:
+    return [Assign(target, value)]
 
 
 class Sweeps:
@@ -64,9 +69,14 @@ class Sweeps:
 
     def _inner(self, of: Sweep) -> Struct:
         own = [Let(GPU.types[p.dtype.name], self._values.fields[p]) for p in of.picks]
-        methods = [self._init(of), self._merge(of)]
-        comment = f"{title(of)}, over inside"
-        return Struct(name_of(of), own, {"rounds": of.rounds}, methods, comment=comment)
+        methods, constants = [self._init(of), self._merge(of)], {"rounds": int(of.rounds)}
+        if self._tuned.spread.lanes > 1:
+            # Lanes must agree on every bit, and an extreme of two zeros may be either.
+            has_zeros = any(p.dtype.is_float for p in of.picks) and not of.rounds
+            is_symmetric = Fold.of(of.folds[0]).is_plain and len(of.picks) == 1 and not has_zeros
+            constants |= {"words": words(of.picks), "is_symmetric": is_symmetric}
+            methods += self._as_words(of, [each.name for each in own])
+        return Struct(name_of(of), own, constants, methods, comment=f"{title(of)}, over inside")
 
     def _pass(self, of: Sweep) -> Struct:
         if of.kind == "kth":
@@ -80,17 +90,19 @@ class Sweeps:
             parameters = [self._line, "uint rank", f"{name_of(of)} s"]
             methods.append(Function("friend AF_FUNCTION void", "note_rank", parameters, body))
         if of.guard:
-            needed = [_returning(self._values.known[of.guard])]
+            guard = self._values.known[of.guard]
+            needed = [_returning(self._values.in_any_lane(guard) if of in self._wide else guard)]
             parameters = [self._read_line] + ["uint i"] * (of in self._wide)
             methods.append(Function(static("bool"), "is_needed", parameters, needed))
-        if of.trusted:
-            lets, (trusted,) = self._values.print([of.trusted], fields.states(of))
-            test = [*lets, _returning(trusted)]
+        online = self._tuned.online
+        if judged := of.trusted or (online and online.lost.get(of)):
+            lets, (text,) = self._values.print([judged], fields.states(of))
+            test = [*lets, _returning(text if of.trusted else f"!{self._values.in_any_lane(text)}")]
             methods.append(
                 Function("friend AF_FUNCTION bool", "is_trusted", [f"{name_of(of)} a"], test)
             )
-        if self._tuned.online and of.number <= 2:
-            methods.append(self._online(of, self._tuned.online))
+        if online and of in self._tuned.online_passes:
+            methods.append(self._online(of, online))
         own = [Let(GPU.types[p.dtype.name], name) for p, name in zip(of.picks, names, strict=True)]
         return Struct(name_of(of), own, self._constants(of), methods, comment=title(of))
 
@@ -170,6 +182,10 @@ class Sweeps:
             return [*keeping, Assign(target, name + braced(new))]
 
         body = values.seeking(of)
+        if self._tuned.scores and of in self._tuned.online_passes:
+            known = {n: f"packs.kept{at}" for at, n in enumerate(self._tuned.scores, 1)}
+            saves = [Use([n], partial(_assigning, own), False) for n, own in known.items()]
+            body.append(If("!c.has_kept", values.using(saves)))
         if of.folds:
             states = zip(state("a", [p.dtype for p in of.picks]), of.picks, strict=True)
             known |= {n: f"{target}.{values.fields[pick]}" for n, pick in states}
@@ -216,7 +232,7 @@ class Sweeps:
         ]
 
     def _online(self, of: Sweep, online: Online) -> Function:
-        """What passes 1 and 2 need to be folded block by block. `b` is a block's pass 1."""
+        """What the first passes need to be folded block by block. `b` is a block's pass 1."""
         values, first = self._values, self._tuned.schedule.passes[0]
         block = zip(state("b", [p.dtype for p in first.picks]), first.picks, strict=True)
         known = values.fields.states(of) | {n: f"b.{values.fields[p]}" for n, p in block}
@@ -225,11 +241,9 @@ class Sweeps:
             parameters = ["Context c", self._line, "Pass1 b", "int n"]
             body = values.saving(online.local, known)
             return Function(static("void"), "finish_block", parameters, body)
-        slot = f"{self._spelling.device}const uint *first"
-        read = const("Pass1", "b", values.call("saved", "first", of="Pass1"))
         return Function(
-            "friend AF_FUNCTION Pass2",
+            f"friend AF_FUNCTION {name_of(of)}",
             "rescaled",
-            ["Context c", "Line line", "Pass2 a", slot, "int n"],
-            [read, *self._state(online.shifted, known)],
+            ["Context c", "Line line", f"{name_of(of)} a", "Pass1 b", "int n"],
+            self._state(online.shifted[of], known),
         )

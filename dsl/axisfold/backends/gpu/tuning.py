@@ -1,30 +1,30 @@
 """Chooses an op's kernels, and so finishes a schedule for a GPU."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from math import ceil
 from typing import NamedTuple
 
-from axisfold.language.graph import words
+from axisfold.language.graph import Level, Loops, Node, walk, words
 from axisfold.language.limits import MAX_K
-from axisfold.language.program import Program
+from axisfold.language.program import Program, TensorSpec
 from axisfold.lowering.online import Online, online_form
 from axisfold.lowering.reuse import Reused, worth_keeping
 from axisfold.lowering.schedule import Schedule, Sweep, make_schedule
 
-# The kinds of kernel, in the planner's order, each with its strategy and the form of its packs.
+# The kinds of kernel, in the planner's order, each with its strategy.
 KINDS = {
-    "streamed": ("streamed", "even"),
-    "ragged": ("streamed", "ragged"),
-    "columns": ("streamed", "even"),
-    "strided": ("streamed", "even"),
-    "general": ("streamed", "general"),
-    "held": ("held", "even"),
-    "held_long": ("held", "even"),
-    "held_ragged": ("held", "ragged"),
-    "held_columns": ("held", "even"),
-    "online": ("online", "even"),
-    "online_ragged": ("online", "ragged"),
-    "pad": ("padding", "general"),
+    "streamed": "streamed",
+    "columns": "streamed",
+    "strided": "streamed",
+    "general": "streamed",
+    "held": "held",
+    "held_long": "held",
+    "held_columns": "held",
+    "online": "online",
+    "shared_vector": "shared_vector",
+    "shared_matrix": "shared_matrix",
+    "pad": "padding",
 }
 SHARED_SLOTS = 256  # states that a threadgroup exchanges at once
 _VECTOR_BYTES = 16
@@ -36,6 +36,19 @@ _SHARED_WORDS = 8192  # of threadgroup memory
 _FEWEST_THREADS = 32  # that a pipeline allows
 _TALLY_WORDS = 3  # that a team merges in each round of af.kth
 _LONG_RUN_WORDS = 2  # of scanned and ranked values for each element
+_MOST_LANES = 8  # that share an element's inside, as the narrowest SIMD group has
+_BAND_BYTES = 192  # that a thread has in flight, for all the rows of its band
+_BAND_WORDS = 8  # of states for all those rows
+_ONLINE_BYTES = 256  # of registers, in which a thread holds its share of a block of insides
+_ONLINE_BAND = 16  # lines that take their turn on such a block
+
+
+class Spread(NamedTuple):
+    """How neighbouring threads, its lanes, share an element's inside. They take runs in turn."""
+
+    lanes: int = 1
+    run: int = 1
+    places: int = 1  # that each lane has
 
 
 class Kernel(NamedTuple):
@@ -45,6 +58,8 @@ class Kernel(NamedTuple):
     chunk: int  # packs that a thread has at a time
     is_staged: bool = False
     slots: int = SHARED_SLOTS
+    band: int = 1  # the most lines that it takes at once,
+    shared: int = 0  # if they share these inputs, of which it has a bit for each
 
     @property
     def name(self) -> str:
@@ -52,11 +67,11 @@ class Kernel(NamedTuple):
 
     @property
     def strategy(self) -> str:
-        return "staged" if self.is_staged else KINDS[self.kind][0]
+        return "staged" if self.is_staged else KINDS[self.kind]
 
     @property
     def form(self) -> str:
-        return KINDS[self.kind][1]
+        return "general" if self.kind in ("general", "pad") else "simple"
 
     @property
     def max_threads(self) -> int:
@@ -67,7 +82,7 @@ class Kernel(NamedTuple):
     @property
     def launch_bounds(self) -> list[int]:
         """For CUDA. Told of no block count, ptxas spills a few registers to fit one more block."""
-        return [self.max_threads] + [1] * (self.kind in ("columns", "general"))
+        return [self.max_threads] + [1] * (self.max_threads < _MOST_THREADS)
 
 
 class Tuned(NamedTuple):
@@ -76,6 +91,16 @@ class Tuned(NamedTuple):
     words: int  # of the widest state
     kept: Reused | None  # in registers, by held kernels
     online: Online | None
+    spread: Spread = Spread()
+
+    @property
+    def online_passes(self) -> list[Sweep]:
+        return [self.schedule.passes[0], *self.online.shifted] if self.online else []
+
+    @property
+    def scores(self) -> list[Node]:
+        """What the first online pass keeps for the others, as it takes a fold over inside."""
+        return self.online.values if self.online and self.schedule.program.folds_inside else []
 
     @property
     def steps(self) -> list[Sweep]:
@@ -95,23 +120,32 @@ def is_wide(program: Program, sweep: Sweep) -> bool:
     return program.folds_inside and any(fold.varies_inside for fold in sweep.folds)
 
 
-def _state_words(program: Program, of: Sweep) -> int:
+def _state_words(schedule: Schedule, places: int) -> int:
     """A scan that rounds has one more word, which says whether a line is being taken in order."""
-    if of.kind == "kth":
-        return _TALLY_WORDS
-    return words(of.picks) * (program.inside[-1] if is_wide(program, of) else 1) + bool(of.trusted)
+
+    def of(sweep: Sweep) -> int:
+        own = words(sweep.picks) * (places if is_wide(schedule.program, sweep) else 1)
+        return _TALLY_WORDS if sweep.kind == "kth" else own + bool(sweep.trusted)
+
+    return max(map(of, schedule.sweeps), default=0)
+
+
+def bits_for(program: Program, inputs: Iterable[TensorSpec]) -> int:
+    return sum(1 << program.inputs.index(spec) for spec in inputs)
 
 
 def tune(program: Program) -> Tuned:
     schedule = _saving_last_folds(make_schedule(program, passes_are_cheap=False))
-    state = max((_state_words(program, each) for each in schedule.sweeps), default=0)
     if program.folds_inside:
-        return Tuned(schedule, _inside_kernels(schedule, state), state, None, None)
+        return _tuned_for_inside(schedule)
+    state = _state_words(schedule, 1)
     pads = [Kernel("pad", 1, 1, 1)] * bool(program.packed and schedule.store)
     if schedule.is_staged:
         parts = [part for each in schedule.sweeps if each.leaves_parts for part in each.picks]
         run = 16 if words(parts) <= _LONG_RUN_WORDS else 8
-        staged = [Kernel(kind, run, 1, 1, is_staged=True) for kind in ("held_ragged", "general")]
+        if program.has_windows and not program.ranks:  # a take reads one element at a time
+            run = max(_VECTOR_BYTES // program.dtype.size, 4)
+        staged = [Kernel(kind, run, 1, 1, is_staged=True) for kind in ("held", "general")]
         return Tuned(schedule, staged + pads, state, None, None)
     reads = [[s for s in schedule.reads(each.roots) if s.is_full] for each in schedule.sweeps]
     element = sum(spec.dtype.size for spec in {spec for each in reads for spec in each})
@@ -120,13 +154,11 @@ def tune(program: Program) -> Tuned:
     along = min(_VECTOR_BYTES // program.dtype.size, 4 * _VECTOR_BYTES // widest)
     across = 1 if program.takes else min(along, _power_below(_COLUMN_WORDS // max(state, 1)))
     chunk = min(_power_below(_CHUNK_BYTES // (along * max(element, 1))), 8)
-    short = max(chunk // 2, 1)
-    kernels = [
-        Kernel("streamed", along, 1, short if schedule.store else chunk),
-        Kernel("ragged", along, 1, short),
-    ]
+    short = max(chunk // 2, 1) if schedule.store else chunk
+    kernels = [Kernel("streamed", along, 1, short)]
     kernels += [Kernel("strided", 1, 1, 2 * chunk), Kernel("general", 1, 1, min(chunk, 2))]
-    kernels += [Kernel("columns", 1, across, short if schedule.store else chunk)] * (across > 1)
+    kernels += [Kernel("columns", 1, across, short)] * (across > 1)
+    kernels += _band_kernels(schedule, Kernel("", along, 1, 1), along, state)
     kept = worth_keeping(schedule)
     usual = [own for own, each in zip(reads, schedule.sweeps, strict=True) if not each.is_rare]
     is_reread = sum(map(len, usual)) > len({spec for each in usual for spec in each})
@@ -135,7 +167,7 @@ def tune(program: Program) -> Tuned:
         held = min(
             _power_below(_HELD_BYTES // max(element, kept.value.dtype.size if kept else 1)), 32
         )
-        kinds = ["held_long", "held_ragged"] + ["online", "online_ragged"] * bool(online)
+        kinds = ["held_long"] + ["online"] * bool(online)
         kernels += [Kernel("held", along, 1, max(held // 2 // along, 1))]
         kernels += [Kernel(kind, along, 1, max(held // along, 1)) for kind in kinds]
         kernels += [Kernel("held_columns", 1, across, min(max(held // across, 1), 8))] * (
@@ -144,15 +176,85 @@ def tune(program: Program) -> Tuned:
     return Tuned(schedule, kernels + pads, state, kept if is_reread else None, online)
 
 
-def _inside_kernels(schedule: Schedule, state: int) -> list[Kernel]:
-    """One thread takes all of an element's inside. A threadgroup has as many as its memory fits."""
-    tables = sum(n.attr * words([n]) for n in schedule.tables)
+def _band_kernels(schedule: Schedule, like: Kernel, size: int, state: int) -> list[Kernel]:
+    """For a product: one pass over a matrix and a vector, of which `size` values are in a pack.
+
+    The vector is the inputs that lack outside, or else the last. Lines may share either part.
+    """
+    program, only = schedule.program, schedule.passes[:1]
+    if len(schedule.sweeps) != 1 or not only or only[0].guard or program.takes:
+        return []
+    reads = schedule.reads(only[0].roots)
+    if is_wide(program, only[0]) or len(reads) < 2 or 2 * state > _BAND_WORDS:
+        return []
+    vector = [spec for spec in reads if Loops.OUTSIDE not in spec.loops] or reads[-1:]
+    matrix = [spec for spec in reads if spec not in vector]
+
+    def pack_bytes(inputs: list[TensorSpec]) -> int:
+        is_one = [program.folds_inside and not spec.has_inside for spec in inputs]
+        return sum(
+            s.dtype.size * (1 if one else size) for s, one in zip(inputs, is_one, strict=True)
+        )
+
+    def kernel(kind: str, band: int, shared: list[TensorSpec], ahead: int) -> Kernel:
+        chunk = min(_power_below(_BAND_BYTES // ahead), 2)
+        return like._replace(kind=kind, chunk=chunk, band=band, shared=bits_for(program, shared))
+
+    band = _power_below(_BAND_WORDS // state)
+    rows = min(band, 4)
+    kernels = [
+        kernel("shared_vector", rows, vector, rows * pack_bytes(matrix) + pack_bytes(vector))
+    ]
+    if Loops.OUTSIDE in vector[0].loops:
+        kernels.append(kernel("shared_matrix", band, matrix, pack_bytes(matrix)))
+    return kernels if matrix else []
+
+
+def _spread(schedule: Schedule) -> Spread:
+    """Where a scan goes in order, lanes would part ways. So a staged op has only one."""
+    size = schedule.program.inside[-1]
+    run = size if schedule.is_staged else min(size, 4 if schedule.program.dtype.size >= 4 else 8)
+    lanes = min(_power_below(2 * ceil(size / run) - 1), _MOST_LANES)
+    return Spread(lanes, run, run * ceil(size / (run * lanes)))
+
+
+def _tuned_for_inside(schedule: Schedule) -> Tuned:
+    """A threadgroup has as many threads as its memory has room for the states of."""
+    program, spread = schedule.program, _spread(schedule)
+    state, tables = (
+        _state_words(schedule, spread.places),
+        sum(n.attr * words([n]) for n in schedule.tables),
+    )
     slots = min(_power_below((_SHARED_WORDS - tables) // max(state, 1)), SHARED_SLOTS)
-    if not schedule.is_staged:
-        return [Kernel("general", 1, 1, 1, slots=slots)]
-    k = max((k if isinstance(k, int) else MAX_K for k in schedule.program.ranks), default=1)
-    run = max(ceil(k / min(slots, _FEWEST_THREADS)), 2)  # so that a team holds a top-k
-    return [Kernel("general", run, 1, 1, is_staged=True, slots=slots)]
+    if schedule.is_staged:
+        k = max((k if isinstance(k, int) else MAX_K for k in program.ranks), default=1)
+        run = max(ceil(k / min(slots, _FEWEST_THREADS)), 2)  # so that a team holds a top-k
+        kernel = Kernel("general", run, 1, 1, is_staged=True, slots=slots)
+        return Tuned(schedule, [kernel], state, None, None, spread)
+    schedule = _holding_line_inputs(schedule)
+    full = [
+        s for s in schedule.reads(r for each in schedule.sweeps for r in each.roots) if s.is_full
+    ]
+    element = max(spread.places * sum(spec.dtype.size for spec in full), 1)
+    general = Kernel(
+        "general", 1, 1, min(_power_below(_CHUNK_BYTES // 2 // element), 2), slots=slots
+    )
+    kernels = [general, *_band_kernels(schedule, general, spread.places, state)]
+    if online := online_form(schedule):
+        chunk, shared = min(_power_below(_ONLINE_BYTES // element), 4), bits_for(program, full)
+        kernels.append(
+            general._replace(kind="online", chunk=chunk, band=_ONLINE_BAND, shared=shared)
+        )
+    return Tuned(schedule, kernels, state, None, online, spread)
+
+
+def _holding_line_inputs(schedule: Schedule) -> Schedule:
+    """Each lane loads its places of an input that has no axis, such as a query, once."""
+    roots = [root for each in schedule.sweeps for root in each.roots]
+    roots += [*schedule.line_values, *(value for _, value in schedule.stages[-1].outputs)]
+    inputs = (n for n in walk(roots) if n.op == "input" and n.level == Level.LINE)
+    saves = dict.fromkeys([*(n for n in inputs if n.varies_inside), *schedule.start.saves])
+    return replace(schedule, start=replace(schedule.start, saves=tuple(saves)))
 
 
 def _power_below(n: int) -> int:

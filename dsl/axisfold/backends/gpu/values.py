@@ -74,6 +74,15 @@ class Values:
         inputs, reads = self.schedule.program.inputs, self.schedule.reads(roots, given)
         return sum(1 << inputs.index(spec) for spec in reads if self.in_packs(spec))
 
+    def fetching(self, tensor: int) -> Statement:
+        """Fills an input's pack, for the position `first` in the thread's block."""
+        name = self.tensor_names[tensor]
+        moved = (f"packs.{name}", f"c.{name}", "c.params", str(tensor), "at", "first")
+        return Do(self.call("load", *moved, of="S"))
+
+    def in_any_lane(self, bits: str) -> str:
+        return bits
+
     def seeking(self, of: Sweep) -> list[Statement]:
         """How a step finds the elements that are not in packs."""
         return []
@@ -96,7 +105,7 @@ class Values:
             elif n.op == "index":
                 known[n] = "index"
             elif n.op == "position" and n.attr not in self.positions:
-                known[n] = "int(i)"
+                known[n] = f"int({self._place()})"
             elif n.op == "position" and n not in known:
                 step = f"c.params->steps[{self.positions[n.attr]}].line[0]"
                 known[n] = f"int(c.{n.attr} + j * {step})"
@@ -135,6 +144,10 @@ class Values:
     def _known(self, extra: Mapping[Node, str], fresh: Sequence[Node]) -> dict[Node, str]:
         return {n: text for n, text in self.known.items() if n not in fresh} | dict(extra)
 
+    def _place(self) -> str:
+        """In inside, where a thread has that loop."""
+        return "i"
+
     def _unused_names(self, known: Mapping[Node, str]) -> dict[Node, str]:
         """Several values may have one name, and none may hide another."""
         taken = set(known.values())
@@ -157,7 +170,7 @@ class Values:
         """With a gap for the position."""
         if whole.args:
             result = part(whole.args[0], whole.attr)
-            rank = self.call("within", "{}", of=str(most_ranks(result)))
+            rank = self.call("rank_or_first", "{}", of=str(most_ranks(result)))
             return f"line.listed_{self.fields[result]}[{rank}]"
         at = self.schedule.program.inputs.index(whole.attr)
         bits = self.call("take", "c", f"c.whole_{self.tensor_names[at]}", str(at), "{}")
