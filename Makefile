@@ -6,8 +6,8 @@ CORE := axisfold.ops --out generated --dtypes f32,f16,i32 \
 BUILD_TESTS := tests/integration tests/backends/cpu/test_c_builds.py tests/backends/cpu/test_dense_rows.py \
 	tests/backends/cuda/test_builds.py tests/cli/test_self_test.py
 
-.PHONY: demo test test-builds test-torch test-oldest-torch test-ports test-gpu example-web example-ggml \
-	example-decoder lint generated
+.PHONY: demo test test-builds test-torch test-oldest-torch test-ports test-gpu test-metal example-web \
+	example-ggml example-decoder lint generated
 
 demo: .venv/installed
 	$(BIN)/axisfold generate examples/demo/margin.py --out build/demo --name demo
@@ -66,6 +66,10 @@ test-gpu:
 	$(SANITIZE) --tool racecheck $(SAMPLE)
 	$(PYTHON) benchmarks/gpu.py
 
+# Needs a Mac with Apple silicon, and Xcode's Metal toolchain.
+test-metal: .venv/metal-installed
+	$(BIN)/python tools/on_a_mac.py $(ARGS)
+
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -85,6 +89,10 @@ generated: .venv/installed
 
 .venv/decoder-installed: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[decoder]'
+	touch $@
+
+.venv/metal-installed: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[metal]' "mlx; sys_platform == 'darwin'"
 	touch $@
 
 build/torch/installed: pyproject.toml

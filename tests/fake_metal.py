@@ -97,6 +97,14 @@ class Commands:
     def status(self):
         return 2 if self.state != "done" else 5 if self.device.gpu_error else 4
 
+    def GPUStartTime(self):
+        return 100.0
+
+    def GPUEndTime(self):
+        """Each dispatch takes 5 µs."""
+        assert self.state == "done"
+        return 100 + 5e-6 * len(self.encoded)
+
     def error(self):
         return ns_error(self.device.gpu_error)
 

@@ -8,7 +8,7 @@ jobs:
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    timeout-minutes: 120
     defaults:
       run:
         shell: bash
@@ -36,24 +36,9 @@ jobs:
         if: runner.os == 'Windows' && !cancelled()
         run: pytest -n auto tests/language tests/ops tests/gradients -k "numpy and not scipy"
 
-      - name: Apple's compiler takes the Metal text
+      # A hosted runner's virtual GPU may be of too old a family.
+      - name: Metal
         if: runner.os == 'macOS' && !cancelled()
         run: |
           xcrun metal --version || xcodebuild -downloadComponent MetalToolchain
-          axisfold generate axisfold.ops --languages metal --out build/kernels
-          for file in build/kernels/metal/*.metal; do
-            xcrun metal -std=macos-metal2.3 -fno-fast-math -c "$file" -o build/kernel.air
-            xcrun metal -std=metal3.2 -c "$file" -o build/kernel.air
-          done
-
-      # A hosted runner's virtual GPU may be of too old a family.
-      - name: Metal, if the GPU can run it
-        if: runner.os == 'macOS' && !cancelled()
-        timeout-minutes: 20
-        run: |
-          backends=$(python -c 'import axisfold; print(*axisfold.available_backends())')
-          if [[ " $backends " == *" metal "* ]]; then
-            axisfold check axisfold.ops --backends metal
-          else
-            echo "::notice::This runner's GPU cannot run the Metal kernels."
-          fi
+          make test-metal ARGS=--gpu-optional

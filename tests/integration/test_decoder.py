@@ -134,7 +134,19 @@ def test_odd_sizes(backend, tmp_path):
 
 @pytest.mark.parametrize("backend", ["metal-emulator", "cuda-emulator"])
 def test_the_gpu_kernels(backend, tmp_path):
-    check(Model(["Q4_0"], layers=1), tmp_path, 0.1, backend, TOKENS[:2])
+    path = Model(["Q4_0", "Q8_0", "F16"], layers=1).write(tmp_path)
+
+    def greedy(backend):
+        decoder, tokens = Decoder(path, backend=backend, context=6), [*TOKENS[:2]]
+        logits = [decoder.step(token) for token in tokens]
+        while len(tokens) < 6:
+            tokens.append(int(logits[-1].argmax()))
+            logits.append(decoder.step(tokens[-1]))
+        return tokens, np.array(logits)
+
+    (got, own), (want, logits) = greedy(backend), greedy("c")
+    assert got == want
+    assert_allclose(own, logits, atol=0.02 * logits.std())
 
 
 def test_scaled_rope_on_part_of_a_head_and_an_f16_norm(tmp_path):

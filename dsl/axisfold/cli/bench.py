@@ -136,7 +136,7 @@ def _measure(
             [*(partial(call, out=out) for call in calls), read, copy]
         )
     else:
-        times = [_seconds_on(backend, variant, arguments, 1) for variant in variants]
+        times = [_seconds_on(backend, variant, arguments, len(shape) - 2) for variant in variants]
         reading = _seconds_on(backend, built_in.sum.select(["i32"])[0], {"x": words}, 0)
         copying = _seconds_on(backend, op(["i32"])(lambda x: x).select()[0], {"x": words[:half]}, 0)
     return [

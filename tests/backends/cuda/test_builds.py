@@ -8,7 +8,7 @@ import pytest
 
 import axisfold as af
 from axisfold.backends.cuda import nvidia
-from support import axisfold, generate, missing, run, tool, write
+from support import ROOT, axisfold, generate, missing, run, tool, write
 
 MAIN = """
     #include <stdio.h>
@@ -63,12 +63,22 @@ def test_no_spills_and_wide_loads(op, tmp_path):
     bodies = dict(
         re.findall(r"\.entry (\w+)(.*?)\n\}", (tmp_path / "af_cuda.ptx").read_text(), re.S)
     )
-    assert len(found) == len(bodies) >= 10
+    assert len(found) == len(bodies) >= 8
     for kernel, spilled, registers in found:
         assert spilled == "0", kernel
-        assert int(registers) <= 64 or not re.search("held(_long|_ragged)?$", kernel), kernel
+        assert int(registers) <= 64 or not re.search("held(_long)?$", kernel), kernel
         if not kernel.endswith(("strided", "general", "padding")):
             assert re.search(r"ld\.global\.v4\.[ubf]32", bodies[kernel]), kernel
+
+
+def test_products_and_attention_stay_in_registers(tmp_path):
+    generate(ROOT / "tests/decoding_ops.py", tmp_path, "--languages=cuda", "--dtypes=f16,i8,u8")
+    report = run(
+        tool("nvcc"), "-arch=sm_90", "-cubin", "-Xptxas", "-v", "cuda/af_cuda.cu", cwd=tmp_path
+    )
+    found = dict(re.findall(r"entry function '(\w+)'.*?(\d+) bytes stack frame", report, re.S))
+    assert {"af_q4_0_u8_shared_vector", "af_attention_f16_online"} <= {*found}
+    assert {*found.values()} == {"0"}
 
 
 def test_nvcc_builds_folds_over_inside_beside_other_ops(tmp_path):

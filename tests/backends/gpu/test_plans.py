@@ -100,6 +100,14 @@ def test_a_grid_is_one_dimensional():
     assert cuda_grid(1 << 25) == cuda_grid(1 << 15) << 10 > 65535
 
 
+def test_a_careful_pass_on_a_short_line_takes_no_dispatch():
+    x, log = normal(2, 1000, 40), []
+    x[1, :, 7] *= 1e30
+    got = ops.l2_norm(x, axis=1, backend=CudaEmulator(order="forward", traffic=log))
+    assert_allclose(got, np.linalg.norm(x.astype(float), axis=1), rtol=1e-6)
+    assert len(log) == 2
+
+
 def test_neighbouring_lanes_take_neighbouring_elements():
     shifted = af.op()(lambda x: x - af.shift(x, 1))
     for op in (shifted, ops.moving_mean, ops.median):

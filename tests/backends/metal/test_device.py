@@ -8,6 +8,7 @@ from scipy import special
 import axisfold as af
 import fake_metal
 from axisfold import backends, ops
+from decoding_ops import matvec
 from support import normal
 
 
@@ -37,6 +38,15 @@ def test_tables_and_packed_tensors(device):
     assert ops.softmax_qu8(np.uint8([3, 250, 7]), 0.25, backend="metal").tolist() == [0, 255, 0]
     got = ops.softmax(af.pack(np.zeros((1, 2), "f4")), backend="metal")
     assert_array_equal(got.data, [0.5, 0.5, 0, 0])
+
+
+def test_views_keep_their_strides_so_that_lines_share_inputs(device):
+    w, x, out = normal(3, 50, dtype="f2"), normal(2, 1, 50), np.full((2, 6), 7, "f4")
+    matvec(w, x, out=out[:, ::2], backend=backends.find_backend("metal"))
+    assert_allclose(out[:, ::2], x[:, 0] @ w.T, atol=1e-5)
+    assert (out[:, 1::2] == 7).all()
+    assert [kernel for kernel, _ in device.dispatched] == ["af_matvec_f16_shared_matrix"]
+    assert_allclose(ops.sum(x[::-1, :, ::-1], backend="metal"), x[::-1].sum(-1), atol=1e-5)
 
 
 def test_an_older_mac_with_no_window_session(device):

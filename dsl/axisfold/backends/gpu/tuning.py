@@ -29,6 +29,7 @@ KINDS = {
 SHARED_SLOTS = 256  # states that a threadgroup exchanges at once
 _VECTOR_BYTES = 16
 _HELD_BYTES = 160  # of registers in each thread of the longest held kernel
+_HELD_ELEMENTS = 32
 _COLUMN_WORDS = 16  # of states in a thread that has several columns
 _CHUNK_BYTES = 128  # that a streaming thread has in flight
 _MOST_THREADS = 1024
@@ -164,8 +165,11 @@ def tune(program: Program) -> Tuned:
     is_reread = sum(map(len, usual)) > len({spec for each in usual for spec in each})
     online = online_form(schedule) if is_reread else None
     if is_reread:
+        most = (
+            _HELD_ELEMENTS // 2 if schedule.tables else _HELD_ELEMENTS
+        )  # lookups want more threads
         held = min(
-            _power_below(_HELD_BYTES // max(element, kept.value.dtype.size if kept else 1)), 32
+            _power_below(_HELD_BYTES // max(element, kept.value.dtype.size if kept else 1)), most
         )
         kinds = ["held_long"] + ["online"] * bool(online)
         kernels += [Kernel("held", along, 1, max(held // 2 // along, 1))]

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from axisfold.backends.gpu.plan import Plan
 from axisfold.backends.metal.plan import MetalDevice
+from axisfold.calling.call import Call
 from axisfold.errors import BuildError, DeviceError
 from axisfold.language.primitives import Array
 
@@ -17,6 +19,8 @@ _USE_THE_EMULATOR = 'To run the same kernels without a GPU, use backend="metal-e
 
 
 class Gpu(MetalDevice):
+    repeats = 20  # of a call that is timed
+
     def __init__(self) -> None:
         try:
             import Metal  # type: ignore
@@ -85,31 +89,50 @@ class Gpu(MetalDevice):
         with self._objc.autorelease_pool():
             return self._pipeline(source, kernel).maxTotalThreadsPerThreadgroup()
 
-    def _buffer(self, size: int, contents: Array | None = None) -> Any:
+    def takes_as_it_is(self, tensor: Array) -> bool:
+        """A buffer starts at element 0. Other strides are kept, as lines may share inputs."""
+        return min(tensor.strides, default=0) >= 0
+
+    def _buffer(self, size: int) -> Any:
         if size > self._device.maxBufferLength():
             raise DeviceError(f"a buffer of {size} bytes is more than this GPU allows")
         buffer = self._device.newBufferWithLength_options_(max(size, 4), _SHARED_STORAGE)
         if buffer is None:
             raise DeviceError(f"the GPU has no room for a buffer of {size} bytes")
-        if contents is not None:
-            _mapped(buffer, contents)[...] = contents
+        return buffer
+
+    def _uploaded(self, array: Array) -> Any:
+        buffer = self._buffer(_span(array))
+        _mapped(buffer, array)[...] = array
         return buffer
 
     def execute(
         self, source: str, plan: Plan, inputs: Sequence[Array], outputs: Sequence[Array]
     ) -> None:
+        self._timed(source, plan, inputs, outputs, repeats=1)
+
+    def seconds(self, call: Call) -> float:
+        """By the GPU's own clock, for a run of calls."""
+        with self.planned(call) as (source, plan, inputs, outputs):
+            return self._timed(source, plan, inputs, outputs, self.repeats) / self.repeats
+
+    def _timed(
+        self,
+        source: str,
+        plan: Plan,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+        repeats: int,
+    ) -> float:
         with self._objc.autorelease_pool():
-            results = [self._buffer(output.nbytes, output) for output in outputs]
-            tensors = [self._buffer(array.nbytes, array) for array in inputs] + results
-            extras = [
-                self._buffer(len(table), np.frombuffer(table, np.uint8)) for table in plan.tables
-            ]
+            tensors = [*map(self._uploaded, (*inputs, *outputs))]
+            extras = [self._uploaded(np.frombuffer(table, np.uint8)) for table in plan.tables]
             extras.append(self._buffer(plan.scratch_size))
             commands = self._queue.commandBuffer()
             encoder = commands.computeCommandEncoder()
             for index, buffer in (*enumerate(tensors), *enumerate(extras, len(tensors) + 1)):
                 encoder.setBuffer_offset_atIndex_(buffer, 0, index)
-            for each in plan.dispatches:
+            for each in plan.dispatches * repeats:
                 encoder.setComputePipelineState_(self._pipeline(source, each.kernel))
                 encoder.setBytes_length_atIndex_(
                     each.parameters, len(each.parameters), len(tensors)
@@ -123,10 +146,16 @@ class Gpu(MetalDevice):
             commands.waitUntilCompleted()
             if commands.status() != _COMPLETED:
                 raise DeviceError(f"the GPU failed: {commands.error().localizedDescription()}")
-            for output, buffer in zip(outputs, results, strict=True):
+            for output, buffer in zip(outputs, tensors[len(inputs) :], strict=True):
                 output[...] = _mapped(buffer, output)
+            return float(commands.GPUEndTime() - commands.GPUStartTime())
+
+
+def _span(array: Array) -> int:
+    start, end = byte_bounds(array)
+    return end - start if array.size else 0
 
 
 def _mapped(buffer: Any, like: Array) -> Array:
-    memory = buffer.contents().as_buffer(max(like.nbytes, 4))
-    return np.frombuffer(memory, like.dtype, like.size).reshape(like.shape)
+    memory = buffer.contents().as_buffer(max(_span(like), 4))
+    return np.ndarray(like.shape, like.dtype, memory, strides=like.strides if like.size else None)

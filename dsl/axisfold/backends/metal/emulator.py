@@ -22,8 +22,6 @@ class MetalEmulator(Emulator, MetalDevice):
     zero for subnormal f32 numbers, as Apple's GPUs do.
     """
 
-    works_in_place = True
-
     @staticmethod
     def harness(source: str) -> tuple[dict[str, str], dict[str, list[Parameter]]]:
         stand_ins = {

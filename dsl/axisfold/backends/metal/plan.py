@@ -1,9 +1,10 @@
 """Runs a call from its Metal launch plan, on a device that is real or emulated."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,7 +65,6 @@ _compiled = lru_cache(maxsize=256)(MetalProgram)
 
 class MetalDevice(Backend):
     flushes_subnormals = True
-    works_in_place = False
     max_threads = 1024
     simd_width = 32  # only a guide to the plan
 
@@ -77,8 +77,13 @@ class MetalDevice(Backend):
         self, source: str, plan: Plan, inputs: Sequence[Array], outputs: Sequence[Array]
     ) -> None: ...
 
+    def takes_as_it_is(self, tensor: Array) -> bool:
+        """Otherwise it gets a copy in C order."""
+        return True
+
     def runner(self, program: Program) -> Run:
-        return partial(self._run, _compiled(program))
+        _compiled(program)
+        return self._run
 
     def watched_runners(self, programs: Sequence[Program]) -> dict[Program, Run]:
         return super().watched_runners([*filter(Metal().supports, programs)])
@@ -97,16 +102,22 @@ class MetalDevice(Backend):
                 return plan
             max_threads = min(exceeded)
 
-    def _run(self, compiled: MetalProgram, call: Call) -> None:
+    @contextmanager
+    def planned(self, call: Call) -> Iterator[tuple[str, Plan, list[Array], list[Array]]]:
+        """The arguments of `execute`. Its results reach the call's outputs afterwards."""
+        compiled = _compiled(call.program)
         call = call.with_inputs_apart() if call.program.taken else call
         with call.in_few_loops() as plain:
-            tensors = [
-                t if self.works_in_place else np.array(t, order="C")
-                for t in plain.inputs + plain.outputs
-            ]
-            inputs, outputs = tensors[: len(call.inputs)], tensors[len(call.inputs) :]
+            inputs, outputs = (
+                [t if self.takes_as_it_is(t) else np.array(t, order="C") for t in tensors]
+                for tensors in (plain.inputs, plain.outputs)
+            )
             plan = self._fitting_plan(compiled, replace(plain, inputs=inputs, outputs=outputs))
-            if plan.dispatches:
-                self.execute(compiled.source, plan, inputs, outputs)
+            yield compiled.source, plan, inputs, outputs
             for target, result in zip(plain.outputs, outputs, strict=True):
                 target[...] = result
+
+    def _run(self, call: Call) -> None:
+        with self.planned(call) as (source, plan, inputs, outputs):
+            if plan.dispatches:
+                self.execute(source, plan, inputs, outputs)
