@@ -41,7 +41,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op all_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_all_f32_streamed", 4, 1, 8, 256},
         {"af_all_f32_columns", 1, 4, 8, 256},
@@ -111,7 +111,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op all_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_all_f16_streamed", 8, 1, 8, 256},
         {"af_all_f16_columns", 1, 8, 8, 256},
@@ -181,7 +181,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op all_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_all_i32_streamed", 4, 1, 8, 256},
         {"af_all_i32_columns", 1, 4, 8, 256},
@@ -251,7 +251,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op any_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_any_f32_streamed", 4, 1, 8, 256},
         {"af_any_f32_columns", 1, 4, 8, 256},
@@ -321,7 +321,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op any_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_any_f16_streamed", 8, 1, 8, 256},
         {"af_any_f16_columns", 1, 8, 8, 256},
@@ -391,7 +391,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op any_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {1, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_any_i32_streamed", 4, 1, 8, 256},
         {"af_any_i32_columns", 1, 4, 8, 256},
@@ -461,7 +461,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op max_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_max_f32_streamed", 4, 1, 8, 256},
         {"af_max_f32_columns", 1, 4, 8, 256},
@@ -535,7 +535,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op max_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_max_f16_streamed", 8, 1, 8, 256},
         {"af_max_f16_columns", 1, 8, 8, 256},
@@ -609,7 +609,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op max_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_max_i32_streamed", 4, 1, 8, 256},
         {"af_max_i32_columns", 1, 4, 8, 256},
@@ -687,7 +687,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
 
 static const af_gpu_op mean_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 2, 0, false,
+    1, 2, 1, 0, false,
     {
         {"af_mean_f32_streamed", 4, 1, 8, 256},
         {"af_mean_f32_columns", 1, 4, 8, 256},
@@ -765,7 +765,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
 
 static const af_gpu_op mean_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
-    1, 2, 0, false,
+    1, 2, 1, 0, false,
     {
         {"af_mean_f16_streamed", 8, 1, 8, 256},
         {"af_mean_f16_columns", 1, 8, 8, 256},
@@ -846,7 +846,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + sizeof(me
 
 static const af_gpu_op mean_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 2, 0, false,
+    1, 2, 1, 0, false,
     {
         {"af_mean_i32_streamed", 4, 1, 8, 256},
         {"af_mean_i32_columns", 1, 4, 8, 256},
@@ -932,7 +932,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op min_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_min_f32_streamed", 4, 1, 8, 256},
         {"af_min_f32_columns", 1, 4, 8, 256},
@@ -1006,7 +1006,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op min_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_min_f16_streamed", 8, 1, 8, 256},
         {"af_min_f16_columns", 1, 8, 8, 256},
@@ -1080,7 +1080,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op min_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_min_i32_streamed", 4, 1, 8, 256},
         {"af_min_i32_columns", 1, 4, 8, 256},
@@ -1154,7 +1154,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op prod_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    2, 2, 0, false,
+    2, 2, 1, 0, false,
     {
         {"af_prod_f32_streamed", 4, 1, 8, 256},
         {"af_prod_f32_columns", 1, 4, 8, 256},
@@ -1225,7 +1225,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op prod_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
-    2, 2, 0, false,
+    2, 2, 1, 0, false,
     {
         {"af_prod_f16_streamed", 8, 1, 8, 256},
         {"af_prod_f16_columns", 1, 8, 8, 256},
@@ -1296,7 +1296,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op prod_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_prod_i32_streamed", 4, 1, 8, 256},
         {"af_prod_i32_columns", 1, 4, 8, 256},
@@ -1367,7 +1367,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op softmax_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_FULL, 0}}, 0, 0, false},
-    2, 1, 2, false,
+    2, 1, 2, 2, false,
     {
         {"af_softmax_f32_streamed", 4, 1, 4, 256},
         {"af_softmax_f32_columns", 1, 4, 4, 256},
@@ -1438,7 +1438,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op softmax_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_FULL, 0}}, 0, 0, false},
-    2, 1, 2, false,
+    2, 1, 2, 2, false,
     {
         {"af_softmax_f16_streamed", 8, 1, 4, 256},
         {"af_softmax_f16_columns", 1, 8, 4, 256},
@@ -1509,7 +1509,7 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op spatial_product_f32_op = {
     {2, 3, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}, 0, 0, false},
-    0, 0, 0, false,
+    0, 0, 0, 0, false,
     {
         {"af_spatial_product_f32_streamed", 4, 1, 4, 256},
         {"af_spatial_product_f32_columns", 1, 4, 4, 256},
@@ -1567,7 +1567,7 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op spatial_product_f16_op = {
     {2, 3, {{2, AF_FULL, 0}, {2, AF_LINE, 0}, {2, AF_FULL, 0}}, 0, 0, false},
-    0, 0, 0, false,
+    0, 0, 0, 0, false,
     {
         {"af_spatial_product_f16_streamed", 8, 1, 4, 256},
         {"af_spatial_product_f16_columns", 1, 8, 4, 256},
@@ -1625,7 +1625,7 @@ static_assert(sizeof(struct af_launch) + 3 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op spatial_product_i32_op = {
     {2, 3, {{4, AF_FULL, 0}, {4, AF_LINE, 0}, {4, AF_FULL, 0}}, 0, 0, false},
-    0, 0, 0, false,
+    0, 0, 0, 0, false,
     {
         {"af_spatial_product_i32_streamed", 4, 1, 4, 256},
         {"af_spatial_product_i32_columns", 1, 4, 4, 256},
@@ -1683,7 +1683,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op sum_f32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_sum_f32_streamed", 4, 1, 8, 256},
         {"af_sum_f32_columns", 1, 4, 8, 256},
@@ -1753,7 +1753,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op sum_f16_op = {
     {1, 2, {{2, AF_FULL, 0}, {2, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_sum_f16_streamed", 8, 1, 8, 256},
         {"af_sum_f16_columns", 1, 8, 8, 256},
@@ -1823,7 +1823,7 @@ static_assert(sizeof(struct af_launch) + 2 * sizeof(struct af_steps) + 0 <= AF_M
 
 static const af_gpu_op sum_i32_op = {
     {1, 2, {{4, AF_FULL, 0}, {4, AF_LINE, 0}}, 0, 0, false},
-    1, 1, 0, false,
+    1, 1, 1, 0, false,
     {
         {"af_sum_i32_streamed", 4, 1, 8, 256},
         {"af_sum_i32_columns", 1, 4, 8, 256},

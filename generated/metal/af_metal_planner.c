@@ -412,7 +412,7 @@ static void use_scratch(planner *p, size_t blocks, size_t depth) {
 
 static size_t choose_block_length(const planner *p) {
     const size_t chunk = p->team * kernel_of(p)->along * kernel_of(p)->chunk, count = p->layout->count;
-    const size_t threads = af_max(p->inside / kernel_of(p)->across, p->width) * p->team, share = af_ceil_div(count, p->team);
+    const size_t threads = p->inside / kernel_of(p)->across * p->team, share = af_ceil_div(count, p->team);
     /* An op that does not fold needs no second dispatch, so its blocks cost nothing. */
     size_t blocks = af_ceil_div(count, chunk);
     if (p->op->passes) {
@@ -482,9 +482,13 @@ static af_status plan_part(planner *p) {
             dispatch(p, 0)->launch.is_totalling = 1;
             launch->is_totalled = 1;
         }
-        for (; launch->stage <= op->passes; launch->stage++) dispatch(p, length);
+        /* On a short line, passes that few lines need get no dispatch. One team takes them, in the last. */
+        const bool is_short = count <= LONGEST_SHARE && !stores(&op->signature);
+        const uint32_t in_blocks = blocks == 1 ? 0 : is_short ? op->usual_passes : op->passes;
+        for (; launch->stage <= in_blocks; launch->stage++) dispatch(p, length);
         launch->is_backward = 1;
-        if (!stores(&op->signature)) length = 0, only_gather(p);
+        if (launch->stage <= op->passes) length = count;
+        else if (!stores(&op->signature)) length = 0, only_gather(p);
     }
     dispatch(p, length);
     return AF_OK;

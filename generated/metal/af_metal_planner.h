@@ -201,6 +201,7 @@ typedef struct {
 typedef struct {
     af_signature signature;
     uint32_t passes, words;
+    uint32_t usual_passes;  /* up to the last that most lines need */
     uint32_t online_passes; /* that one reading can serve, or 0 */
     bool is_staged; /* it has scans or top-ks, which count as passes if they are along its own axis */
     af_gpu_kernel kernels[AF_KINDS];

@@ -395,7 +395,7 @@ const char af_metal_source[] =
     "AF_FUNCTION bool fold_streamed(thread Work<Op, S> &work, Shared shared, bool is_needed = true) {\n"
     "constant Launch &launch = work.c.params->launch;\n"
     "const bool was_folded = launch.partials != 0 && Pass::number < launch.stage;\n"
-    "const bool is_partial = launch.partials != 0 && !was_folded;\n"
+    "const bool is_partial = launch.blocks > 1 && !was_folded;\n"
     "Fold<Pass, S::across> fold = start_fold<Pass>(work);\n"
     "if (is_needed && !was_folded) stream(work, fold);\n"
     "AF_UNROLLED for (uint j = 0; j < S::across; j++) {\n"

@@ -492,7 +492,7 @@ template <typename Pass, typename Op, typename S, typename Shared>
 AF_FUNCTION bool fold_streamed(thread Work<Op, S> &work, Shared shared, bool is_needed = true) {
     constant Launch &launch = work.c.params->launch;
     const bool was_folded = launch.partials != 0 && Pass::number < launch.stage;
-    const bool is_partial = launch.partials != 0 && !was_folded;
+    const bool is_partial = launch.blocks > 1 && !was_folded;
     Fold<Pass, S::across> fold = start_fold<Pass>(work);
     if (is_needed && !was_folded) stream(work, fold);
     AF_UNROLLED for (uint j = 0; j < S::across; j++) {

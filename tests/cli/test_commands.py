@@ -78,3 +78,10 @@ def test_traffic_counts_one_read():
         ("softmax", "64x100x1"): 1,  # three passes over a row in registers
         ("softmax", "1x70000x1"): pytest.approx(2, abs=0.02),  # too long to hold
     }
+
+
+def test_traffic_lets_lines_share_inputs():
+    options = ["traffic", ROOT / "tests/decoding_ops.py", "--ops=matvec", "--shapes=4x256x512x1"]
+    row = axisfold(*options, "--broadcast=w:0,x:1").splitlines()[-1].split()
+    assert row[2:5] == ["4x256x512x1", "1", "1.00"]
+    assert "for one of w, x" in axisfold(*options, "--broadcast=y", status=2)

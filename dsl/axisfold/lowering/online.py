@@ -15,7 +15,17 @@ from typing import NamedTuple
 import numpy as np
 
 from axisfold.language.dtypes import BOOL, I32
-from axisfold.language.graph import Fold, Level, Node, explained, node, state, substitute, walk
+from axisfold.language.graph import (
+    Fold,
+    Level,
+    Node,
+    constant,
+    explained,
+    node,
+    state,
+    substitute,
+    walk,
+)
 from axisfold.language.promotion import convert
 from axisfold.lowering.nodes import make, select
 from axisfold.lowering.schedule import Schedule, Sweep
@@ -26,11 +36,16 @@ BLOCK_LENGTH = node("state", I32, attr=("n", 0), level=Level.STATE)
 class Online(NamedTuple):
     """A block's state is "b" after pass 1, and "a" after a later one."""
 
-    local: dict[Node, Node]  # what stands for each c within a block
+    local: dict[Node, Node]  # what stands for each c, and each normaliser, within a block
     values: list[Node]  # each v
     shifted: dict[Sweep, list[Node]]  # each later pass's fields, as the line's c would leave them
     # Whether a block's weighted sums are not finite. With the line's c they may be.
     lost: dict[Sweep, Node]
+
+
+class Factor(NamedTuple):
+    operator: str  # mul or div
+    value: Node
 
 
 def _fields(sweep: Sweep) -> list[tuple[str | None, Node]]:
@@ -64,15 +79,33 @@ def _block_mean(v: Node, totals: Mapping[tuple[str | None, Node], Node], length:
     return mean
 
 
-def _factors(term: Node) -> list[Node]:
-    return [f for arg in term.args for f in _factors(arg)] if term.op == "mul" else [term]
+def _factors(term: Node) -> list[Factor]:
+    if term.op == "div" and term.args[1].level == Level.LINE and term.level > Level.LINE:
+        return [*_factors(term.args[0]), Factor("div", term.args[1])]
+    is_product = term.op == "mul" and term.level > Level.LINE
+    return [f for arg in term.args for f in _factors(arg)] if is_product else [Factor("mul", term)]
 
 
-def _unweighted(term: Node, schedule: Schedule) -> Node:
-    """The one exp that depends on an earlier pass, if the term is a product of that and others."""
-    late = [factor for factor in _factors(term) if _needs_a_pass(factor, schedule)]
-    is_weighted = len(late) == 1 and late[0].op.startswith("exp") and schedule.program.folds_inside
-    return late[0] if is_weighted else term
+def _unweighted(term: Node, schedule: Schedule) -> tuple[Node, list[Factor]]:
+    """The exp of a weighted term, and what normalises that. No other factor may need a pass."""
+    late = [each for each in _factors(term) if _needs_a_pass(each.value, schedule)]
+    exps = [each for each in late if each.value.op.startswith("exp") and each.operator == "mul"]
+    if len(exps) != 1 or not schedule.program.folds_inside:
+        return term, []
+    rest = [each for each in late if each not in exps]
+    is_plain = all(_normalises(each, exps[0].value) for each in rest) and len(rest) < 2
+    return (exps[0].value, rest) if is_plain else (term, [])
+
+
+def _normalises(factor: Factor, exp: Node) -> bool:
+    """Whether it divides by the exp's own sum. That is at least 1, so it can wait for the total."""
+    operator, total = factor
+    if operator == "mul":
+        if total.op != "div" or total.args[0] is not constant(1, total.dtype):
+            return False
+        total = total.args[1]
+    fold = Fold.of(total.args[0]) if total.op == "pick" else None
+    return bool(fold and fold.is_plain and (fold.operator(0), *fold.inputs) == ("add", exp))
 
 
 def _needs_a_pass(value: Node, schedule: Schedule) -> bool:
@@ -86,7 +119,7 @@ def _with_pass(online: Online, of: Sweep, schedule: Schedule) -> Online | None:
     sums = state("a", [p.dtype for p in of.picks])
     local, values, shifted, lost = dict(online.local), list(online.values), [], []
     for (operator, whole_term), total in zip(fields, sums, strict=True):
-        term = _unweighted(whole_term, schedule)
+        term, normalisers = _unweighted(whole_term, schedule)
         d = _difference(term)
         if operator != "add" or d.op != "sub" or not d.dtype.is_float:
             return None
@@ -106,6 +139,9 @@ def _with_pass(online: Online, of: Sweep, schedule: Schedule) -> Online | None:
         shift = make("sub", stand_in, c)
         if is_exp:
             shifted.append(make("mul", total, substitute([term], {d: shift})[0]))
+            for each in normalisers:
+                local[each.value] = constant(1, d.dtype)
+                shifted[-1] = make(each.operator, shifted[-1], each.value)
         elif term is d:
             shifted.append(make("add", total, make("mul", length, shift)))
         elif ("add", d) in fields:

@@ -8,11 +8,12 @@ from axisfold import ops
 from axisfold.backends.cuda.emulator import CudaEmulator, recorded_plan
 from axisfold.backends.cuda.program import cuda_program
 from axisfold.backends.gpu.plan import Dispatch
+from axisfold.backends.gpu.tuning import tune
 from axisfold.calling.arguments import bind
 from axisfold.cli.traffic import count_traffic
 from axisfold.lowering.online import online_form
 from axisfold.lowering.schedule import make_schedule
-from support import normal
+from support import generate, normal, run, write
 
 QUICK = CudaEmulator(order="forward")
 
@@ -82,6 +83,29 @@ def test_the_online_rule_knows_no_op(is_online, body):
     assert bool(online_form(make_schedule(af.op()(body).select()[0]))) == is_online
 
 
+@pytest.mark.parametrize(
+    ("passes", "mixed"),
+    [
+        (3, lambda e, v: af.sum(e * v) / af.sum(e)),
+        (3, lambda e, v: af.sum(e / af.sum(e) * v)),
+        (3, lambda e, v: af.sum(v * (e * (1 / af.sum(e))))),
+        (2, lambda e, v: af.sum(e * af.sum(e) * v)),
+        (0, lambda e, v: af.sum(e * e * v)),
+    ],
+)
+def test_it_takes_weighted_sums_beside_a_fold_over_inside(passes, mixed):
+    @af.op(inside=8)
+    def attend(keys, values):
+        score = af.sum(keys, over=af.Inside)
+        return mixed(af.exp(score - af.max(score)), values)
+
+    assert len(tune(attend.select()[0]).online_passes) == passes
+    keys, values = normal(2, 2, 1300, 8)
+    if passes == 3:
+        want = (special.softmax(keys.sum(2, float), 1)[..., None] * values).sum(1)
+        assert_allclose(attend(keys, values, axis=1, backend=QUICK), want, atol=2e-6)
+
+
 def test_a_grid_is_one_dimensional():
     """A grid's y and z stop at 65535, so x must count every threadgroup."""
     for shape in [(65537, 2, 1), (1, 2, 65537)]:
@@ -112,6 +136,45 @@ def test_neighbouring_lanes_take_neighbouring_elements():
     shifted = af.op()(lambda x: x - af.shift(x, 1))
     for op in (shifted, ops.moving_mean, ops.median):
         assert count_traffic(op.select(["f32"])[0], (3, 1000, 1), {}).neighbouring > 0.9
+
+
+def test_the_scratch_size_of_some_extents_serves_any_strides(tmp_path):
+    source = write(tmp_path / "ops.py", """
+        from axisfold.ops import cumsum, softmax, var
+        from decoding_ops import attention, q8_0
+        __all__ = ["attention", "cumsum", "q8_0", "softmax", "var"]
+    """)  # fmt: skip
+    write(tmp_path / "main.c", """
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include "af_metal.c"
+        static af_gpu_plan plan;
+        static size_t up_to(int bits) { return 1 + (size_t)rand() % (1u << rand() % bits); }
+        int main(void) {
+            const af_gpu_op *ops[] = {&cumsum_f32_op, &softmax_f32_op, &var_f32_op,
+                                      &attention_f32_op, &q8_0_i8_op};
+            const af_device h100 = {1024, 32, 132 * 2048};
+            int short_of_it = 0, needing = 0;
+            for (int trial = 0; trial < 50000; trial++) {
+                const af_gpu_op *op = ops[trial % 5];
+                size_t inside = rand() % 2 ? 1 : up_to(12);
+                if (op->signature.folds_inside) inside = op->lanes * op->places;
+                const size_t extents[3] = {up_to(12), up_to(22), inside};
+                af_shape shape;
+                af_metal_any_loops(&shape, &op->signature, extents, 3, 2, NULL);
+                const size_t most = af_metal_most_scratch(op, &shape, h100);
+                for (size_t d = 0; trial % 2 && d < shape.rank; d++) {
+                    shape.dimensions[d].stride[0] = (ptrdiff_t)up_to(12) - 1;
+                }
+                if (af_metal_make_plan(&plan, op, &shape, h100) != AF_OK) return 1;
+                short_of_it += plan.scratch_size > most, needing += plan.scratch_size > 0;
+            }
+            printf("%d %d", short_of_it, needing > 10000);
+        }
+    """)  # fmt: skip
+    generate(source, tmp_path, "--languages=metal", "--dtypes=f32,i8")
+    run("cc", "-O1", "-Imetal", "main.c", "metal/af_metal_planner.c", cwd=tmp_path)
+    assert run(tmp_path / "a.out") == "0 1"
 
 
 def test_a_vector_load_from_an_offset_view():
