@@ -3,6 +3,7 @@
 import os
 import subprocess
 import zlib
+from functools import cache
 
 from axisfold.building.cache import generator_digest
 from support import ROOT, tool
@@ -15,6 +16,9 @@ def current_seed(checkout=ROOT):
     command = [tool("git"), "-C", checkout, "rev-parse", "HEAD"]
     commit = subprocess.run(command, capture_output=True, text=True).stdout
     return zlib.crc32((commit or generator_digest()).encode())
+
+
+this_runs_seed = cache(current_seed)
 
 
 def one_of(choices, name, seed):

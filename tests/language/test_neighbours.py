@@ -1,5 +1,6 @@
 """Takes, shifts, windows and kth, beside NumPy."""
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -110,7 +111,7 @@ def test_gradients_go_back_to_the_places_that_were_read():
         return af.shift(x, 1, fill=0), af.moving_max(x, 2), af.kth(x, 1), x * af.stop_gradient(x)
 
     x, ones, zeros = np.float64([5, 1, 4, 2]), np.ones(4), np.zeros(4)
-    gradient = af.grad(reads)
+    gradient = partial(af.grad(reads), backend="numpy")
     assert gradient(x, np.float64([1, 2, 3, 4]), zeros, 0, zeros).tolist() == [2, 3, 4, 0]
     assert gradient(x, zeros, ones, 0, zeros).tolist() == [2, 0, 2, 0]
     assert gradient(x, zeros, zeros, 7, zeros).tolist() == [0, 0, 0, 7]

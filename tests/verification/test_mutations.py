@@ -25,14 +25,14 @@ BODIES = {
 # A pattern, what it becomes, and the ops in which any one such change is a fault.
 FAULTS = {
     "wrong_identity": (
-        r"((?:_identity\d\(void\) \{\s+return \(\w+\)\{\s*|total = )splat_f32\()[^)]+",
+        r"((?:_identity\d\(void\) \{\s+return \(\w+\)\{\s*|s\[k\] = )splat_f32\()[^)]+",
         r"\g<1>0.001f",
         "sum softmax argmax welford",
     ),
     "dropped_tail": (
         r"if \(count % LANES\) \{",
         "if (count % LANES > 1) {",
-        "sum softmax layer_norm argmax",
+        "softmax layer_norm argmax",
     ),
     "dropped_columns": (r"; column < lines;", "; column + 1 < lines;", "sum softmax welford"),
     "swapped_merge": (r"(_merge\d)\(evens, odds", r"\1(evens, evens", "sum softmax argmax welford"),

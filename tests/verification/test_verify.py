@@ -38,7 +38,12 @@ def op_named(name, body):
 @pytest.mark.parametrize(
     ("name", "old", "new", "complaint"),
     [
-        ("dropped_tail", "if (count % LANES) {", "if (count < LANES) {", "as declared gives"),
+        (
+            "dropped_tail",
+            "for (; i < count; i +=",
+            "for (; i + 1 < count; i +=",
+            "as declared gives",
+        ),
         ("wrong_identity", "splat_f32(-INFINITY)", "splat_f32(0)", "as declared gives"),
         ("over_read", "load_f32(x_ + i, n)", "load_f32(x_ + i, LANES)", "guard page"),
         ("lost_nan", "without_nan(a.no_nan_, x_, pair)", "a.no_nan_", "as declared gives nan"),
@@ -46,7 +51,8 @@ def op_named(name, body):
 )
 def test_a_planted_fault_is_caught_shrunk_and_reproduced(name, old, new, complaint, monkeypatch):
     plant(monkeypatch, old, new)
-    op = op_named(name, lambda x: af.max(x))
+    # Only a heavy fold ends its rows with a partial load.
+    op = op_named(name, lambda x: af.max(af.tanh(x) if name == "over_read" else x))
     with pytest.raises(af.VerificationError, match=complaint) as caught:
         af.verify(op, backends=[jit.default_target()])
     report, command = str(caught.value).split("\nReproduce: ")
