@@ -65,7 +65,7 @@ def project(tmp_path):
 def test_it_regenerates_when_a_source_changes_and_not_otherwise(generator, program, project):
     build = configure(project, "-G", generator, f"-DCMAKE_MAKE_PROGRAM={tool(program)}")
     assert regenerates(build)
-    assert run(build / "main") == "2 nan mine_peak_f32_ragged"
+    assert run(build / "main") == "2 nan mine_peak_f32_streamed"
     assert not regenerates(build)
     (build / "sub dir/mine_generated/metal/mine_metal.h").unlink()
     assert regenerates(build)

@@ -28,9 +28,10 @@ static void refusals(void) {
     const uint8_t q[3] = {3, 250, 7};
     uint8_t y[3] = {9, 9, 9};
     EXPECT(af_softmax_qu8_u8(1, 3, 1, q, NAN, 1 / 256.0f, 0, y, NULL) == AF_INVALID);
-    EXPECT(af_softmax_qu8_u8(1, 3, 1, q, 1, 1 / 255.0f, 3, y, NULL) == AF_OK);
     EXPECT(af_softmax_qu8_u8(1, 3, 1, q, 1, 1 / 256.0f, 256, y, NULL) == AF_INVALID);
     EXPECT(y[0] == 9);
+    EXPECT(af_softmax_qu8_u8(1, 3, 1, q, 1, 1 / 255.0f, 3, y, NULL) == AF_OK);
+    EXPECT(y[0] == 3 && y[1] == 255 && y[2] == 3);
     EXPECT(af_softmax_qu8_u8(1, 3, 1, q, 0.25f, 1 / 256.0f, 0, y, NULL) == AF_OK);
     EXPECT(y[0] == 0 && y[1] == 255 && y[2] == 0);
 }

@@ -6,9 +6,10 @@ from typing import Any
 
 from axisfold.backends import Files
 from axisfold.backends.cuda.library import Cuda
+from axisfold.backends.gpu.kinds import KINDS
 from axisfold.backends.gpu.library import PLAN_SIZES
 from axisfold.backends.gpu.plan import planner_library
-from axisfold.backends.gpu.tuning import KINDS, tune
+from axisfold.backends.gpu.tuning import tune
 from axisfold.backends.request import REQUEST, request_for
 from axisfold.building.native import declared
 from axisfold.calling.call import Call

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from axisfold.backends.gpu.kinds import Spread
 from axisfold.backends.gpu.structs import braced
-from axisfold.backends.gpu.tuning import Spread
 from axisfold.backends.gpu.values import Use, Values
 from axisfold.language.graph import Level, Loops, Node, walk
 from axisfold.language.program import TensorSpec
@@ -43,9 +43,8 @@ class InsideValues(Values):
         spec, name = self.schedule.program.inputs[tensor], self.tensor_names[tensor]
         if spec.has_inside:
             where = "c.params->launch", f"c.params->steps[{tensor}]", "at", "first"
-            return self._loading(
-                tensor, f"c.{name} + {self.call('element_offset', *where, of='S')}"
-            )
+            offset = self.call("element_offset", *where, of="S")
+            return self._loading(tensor, f"c.{name} + {offset}")
         if self._is_loaded_once(spec):
             moved = f"packs.{name}", f"c.{name}", "c", str(tensor), "at", "first"
             return Do(self.call("load_once", *moved, of="S"))
@@ -145,25 +144,21 @@ class InsideValues(Values):
         ]
         known |= self.fields.spelled(of.picks, result + ".{name}")
         total = self.call("total", "c", levels)
+        if lanes > 1:
+            total = self.call("merge_places", "c", total, of=str(lanes))
         return [
             Let(f"Cascade<{state}>", levels, braced([identity] * 3)),
             Loop("uint first = 0", f"first < {places}", f"first += {_RUN}", run, hint=self._hint),
-            const(
-                state,
-                result,
-                self.call("merge_places", "c", total, of=str(lanes)) if lanes > 1 else total,
-            ),
+            const(state, result, total),
         ]
 
     def _read(self, spec: TensorSpec) -> str:
+        pack = f"packs.{self.fields.tensors[spec.name]}"
         if self._is_loaded_once(spec):
-            bits = self.in_any_lane(f"packs.{self.fields.tensors[spec.name]}.words[0]")
-            return self.decoded(spec.dtype, bits)
-        if not (self.in_packs(spec) and spec.has_inside):
-            return super()._read(spec)
-        return self.decoded(
-            spec.dtype, self.call("get", f"packs.{self.fields.tensors[spec.name]}", "i")
-        )
+            return self.decoded(spec.dtype, self.in_any_lane(f"{pack}.words[0]"))
+        if self.in_packs(spec) and spec.has_inside:
+            return self.decoded(spec.dtype, self.call("get", pack, "i"))
+        return super()._read(spec)
 
     def _write(self, spec: TensorSpec, value: str) -> Statements:
         written, lanes = super()._write(spec, value), self._spread.lanes

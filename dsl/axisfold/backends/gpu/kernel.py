@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from axisfold.backends.gpu.dialect import BITS, GPU, Spelling
 from axisfold.backends.gpu.inside import InsideValues
+from axisfold.backends.gpu.kinds import SHARED_SLOTS, Tuned
 from axisfold.backends.gpu.strategies import Strategies
 from axisfold.backends.gpu.structs import Struct, static
 from axisfold.backends.gpu.sweeps import Sweeps, read_line
-from axisfold.backends.gpu.tuning import SHARED_SLOTS, Tuned
 from axisfold.backends.gpu.values import Values, most_ranks
 from axisfold.language.dtypes import BOOL, F64, I32, DType
 from axisfold.loops.statements import Assign, Do, Function, If, Let, Statement, const

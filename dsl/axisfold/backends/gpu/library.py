@@ -7,8 +7,9 @@ from axisfold.backends import Files, Language
 from axisfold.backends.cpu.simd import host_helpers
 from axisfold.backends.gpu.dialect import Spelling
 from axisfold.backends.gpu.kernel import GpuKernel
+from axisfold.backends.gpu.kinds import KINDS, SHARED_SLOTS
 from axisfold.backends.gpu.prelude import prelude
-from axisfold.backends.gpu.tuning import KINDS, SHARED_SLOTS, tune
+from axisfold.backends.gpu.tuning import tune
 from axisfold.language.limits import MAX_FOLDED_VALUES, MAX_SCANNED_VALUES, MAX_TENSORS, MAX_TOP_KS
 from axisfold.printing.declaration import Declaration
 from axisfold.printing.host import DESCRIBERS, Interface

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from axisfold.backends.gpu.dialect import Spelling
+from axisfold.backends.gpu.kinds import Tuned, is_wide
 from axisfold.backends.gpu.structs import static
 from axisfold.backends.gpu.sweeps import LISTING, name_of
-from axisfold.backends.gpu.tuning import Tuned, is_wide
 from axisfold.backends.gpu.values import Values
 from axisfold.loops.statements import Assign, Do, Function, If, Let, Loop, Scope, Statement
 from axisfold.lowering.schedule import Sweep

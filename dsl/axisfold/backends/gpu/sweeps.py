@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from axisfold.backends.gpu.dialect import BITS, GPU, Spelling
+from axisfold.backends.gpu.kinds import Tuned, is_wide
 from axisfold.backends.gpu.structs import Struct, braced, static
-from axisfold.backends.gpu.tuning import Tuned, is_wide
 from axisfold.backends.gpu.values import Use, Values
 from axisfold.language.dtypes import BOOL
 from axisfold.language.graph import Fold, Node, state, words

@@ -3,36 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from math import ceil
-from typing import NamedTuple
 
-from axisfold.language.graph import Level, Loops, Node, walk, words
+from axisfold.backends.gpu.kinds import SHARED_SLOTS, Kernel, Spread, Tuned, is_wide
+from axisfold.language.graph import Level, Loops, walk, words
 from axisfold.language.limits import MAX_K
 from axisfold.language.program import Program, TensorSpec
-from axisfold.lowering.online import Online, online_form
-from axisfold.lowering.reuse import Reused, worth_keeping
+from axisfold.lowering.online import online_form
+from axisfold.lowering.reuse import worth_keeping
 from axisfold.lowering.schedule import Schedule, Sweep, make_schedule
 
-# The kinds of kernel, in the planner's order, each with its strategy.
-KINDS = {
-    "streamed": "streamed",
-    "columns": "streamed",
-    "strided": "streamed",
-    "general": "streamed",
-    "held": "held",
-    "held_long": "held",
-    "held_columns": "held",
-    "online": "online",
-    "shared_vector": "shared_vector",
-    "shared_matrix": "shared_matrix",
-    "pad": "padding",
-}
-SHARED_SLOTS = 256  # states that a threadgroup exchanges at once
 _VECTOR_BYTES = 16
 _HELD_BYTES = 160  # of registers in each thread of the longest held kernel
 _HELD_ELEMENTS = 32
 _COLUMN_WORDS = 16  # of states in a thread that has several columns
 _CHUNK_BYTES = 128  # that a streaming thread has in flight
-_MOST_THREADS = 1024
 _SHARED_WORDS = 8192  # of threadgroup memory
 _FEWEST_THREADS = 32  # that a pipeline allows
 _TALLY_WORDS = 3  # that a team merges in each round of af.kth
@@ -42,83 +26,6 @@ _BAND_BYTES = 192  # that a thread has in flight, for all the rows of its band
 _BAND_WORDS = 8  # of states for all those rows
 _ONLINE_BYTES = 256  # of registers, in which a thread holds its share of a block of insides
 _ONLINE_BAND = 16  # lines that take their turn on such a block
-
-
-class Spread(NamedTuple):
-    """How neighbouring threads, its lanes, share an element's inside. They take runs in turn."""
-
-    lanes: int = 1
-    run: int = 1
-    places: int = 1  # that each lane has
-
-
-class Kernel(NamedTuple):
-    kind: str
-    along: int  # elements of one line in a pack
-    across: int  # lines in a pack
-    chunk: int  # packs that a thread has at a time
-    is_staged: bool = False
-    slots: int = SHARED_SLOTS
-    band: int = 1  # the most lines that it takes at once,
-    shared: int = 0  # if they share these inputs, of which it has a bit for each
-
-    @property
-    def name(self) -> str:
-        return "padding" if self.kind == "pad" else self.kind
-
-    @property
-    def strategy(self) -> str:
-        return "staged" if self.is_staged else KINDS[self.kind]
-
-    @property
-    def form(self) -> str:
-        return "general" if self.kind in ("general", "pad") else "simple"
-
-    @property
-    def max_threads(self) -> int:
-        """Along rows only one thread of each SIMD group needs a slot."""
-        holds_rows = self.strategy in ("held", "online") and self.along > 1
-        return _MOST_THREADS if holds_rows else self.slots
-
-    @property
-    def launch_bounds(self) -> list[int]:
-        """For CUDA. Told of no block count, ptxas spills a few registers to fit one more block."""
-        return [self.max_threads] + [1] * (self.max_threads < _MOST_THREADS)
-
-
-class Tuned(NamedTuple):
-    schedule: Schedule
-    kernels: list[Kernel]
-    words: int  # of the widest state
-    kept: Reused | None  # in registers, by held kernels
-    online: Online | None
-    spread: Spread = Spread()
-
-    @property
-    def online_passes(self) -> list[Sweep]:
-        return [self.schedule.passes[0], *self.online.shifted] if self.online else []
-
-    @property
-    def scores(self) -> list[Node]:
-        """What the first online pass keeps for the others, as it takes a fold over inside."""
-        return self.online.values if self.online and self.schedule.program.folds_inside else []
-
-    @property
-    def steps(self) -> list[Sweep]:
-        """The sweeps that threadgroups may share, and that then take dispatches of their own."""
-        return [each for each in self.schedule.sweeps if each.folds and each.ranks is None]
-
-    @property
-    def most_dispatches(self) -> int:
-        """A packed call has two parts, and then its padding."""
-        steps = len(self.steps)
-        for_a_part = 2 * steps + 1 if self.schedule.is_staged else steps + 1
-        return 2 * for_a_part + 1 if self.schedule.program.packed else for_a_part
-
-
-def is_wide(program: Program, sweep: Sweep) -> bool:
-    """Whether it has a state for each place in inside."""
-    return program.folds_inside and any(fold.varies_inside for fold in sweep.folds)
 
 
 def _state_words(schedule: Schedule, places: int) -> int:
@@ -131,7 +38,7 @@ def _state_words(schedule: Schedule, places: int) -> int:
     return max(map(of, schedule.sweeps), default=0)
 
 
-def bits_for(program: Program, inputs: Iterable[TensorSpec]) -> int:
+def _bits_for(program: Program, inputs: Iterable[TensorSpec]) -> int:
     return sum(1 << program.inputs.index(spec) for spec in inputs)
 
 
@@ -165,12 +72,7 @@ def tune(program: Program) -> Tuned:
     is_reread = sum(map(len, usual)) > len({spec for each in usual for spec in each})
     online = online_form(schedule) if is_reread else None
     if is_reread:
-        most = (
-            _HELD_ELEMENTS // 2 if schedule.tables else _HELD_ELEMENTS
-        )  # lookups want more threads
-        held = min(
-            _power_below(_HELD_BYTES // max(element, kept.value.dtype.size if kept else 1)), most
-        )
+        held = _held_elements(schedule, max(element, kept.value.dtype.size if kept else 1))
         kinds = ["held_long"] + ["online"] * bool(online)
         kernels += [Kernel("held", along, 1, max(held // 2 // along, 1))]
         kernels += [Kernel(kind, along, 1, max(held // along, 1)) for kind in kinds]
@@ -180,29 +82,33 @@ def tune(program: Program) -> Tuned:
     return Tuned(schedule, kernels + pads, state, kept if is_reread else None, online)
 
 
+def _held_elements(schedule: Schedule, element_bytes: int) -> int:
+    """For each thread. Lookups wait for memory, so an op with tables wants more threads."""
+    most = _HELD_ELEMENTS // 2 if schedule.tables else _HELD_ELEMENTS
+    return min(_power_below(_HELD_BYTES // element_bytes), most)
+
+
 def _band_kernels(schedule: Schedule, like: Kernel, size: int, state: int) -> list[Kernel]:
     """For a product: one pass over a matrix and a vector, of which `size` values are in a pack.
 
     The vector is the inputs that lack outside, or else the last. Lines may share either part.
     """
-    program, only = schedule.program, schedule.passes[:1]
-    if len(schedule.sweeps) != 1 or not only or only[0].guard or program.takes:
+    if len(schedule.passes) != 1 or schedule.store or schedule.program.takes:
         return []
-    reads = schedule.reads(only[0].roots)
-    if is_wide(program, only[0]) or len(reads) < 2 or 2 * state > _BAND_WORDS:
+    program, (only,) = schedule.program, schedule.passes
+    reads = schedule.reads(only.roots)
+    if only.guard or is_wide(program, only) or len(reads) < 2 or 2 * state > _BAND_WORDS:
         return []
     vector = [spec for spec in reads if Loops.OUTSIDE not in spec.loops] or reads[-1:]
     matrix = [spec for spec in reads if spec not in vector]
 
     def pack_bytes(inputs: list[TensorSpec]) -> int:
-        is_one = [program.folds_inside and not spec.has_inside for spec in inputs]
-        return sum(
-            s.dtype.size * (1 if one else size) for s, one in zip(inputs, is_one, strict=True)
-        )
+        has_pack = {spec: spec.has_inside or not program.folds_inside for spec in inputs}
+        return sum(spec.dtype.size * (size if has_pack[spec] else 1) for spec in inputs)
 
     def kernel(kind: str, band: int, shared: list[TensorSpec], ahead: int) -> Kernel:
         chunk = min(_power_below(_BAND_BYTES // ahead), 2)
-        return like._replace(kind=kind, chunk=chunk, band=band, shared=bits_for(program, shared))
+        return like._replace(kind=kind, chunk=chunk, band=band, shared=_bits_for(program, shared))
 
     band = _power_below(_BAND_WORDS // state)
     rows = min(band, 4)
@@ -225,10 +131,8 @@ def _spread(schedule: Schedule) -> Spread:
 def _tuned_for_inside(schedule: Schedule) -> Tuned:
     """A threadgroup has as many threads as its memory has room for the states of."""
     program, spread = schedule.program, _spread(schedule)
-    state, tables = (
-        _state_words(schedule, spread.places),
-        sum(n.attr * words([n]) for n in schedule.tables),
-    )
+    state = _state_words(schedule, spread.places)
+    tables = sum(n.attr * words([n]) for n in schedule.tables)
     slots = min(_power_below((_SHARED_WORDS - tables) // max(state, 1)), SHARED_SLOTS)
     if schedule.is_staged:
         k = max((k if isinstance(k, int) else MAX_K for k in program.ranks), default=1)
@@ -236,16 +140,14 @@ def _tuned_for_inside(schedule: Schedule) -> Tuned:
         kernel = Kernel("general", run, 1, 1, is_staged=True, slots=slots)
         return Tuned(schedule, [kernel], state, None, None, spread)
     schedule = _holding_line_inputs(schedule)
-    full = [
-        s for s in schedule.reads(r for each in schedule.sweeps for r in each.roots) if s.is_full
-    ]
+    reads = schedule.reads(root for each in schedule.sweeps for root in each.roots)
+    full = [spec for spec in reads if spec.is_full]
     element = max(spread.places * sum(spec.dtype.size for spec in full), 1)
-    general = Kernel(
-        "general", 1, 1, min(_power_below(_CHUNK_BYTES // 2 // element), 2), slots=slots
-    )
+    chunk = min(_power_below(_CHUNK_BYTES // 2 // element), 2)
+    general = Kernel("general", 1, 1, chunk, slots=slots)
     kernels = [general, *_band_kernels(schedule, general, spread.places, state)]
     if online := online_form(schedule):
-        chunk, shared = min(_power_below(_ONLINE_BYTES // element), 4), bits_for(program, full)
+        chunk, shared = min(_power_below(_ONLINE_BYTES // element), 4), _bits_for(program, full)
         kernels.append(
             general._replace(kind="online", chunk=chunk, band=_ONLINE_BAND, shared=shared)
         )
