@@ -21,6 +21,11 @@ def current_seed(checkout=ROOT):
 this_runs_seed = cache(current_seed)
 
 
+def share_of(choices, shares):
+    """One in so many of these, by turns."""
+    return [*choices][this_runs_seed() % shares :: shares]
+
+
 def one_of(choices, name, seed):
     """Successive seeds go through all the choices, and each name starts at its own."""
     return choices[(seed + zlib.crc32(name.encode())) % len(choices)]

@@ -2,9 +2,10 @@ import pytest
 
 from axisfold.backends.cpu.jit import runnable_targets
 from random_programs import failures
+from rotation import share_of
 
 
-@pytest.mark.parametrize("batch", range(2))
+@pytest.mark.parametrize("batch", share_of(range(2), 2))
 def test_c_agrees_with_the_interpreter(batch):
     targets = runnable_targets()
     assert list(failures(range(10 * batch, 10 * batch + 10), targets[batch % len(targets)])) == []

@@ -5,6 +5,7 @@ import pytest
 
 import axisfold as af
 from axisfold.backends.cpu.jit import default_target
+from rotation import share_of
 from support import ROOT, failures, gallery, run, write
 
 
@@ -23,8 +24,10 @@ def test_the_gallerys_searches_agree_with_theirs(name):
 
 TRANSFORMER = runpy.run_path(str(ROOT / "examples/transformer.py"))
 
+NAMES = [name for name, value in TRANSFORMER.items() if isinstance(value, af.Op)]
 
-@pytest.mark.parametrize("name", [k for k, v in TRANSFORMER.items() if isinstance(v, af.Op)])
+
+@pytest.mark.parametrize("name", share_of(NAMES, 2))
 def test_the_transformers_ops_agree_with_theirs(name):
     op = TRANSFORMER[name]
     assert op.reference

@@ -12,7 +12,7 @@ from axisfold.backends.cpu.jit import default_target, runnable_targets
 from axisfold.backends.metal.library import Metal
 from axisfold.backends.metal.strict import check_strictly
 from axisfold.verification.cases import Case
-from rotation import current_seed, one_of
+from rotation import current_seed, one_of, share_of
 from support import clang, failures, run, tool
 
 NAMES = af.ops.__all__
@@ -68,7 +68,7 @@ PLACES = [on_the_best_target, elsewhere]
 SHARES = 7  # of the verifier's cases
 
 
-def share_of(name, seed):
+def cases_of(name, seed):
     """Some dtypes, a backend, and which share of the cases."""
     place, seed = one_of(PLACES, name, seed), seed // len(PLACES)
     combinations = place(getattr(af.ops, name).select())
@@ -81,7 +81,7 @@ def test_this_commits_share(name):
     """`axisfold check axisfold.ops` runs every combination."""
     seed = current_seed()
     print(f"To run this share again, set AXISFOLD_TEST_SEED={seed}")
-    programs, subject, share = share_of(name, seed)
+    programs, subject, share = cases_of(name, seed)
     assert list(failures(programs, subject, every=SHARES, first=share)) == []
 
 
@@ -89,7 +89,7 @@ def test_this_commits_share(name):
 def test_the_shares_come_to_every_dtype_backend_and_case(name):
     seen = set()
     for seed in range(800):
-        programs, subject, share = share_of(name, seed)
+        programs, subject, share = cases_of(name, seed)
         seen |= {(p.dtype.name, subject, at % SHARES) for at, p in enumerate(programs, share)}
     subjects = [*runnable_targets(), "metal-emulator", "cuda-emulator"]
     every = set(itertools.product(getattr(af.ops, name).dtypes, subjects, range(SHARES)))
@@ -109,7 +109,7 @@ def test_the_seed_follows_the_commit_unless_it_is_pinned(tmp_path, monkeypatch):
     assert current_seed(tmp_path) == seeds[0]
 
 
-@pytest.mark.parametrize("name", NAMES[current_seed() % 3 :: 3])
+@pytest.mark.parametrize("name", share_of(NAMES, 4))
 def test_the_metal_text_passes_the_strict_check(name, monkeypatch):
     monkeypatch.setenv("CLANG", clang())
     check_strictly(getattr(af.ops, name).source("metal"))

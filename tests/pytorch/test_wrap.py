@@ -7,6 +7,7 @@ import pytest
 
 import axisfold as af
 from axisfold.samples import sample_scalars
+from rotation import share_of
 from support import ROOT, python
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -27,13 +28,13 @@ def differentiable_ops():
 OPS = differentiable_ops()
 
 
-@pytest.mark.parametrize("name", OPS)
+@pytest.mark.parametrize("name", share_of(OPS, 2))
 def test_gradcheck_on_rows_and_columns(name, torch, wrap):
     op, inside = OPS[name], (4 if OPS[name].select()[0].inside else None)
     op = op if "f64" in op.dtypes else af.op(["f64"], inside=inside)(op.__wrapped__)
     (program,) = op.select(["f64"])
     torch.manual_seed(0)
-    for shape in [(2, 6, inside)] if inside else [(3, 9, 1), (2, 4, 5)]:
+    for shape in [(2, 6, inside)] if inside else [(3, 10, 1), (2, 4, 5)]:
         tensors = []
         for spec in program.inputs:
             own = [

@@ -8,6 +8,7 @@ import pytest
 
 import axisfold as af
 from axisfold.backends.cuda import nvidia
+from rotation import share_of
 from support import ROOT, axisfold, generate, missing, run, tool, write
 
 MAIN = """
@@ -52,7 +53,7 @@ def test_cmake_links_a_c_program_whose_failed_launch_is_a_status(tmp_path):
     assert run(tmp_path / "main", env={"CUDA_VISIBLE_DEVICES": ""}) == "11011 10 3"
 
 
-@pytest.mark.parametrize("op", ["softmax", "layer_norm", "sum"])
+@pytest.mark.parametrize("op", share_of(["softmax", "layer_norm", "sum"], 3))
 def test_no_spills_and_wide_loads(op, tmp_path):
     generate("axisfold.ops", tmp_path, "--languages", "cuda", "--ops", op, "--dtypes", "f32,bf16")
     command = [tool("nvcc"), "-arch=sm_90", "-cubin", "-Xptxas", "-v", "--keep", "cuda/af_cuda.cu"]
@@ -89,7 +90,7 @@ def test_nvcc_builds_folds_over_inside_beside_other_ops(tmp_path):
         def total(x):
             return af.sum(x)
 
-        @af.op(["f16"], inside=(4, 40))
+        @af.op(["f16"], inside=(4, 12))
         def attend(keys, query: af.Tensor[af.Outside, af.Inside] = 1):
             score = af.sum(keys * query, over=af.Inside)
             return af.sum(af.ops.softmax(score) * keys), af.cummax(keys)

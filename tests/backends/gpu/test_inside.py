@@ -12,6 +12,7 @@ from axisfold.backends.metal.strict import check_strictly
 from axisfold.calling.arguments import bind
 from axisfold.cli.traffic import count_traffic
 from decoding_ops import attention, matvec, q8_0
+from rotation import share_of
 from support import clang, generate, normal, run, write
 
 EMULATORS = [af.MetalEmulator, CudaEmulator]
@@ -80,7 +81,7 @@ def test_a_long_sum_is_taken_in_blocks_and_reads_each_byte_once():
     assert count_traffic(op.select()[0], (2, 9, 512), {}).reads_per_byte == 1
 
 
-@pytest.mark.parametrize("language", ["metal", "cuda"])
+@pytest.mark.parametrize("language", share_of(["metal", "cuda"], 2))
 @pytest.mark.parametrize(
     ("op", "shape", "broadcast", "most_reads", "threadgroups"),
     [

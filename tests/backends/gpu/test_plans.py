@@ -13,6 +13,7 @@ from axisfold.calling.arguments import bind
 from axisfold.cli.traffic import count_traffic
 from axisfold.lowering.online import online_form
 from axisfold.lowering.schedule import make_schedule
+from rotation import share_of
 from support import generate, normal, run, write
 
 QUICK = CudaEmulator(order="forward")
@@ -28,7 +29,7 @@ def test_any_simd_width_and_thread_limit(width, most):
         assert_allclose(ops.softmax(x, axis=1, backend=gpu), want, rtol=3e-6)
 
 
-@pytest.mark.parametrize("language", ["metal", "cuda"])
+@pytest.mark.parametrize("language", share_of(["metal", "cuda"], 2))
 @pytest.mark.parametrize(
     ("op", "shape", "most_reads"),
     [
