@@ -58,6 +58,18 @@ def test_kth_puts_nan_last(backend):
     assert_array_equal(found, [NAN, -INF, 3, 3, INF, NAN, NAN])
 
 
+@pytest.mark.parametrize(
+    ("body", "want"),
+    [
+        (lambda x: af.kth(af.index() * 3 % 4, 1), 1),
+        (lambda x: af.moving_sum(af.index(), 2), [0, 1, 3, 5]),
+        (lambda x: af.shift(af.index(), 1, fill=7), [7, 0, 1, 2]),
+    ],
+)
+def test_a_value_that_reads_no_argument(body, want):
+    assert_array_equal(af.op(["f32"])(body)(normal(4)), want)
+
+
 def test_a_window_forgets(backend):
     sums, _ = moving(np.float32([1e9, 1, 2, 3, 4, 4, 4]), 3, backend=backend)
     assert sums[3:].tolist() == [6, 9, 11, 12]

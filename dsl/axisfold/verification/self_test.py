@@ -92,6 +92,8 @@ def _tests(program: Program) -> list[dict[str, Any]]:
         longest = LONG_BLOCKS * sizes[0] if program.folds_inside else drift.shape[1]
         drift = drift.with_inside(sizes[0], longest)
     tests = _accepted(program, [*cases, ranked] if program.ranks else cases)
+    if not tests:  # as for an op that wants whole pairs or blocks
+        tests = _accepted(program, [c._replace(shape=(c.shape[0], 64, c.shape[2])) for c in cases])
     if not tests:
         raise ArgumentError(
             f"af.require refuses every self-test case of {program.name}; give its scalars defaults"

@@ -29,7 +29,8 @@ def _table(target: Target, has_top_k: bool, has_blocks: bool, takes: bool) -> Ta
 def helpers_for(code: str, target: Target, has_blocks: bool = False) -> list[Helper]:
     named = words(code)
     has_top_k = any(word.startswith("rank_") for word in named)
-    return reached(_table(target, has_top_k, has_blocks, "af_source" in named), named)
+    takes = any(word in ("af_source", "kth_i32", "kth_i64") for word in named)
+    return reached(_table(target, has_top_k, has_blocks, takes), named)
 
 
 def shared_among(helpers: Mapping[Target, Sequence[Helper]]) -> dict[Sharers, list[Helper]]:
