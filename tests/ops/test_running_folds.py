@@ -70,6 +70,20 @@ def test_a_block_leaves_the_range_where_the_running_value_does_not(at, backend):
     assert_array_equal(ops.cumsum(x, backend=backend), x.cumsum(1))
 
 
+@pytest.mark.parametrize("backend", ["c", "metal-emulator", "cuda-emulator"])
+@pytest.mark.parametrize("beside", [0, np.inf])
+def test_a_line_that_overflows_inside_a_block_stays_infinite(beside, backend):
+    """The interpreter is left out, as it has the range of f64."""
+    x = np.zeros((13001, 2), "f4")
+    x[[0, 9001, 9002], 0], x[5, 1] = (2e38, 2e38, -2e38), beside
+    slopes, steps = np.ones_like(x), np.zeros_like(x)
+    slopes[[9001, 9002], 0], steps[0] = (2.0**60, 2.0**-60), (2.0**100, beside)
+    sums = ops.cumsum(x, axis=0, backend=backend)
+    states, _ = recurrences(slopes, steps, axis=0, backend=backend)
+    for found in (sums, states):
+        assert_array_equal(np.isinf(found[:, 0]), np.arange(13001) >= 9001)
+
+
 def test_what_comes_before_a_nan_keeps_its_accuracy(backend):
     x = np.full(4000, 0.1, "f4")
     x[-1] = np.nan

@@ -80,9 +80,11 @@ class Sweep:
     @property
     def trusted(self) -> Node | None:
         """For a scan that rounds, whether state "a" is as good as an in-order loop's."""
-        if self.kind != "scan" or not self.rounds:
-            return None
-        return constant(True, BOOL) if self.order.restarts else trusted(Fold.of(self.folds[0]))
+        return self.trust(with_margin=False) if self.kind == "scan" and self.rounds else None
+
+    def trust(self, with_margin: bool) -> Node:
+        fold = Fold.of(self.folds[0])
+        return constant(True, BOOL) if self.order.restarts else trusted(fold, with_margin)
 
     @property
     def kind(self) -> str:

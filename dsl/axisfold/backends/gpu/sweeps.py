@@ -95,16 +95,21 @@ class Sweeps:
             parameters = [self._read_line] + ["uint i"] * (of in self._wide)
             methods.append(Function(static("bool"), "is_needed", parameters, needed))
         online = self._tuned.online
-        if judged := of.trusted or (online and online.lost.get(of)):
-            lets, (text,) = self._values.print([judged], fields.states(of))
-            test = [*lets, _returning(text if of.trusted else f"!{self._values.in_any_lane(text)}")]
-            methods.append(
-                Function("friend AF_FUNCTION bool", "is_trusted", [f"{name_of(of)} a"], test)
-            )
+        if of.trusted:
+            methods.append(self._test(of, "is_trusted", of.trusted))
+            methods.append(self._test(of, "has_margin", of.trust(with_margin=True)))
+        elif online and of in online.lost:
+            methods.append(self._test(of, "is_trusted", online.lost[of], is_of_failure=True))
         if online and of in self._tuned.online_passes:
             methods.append(self._online(of, online))
         own = [Let(GPU.types[p.dtype.name], name) for p, name in zip(of.picks, names, strict=True)]
         return Struct(name_of(of), own, self._constants(of), methods, comment=title(of))
+
+    def _test(self, of: Sweep, name: str, test: Node, is_of_failure: bool = False) -> Function:
+        values = self._values
+        lets, (text,) = values.print([test], values.fields.states(of))
+        body = [*lets, _returning(f"!{values.in_any_lane(text)}" if is_of_failure else text)]
+        return Function("friend AF_FUNCTION bool", name, [f"{name_of(of)} a"], body)
 
     def _kth(self, of: Sweep) -> Struct:
         """Its state is the key that it has found."""
