@@ -5088,8 +5088,9 @@ static void softmax_f32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t kept_stride = tile->views[1].axis_stride;
             const ptrdiff_t out_stride = tile->views[1].axis_stride;
-            for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
-                const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+            const ptrdiff_t band = (size_t)out_stride * sizeof(float) % 4096 == 0 ? AF_BAND / 2 : AF_BAND;
+            for (ptrdiff_t top = 0; top < count; top += band) {
+                const ptrdiff_t end = top + band < count ? top + band : count;
                 size_t column = 0;
                 for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                     const float *kept = AF_COLUMN(const float, 1, column);
@@ -5527,9 +5528,10 @@ static void softmax_f16_columns(af_tile *tile) {
                 const ptrdiff_t count = (ptrdiff_t)tile->count;
                 const ptrdiff_t kept_stride = tile->views[2].axis_stride;
                 const ptrdiff_t out_stride = tile->views[1].axis_stride;
+                const ptrdiff_t band = (size_t)out_stride * sizeof(uint16_t) % 4096 == 0 ? AF_BAND / 2 : AF_BAND;
                 const ptrdiff_t out_ahead = tile->views[1].ahead;
-                for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
-                    const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+                for (ptrdiff_t top = 0; top < count; top += band) {
+                    const ptrdiff_t end = top + band < count ? top + band : count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         const float *kept = AF_COLUMN(const float, 2, column);
@@ -5561,9 +5563,10 @@ static void softmax_f16_columns(af_tile *tile) {
                 const ptrdiff_t count = (ptrdiff_t)tile->count;
                 const ptrdiff_t x_stride = tile->views[0].axis_stride;
                 const ptrdiff_t out_stride = tile->views[1].axis_stride;
+                const ptrdiff_t band = (size_t)out_stride * sizeof(uint16_t) % 4096 == 0 ? AF_BAND / 2 : AF_BAND;
                 const ptrdiff_t out_ahead = tile->views[1].ahead;
-                for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
-                    const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+                for (ptrdiff_t top = 0; top < count; top += band) {
+                    const ptrdiff_t end = top + band < count ? top + band : count;
                     size_t column = 0;
                     for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                         const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
@@ -5690,10 +5693,11 @@ static void spatial_product_f32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             const ptrdiff_t out_stride = tile->views[2].axis_stride;
+            const ptrdiff_t band = (size_t)out_stride * sizeof(float) % 4096 == 0 ? AF_BAND / 2 : AF_BAND;
             const ptrdiff_t x_ahead = tile->views[0].ahead;
             const ptrdiff_t out_ahead = tile->views[2].ahead;
-            for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
-                const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+            for (ptrdiff_t top = 0; top < count; top += band) {
+                const ptrdiff_t end = top + band < count ? top + band : count;
                 size_t column = 0;
                 for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                     const float *x_ = AF_COLUMN(const float, 0, column);
@@ -5809,10 +5813,11 @@ static void spatial_product_f16_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             const ptrdiff_t out_stride = tile->views[2].axis_stride;
+            const ptrdiff_t band = (size_t)out_stride * sizeof(uint16_t) % 4096 == 0 ? AF_BAND / 2 : AF_BAND;
             const ptrdiff_t x_ahead = tile->views[0].ahead;
             const ptrdiff_t out_ahead = tile->views[2].ahead;
-            for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
-                const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+            for (ptrdiff_t top = 0; top < count; top += band) {
+                const ptrdiff_t end = top + band < count ? top + band : count;
                 size_t column = 0;
                 for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                     const uint16_t *x_ = AF_COLUMN(const uint16_t, 0, column);
@@ -5928,10 +5933,11 @@ static void spatial_product_i32_columns(af_tile *tile) {
             const ptrdiff_t count = (ptrdiff_t)tile->count;
             const ptrdiff_t x_stride = tile->views[0].axis_stride;
             const ptrdiff_t out_stride = tile->views[2].axis_stride;
+            const ptrdiff_t band = (size_t)out_stride * sizeof(int32_t) % 4096 == 0 ? AF_BAND / 2 : AF_BAND;
             const ptrdiff_t x_ahead = tile->views[0].ahead;
             const ptrdiff_t out_ahead = tile->views[2].ahead;
-            for (ptrdiff_t top = 0; top < count; top += AF_BAND) {
-                const ptrdiff_t end = top + AF_BAND < count ? top + AF_BAND : count;
+            for (ptrdiff_t top = 0; top < count; top += band) {
+                const ptrdiff_t end = top + band < count ? top + band : count;
                 size_t column = 0;
                 for (; AF_FOR_SPEED && column + 4 * LANES <= lines; column += 4 * LANES) {
                     const int32_t *x_ = AF_COLUMN(const int32_t, 0, column);

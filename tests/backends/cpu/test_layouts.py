@@ -60,3 +60,8 @@ def test_pooling_through_a_view(dtype, step):
         windows = sliding_window_view(x, (3, 3), spatial)
         windows = windows[tuple(slice(None, None, step if d in spatial else 1) for d in range(4))]
         assert_array_equal(af.ops.max(windows, axis=(4, 5)), windows.max((4, 5)))
+
+
+def test_rows_that_lie_whole_pages_apart(ops):
+    x = normal(2, 13, 1024)
+    assert_allclose(ops[1](x, axis=1), special.softmax(x.astype(float), 1), rtol=1e-5)

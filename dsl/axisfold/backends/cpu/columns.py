@@ -143,4 +143,8 @@ def store(step: Step) -> list[Statement]:
     def visit(width: int, lanes: str) -> list[Statement]:
         return _down_the_band(step, width, lanes, [])
 
-    return _extents(step) + _each_band(step, visit, "AF_BAND", False)
+    # Rows that lie whole pages apart share a cache set, too small for a band of each tensor.
+    written = next(view for view in step.views if view.is_written)
+    is_aliased = f"(size_t){written.stride} * sizeof({written.type}) % 4096 == 0"
+    band = const("ptrdiff_t", "band", f"{is_aliased} ? AF_BAND / 2 : AF_BAND")
+    return [*_extents(step), band, *_each_band(step, visit, "band", False)]

@@ -341,7 +341,7 @@ class CKernel:
         )
         bodies = [columns.store(step)] * (1 + tuned.has_columns)
         if not step.inside:
-            bodies[0] = rows.store(step, span, steps.line_type, tuned.tabulates)
+            bodies[0] = rows.store(step, span, steps.line_type, tuned.tabulates_from)
         params = _params_for(step)
         # A buffer holds the kept value only of lines that are one chunk.
         if tuned.recomputing_store:

@@ -10,7 +10,6 @@ from axisfold.printing.dialect import C_STORAGE
 
 _BELOW_TAIL = "i < count - count % LANES"
 _SETTLING_STEPS = 32
-_WORTH_A_TABLE = 768  # elements of a row
 
 
 class Span(NamedTuple):
@@ -185,13 +184,15 @@ def collapse(halving: str) -> list[Statement]:
     ]
 
 
-def store(step: Step, span: Span, line_type: str, tabulates: bool = False) -> list[Statement]:
-    body = _start(step, span, line_type) + ([_tabulated(step)] if tabulates else [])
+def store(step: Step, span: Span, line_type: str, tabulates_from: int = 0) -> list[Statement]:
+    body = _start(step, span, line_type)
+    if tabulates_from:
+        body.append(If(f"count >= {tabulates_from}", _tabulated(step)))
     body += _unrolled(step, f"i < count - count % ({vectors(step.loop.steps)})")
     return each_row(span, body + _rest(step, [], step.calls([place(step, "n")], [], "n")))
 
 
-def _tabulated(step: Step) -> Statement:
+def _tabulated(step: Step) -> list[Statement]:
     source, target = step.views
     operands = [source.operand(f"({source.type} *)bytes", "LANES"), "table + i"]
     fill = [
@@ -200,11 +201,10 @@ def _tabulated(step: Step) -> Statement:
         Do(step.call(Place(operands, "", "&own"), "LANES")),
     ]
     translate = f"translate_{'bytes' if target.dtype.size == 1 else target.dtype.size}"
-    body = [
+    return [
         Comment("One byte decides each result, so 256 results serve the row."),
         Let(target.type, "table[256]"),
         Loop("", "i < 256", "i += LANES", fill),
         Do(f"{translate}({target.name}, {source.name}, table, count)"),
         Do("continue"),
     ]
-    return If(f"count >= {_WORTH_A_TABLE}", body)

@@ -29,6 +29,7 @@ from axisfold.lowering.takes import for_vectors
 
 _LIGHT = 10  # a sweep that costs less waits mostly for memory
 _WORTH_TABULATING = 16
+_LOOKUP_COST = 11
 _INLINE_LIMIT = 400  # copies of more would cost more compile time than they save run time
 ADDS_IN_A_RUN = 16  # for each lane of each accumulator
 _RUNS_IN_A_CHUNK = 8
@@ -104,7 +105,7 @@ class Tuned(NamedTuple):
     buffers: dict[Node, Buffer]
     cost: int  # of all sweeps over one vector, counting their loads and stores
     chunk_vectors: int
-    tabulates: bool  # one input byte decides the stored element, so 256 results serve a row
+    tabulates_from: int  # rows so long are stored from 256 results, as one input byte decides each
     windows: Sequence[TunedSweep] = ()
     # In an op that folds over inside.
     inners: Mapping[Node, TunedSweep] = {}
@@ -137,13 +138,13 @@ class Tuned(NamedTuple):
     def can_spread(self) -> bool:
         """Whether a line may lie in several lanes."""
         by_position = any(spec.has_axis and not spec.is_full for spec in self._program.inputs)
-        return not (by_position or self._program.is_ordered or self.tabulates)
+        return not (by_position or self._program.is_ordered or self.tabulates_from)
 
     @property
     def can_repeat(self) -> bool:
         """Whether a further tensor may be one value along each row."""
         program = self._program
-        if self.tabulates or self.groups_rows or program.ranks or program.folds_inside:
+        if self.tabulates_from or self.groups_rows or program.ranks or program.folds_inside:
             return False
         return any(spec.has_axis for spec in program.inputs[1:])
 
@@ -215,8 +216,8 @@ def tune(program: Program) -> Tuned:
     schedule = make_schedule(program, *own_rules, dots, window_words=_WINDOW_WORDS)
     if program.folds_inside:
         return _tuned_for_blocks(schedule)
-    tabulates = _tabulates(schedule)
-    kept = None if tabulates else _kept_value(schedule)
+    tabulates_from = _tabulates_from(schedule)
+    kept = None if tabulates_from else _kept_value(schedule)
     loops = [_with_masked(schedule, _loop(schedule, sweep, kept)) for sweep in schedule.sweeps]
     windows = [_plain(schedule, window, ()) for window in schedule.windows]
     costs = (
@@ -236,7 +237,7 @@ def tune(program: Program) -> Tuned:
         buffers[kept.value] = Buffer(kept.value.dtype, None)
         recomputing = _with_masked(schedule, _loop(schedule, schedule.store, None))
     total = max(sum(costs), 1)
-    return Tuned(schedule, loops, kept, recomputing, buffers, total, chunk, tabulates, windows)
+    return Tuned(schedule, loops, kept, recomputing, buffers, total, chunk, tabulates_from, windows)
 
 
 def _tuned_for_blocks(schedule: Schedule) -> Tuned:
@@ -288,7 +289,7 @@ def _tuned_for_blocks(schedule: Schedule) -> Tuned:
         buffers,
         cost=cost(work) + inside * (cost(within) + 1) // (4 if in_bytes else 1) + 1,
         chunk_vectors=min(max(_BLOCK_CHUNK_BYTES // block_bytes, 16), 128),
-        tabulates=False,
+        tabulates_from=0,
         inners={
             n: _plain(schedule, each, constant_inside(schedule, each.roots, Level.LINE))._replace(
                 runs_inside=True
@@ -430,13 +431,16 @@ def _rows_at_once(schedule: Schedule, sweep: Sweep) -> int:
     return 4 if 4 * (2 * words(sweep.picks) - shared_flags) <= _REGISTERS else 2
 
 
-def _tabulates(schedule: Schedule) -> bool:
+def _tabulates_from(schedule: Schedule) -> int:
+    """The length of a row at which a table pays for itself, or 0 if it never does."""
     if not schedule.store or len(schedule.store.stores) != 1 or schedule.is_staged:
-        return False
+        return 0
     nodes, reads = schedule.work(schedule.store.roots), schedule.reads(schedule.store.roots)
     is_simple = len(reads) == 1 and reads[0].dtype.size == 1 and not schedule.program.takes
     is_simple = is_simple and all(n.op != "index" for n in nodes)
-    return is_simple and cost(nodes) >= _WORTH_TABULATING
+    if not is_simple or cost(nodes) < _WORTH_TABULATING:
+        return 0
+    return 256 * cost(nodes) // (cost(nodes) - _LOOKUP_COST)
 
 
 def _kept_value(schedule: Schedule) -> Kept | None:
