@@ -63,9 +63,22 @@ def merging(combine, valid=None):
 def test_stored_states_need_to_say_which_are_valid():
     with pytest.raises(af.DefinitionError, match="valid="):
         merging(moments)
-    merged = merging(moments, lambda state: state[0] >= 1)
+    merged = merging(moments, lambda state: state[0] > 0)
     assert merged(*np.float32([[2, 2], [1, 5], [2, 2]])) == (4, 3, 20)  # of 0, 2 and 4, 6
     af.verify(merged, backends=[default_target()], case="5x1x7,1,special,in-place")
+
+
+@pytest.mark.parametrize("valid", [lambda state: state[0] == 32, lambda state: state[0] >= 1000])
+def test_valid_may_allow_only_states_that_are_far_from_small(valid):
+    assert merging(moments, valid)(*np.float32([[32, 32], [1, 5], [0, 0]])) == (64, 3, 256)
+    with pytest.raises(af.DefinitionError, match="law"):
+        merging(lambda a, b: (a[0] + b[0], a[1] - b[1], a[2]), valid)
+
+
+@pytest.mark.parametrize("valid", [True, lambda count, mean, squares: count > 0])
+def test_valid_is_a_function_of_one_state(valid):
+    with pytest.raises(af.DefinitionError, match="a function of one state"):
+        merging(moments, valid)
 
 
 def test_valid_hides_no_broken_law():

@@ -175,6 +175,17 @@ _ELSEWHERE = {
     "relu": "af.maximum(x, 0)",
     "nansum": "af.sum(af.where(af.isnan(x), 0, x))",
     "detach": "af.stop_gradient",
+    "nanmax": "af.max(af.where(af.isnan(x), af.lowest, x))",
+    "nanmin": "af.min(af.where(af.isnan(x), af.highest, x))",
+    "isfinite": "abs(x) < math.inf",
+    "log_sigmoid": "-af.softplus(-x)",
+    "lag": "af.shift",
+    "diff": "x - af.shift(x, 1)",
+    "roll": "af.take(x, (af.index() - by) % af.count())",
+    "flip": "af.take(x, af.count() - 1 - af.index())",
+    "partition": "af.kth",
+    "window": "kind.window(x, size=n), or af.moving_sum",
+    **dict.fromkeys(["rolling_mean", "move_mean", "moving_average"], "af.ops.moving_mean"),
 }
 
 if typing.TYPE_CHECKING:

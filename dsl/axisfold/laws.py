@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from axisfold.interpreter import Interpreter
-from axisfold.language.graph import Fold, Level, Node, kind_name, ranks_of
+from axisfold.language.graph import Fold, Level, Node, kind_name, ranks_of, walk
 from axisfold.language.location import Location
 from axisfold.language.primitives import Array, primitive
 from axisfold.language.program import Program
@@ -49,12 +49,14 @@ def check_laws(program: Program, fold: Node, at: Location) -> None:
     shape, random = (max(_TRIALS // inside, _FEWEST), count, inside), np.random.default_rng(0)
     samples = {spec.name: modest_sample(spec, shape, random) for spec in program.inputs}
     longest = {k: _LENGTH for k in program.ranks if isinstance(k, str)}
-    interpreter = Interpreter(shape, samples | sample_scalars(program, shape, fixed=longest))
-    valid = program.validity.get(Fold.of(fold).combine)
+    arguments: dict[str, Any] = samples | sample_scalars(program, shape, fixed=longest)
+    if valid := program.validity.get(Fold.of(fold).combine):
+        arguments |= likelier_states(Interpreter(shape, arguments), Fold.of(fold), valid)
+    interpreter = Interpreter(shape, arguments)
     if valid and not are_valid(interpreter, Fold.of(fold), valid).any():
         raise at.error(
             f"{kind_name(fold)}'s valid= holds for none of the sampled states, so its laws cannot "
-            "be checked; make it say which states can occur"
+            "be checked; let it allow all states for which they hold"
         )
     if problem := broken_law(interpreter, fold, valid, with_nan=False):
         raise at.error(problem)
@@ -64,6 +66,29 @@ def are_valid(interpreter: Interpreter, fold: Fold, valid: Node) -> Array:
     """For each of the fold's elements."""
     elements = dict(zip(fold.state("a"), interpreter.evaluate(fold.inputs), strict=True))
     return interpreter.evaluate([valid], elements)[0]
+
+
+@np.errstate(all="ignore")
+def likelier_states(interpreter: Interpreter, fold: Fold, valid: Node) -> dict[str, Array]:
+    """New values for the inputs that `valid` tests, wherever those are valid.
+
+    Such inputs are mostly counts, so whole numbers come first. Last come those near its constants.
+    """
+    nodes = walk([valid])
+    tested = (n for n, own in zip(fold.inputs, fold.state("a"), strict=True) if own in nodes)
+    names = [n.attr.name for n in tested if n.op == "input" and n.attr.is_full]
+    drawn = {name: np.asarray(interpreter.arguments[name]) for name in names}
+    bounds = [n.attr for n in nodes if n.op == "const" and n.attr]
+    found = dict(drawn)
+    for offset in [*bounds, None, 1]:  # the last that is valid stays
+        moved = {
+            name: own if offset is None else (np.ceil(own.astype(float)) + offset).astype(own.dtype)
+            for name, own in drawn.items()
+        }
+        arguments = {**interpreter.arguments, **moved}
+        holds = are_valid(Interpreter(interpreter.shape, arguments), fold, valid)
+        found = {name: np.where(holds, moved[name], found[name]) for name in names}
+    return found
 
 
 @np.errstate(all="ignore")

@@ -1304,7 +1304,7 @@ static const af_kernel any_i32_kernel = {
 /* @af.op(dtypes=ORDERED, packed=True)
  * def max(x: af.Tensor) -> af.Tensor:
  *     """The greatest value of each line, or NaN if it has one."""
- *     af.require(af.count() > 0, "an empty axis has no maximum")
+ *     af.require(af.count(x) > 0, "an empty axis has no maximum")
  *     return af.max(x)
  */
 
@@ -2029,7 +2029,7 @@ static const af_kernel max_i32_kernel = {
  * def mean(x: af.Tensor) -> af.Tensor:
  *     """The mean of each line. That of integers is exact, and truncated toward zero."""
  *     if x.dtype.is_integer:
- *         af.require(af.count() > 0, "an empty axis has no integer mean")
+ *         af.require(af.count(x) > 0, "an empty axis has no integer mean")
  *     return af.mean(x)
  */
 
@@ -2959,7 +2959,7 @@ static const af_kernel mean_i32_kernel = {
 /* @af.op(dtypes=ORDERED, packed=True)
  * def min(x: af.Tensor) -> af.Tensor:
  *     """The least value of each line, or NaN if it has one."""
- *     af.require(af.count() > 0, "an empty axis has no minimum")
+ *     af.require(af.count(x) > 0, "an empty axis has no minimum")
  *     return af.min(x)
  */
 

@@ -4,7 +4,7 @@
 /* @af.op(dtypes=ORDERED, packed=True)
  * def max(x: af.Tensor) -> af.Tensor:
  *     """The greatest value of each line, or NaN if it has one."""
- *     af.require(af.count() > 0, "an empty axis has no maximum")
+ *     af.require(af.count(x) > 0, "an empty axis has no maximum")
  *     return af.max(x)
  */
 

@@ -5,7 +5,7 @@
  * def mean(x: af.Tensor) -> af.Tensor:
  *     """The mean of each line. That of integers is exact, and truncated toward zero."""
  *     if x.dtype.is_integer:
- *         af.require(af.count() > 0, "an empty axis has no integer mean")
+ *         af.require(af.count(x) > 0, "an empty axis has no integer mean")
  *     return af.mean(x)
  */
 

@@ -4,7 +4,7 @@
 /* @af.op(dtypes=ORDERED, packed=True)
  * def min(x: af.Tensor) -> af.Tensor:
  *     """The least value of each line, or NaN if it has one."""
- *     af.require(af.count() > 0, "an empty axis has no minimum")
+ *     af.require(af.count(x) > 0, "an empty axis has no minimum")
  *     return af.min(x)
  */
 

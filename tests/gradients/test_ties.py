@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
+from scipy import special
 
 import axisfold as af
 from loops import KINDS, best, declared, in_order_gradient, sorted_best
+from support import normal
 
 TIED = np.float32([[3, 3, 3, 3, 3, 3, 3], [1, 2, 2, 0, 2, 1, 2], [5, 4, 4, 1, 4, 5, 0]])
 
@@ -78,3 +81,34 @@ def test_a_wide_kind_with_a_payload_gives_each_share_once():
         return sum(sum(best_two(x + n, af.lowest, 2 * x, 0)[2:]) for n in range(3))
 
     assert_allclose(af.grad(chosen)(np.float32([1, 5, 5, 5]), 1.0, backend="numpy"), [0, 6, 6, 0])
+
+
+@pytest.mark.parametrize("backend", ["c", "numpy"])
+@pytest.mark.parametrize(
+    ("value", "wide", "gathered"),
+    [
+        (af.cumsum, lambda x: x.cumsum(0), lambda shares: shares[::-1].cumsum(0)[::-1]),
+        (lambda x: x - af.mean(x), lambda x: x, lambda shares: shares - shares.mean(0)),
+    ],
+)
+def test_a_moving_extreme_finds_a_value_that_was_rounded(value, wide, gathered, backend):
+    x = normal(300, 19)
+    padded = np.pad(wide(x.astype(float)), [(4, 0), (0, 0)], constant_values=-np.inf)
+    places = sliding_window_view(padded, 5, axis=0).argmax(-1) + np.arange(-4, 296)[:, None]
+    shares = np.transpose([np.bincount(column, minlength=300) for column in places.T])
+    gradient = af.grad(af.op(["f32"])(lambda x: af.moving_max(value(x), 5)))
+    got = gradient(x, np.ones_like(x), axis=0, backend=backend)
+    assert_allclose(got, gathered(shares), atol=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["c", "numpy"])
+def test_a_weight_finds_the_extreme_that_another_kernel_saved(backend):
+    @af.op(["f32"])
+    def peak(x, weight: af.Tensor[af.Axis]):
+        return af.max(af.ops.softmax(x) * weight)
+
+    x, weight = normal(50, 21), abs(normal(21, seed=1))
+    shares = special.softmax(x.astype(float), 1)
+    is_peak = shares * weight == (shares * weight).max(1, keepdims=True)
+    got = af.grad(peak, "weight")(x, weight, np.ones(50, "f4"), backend=backend)
+    assert_allclose(got, (shares * is_peak).sum(0), rtol=1e-5)

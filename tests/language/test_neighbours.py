@@ -117,6 +117,16 @@ def test_a_store_in_place_does_not_change_what_a_top_k_takes():
     assert outcome.passed and not outcome.failure
 
 
+def test_a_take_from_a_top_k_before_a_fold_along_it(backend):
+    @af.op(["f32"])
+    def nearest(x):
+        distances, _ = af.top_k(x, 3, largest=False)
+        return af.sum(distances), af.take(distances, 2)
+
+    totals, thirds = nearest(np.float32([[3, 1, 4, 1.5, 5], [9, 8, 7, 6, 5]]), backend=backend)
+    assert (totals.tolist(), thirds.tolist()) == ([5.5, 18], [3, 7])
+
+
 def test_gradients_go_back_to_the_places_that_were_read():
     @af.op(["f64"])
     def reads(x):

@@ -25,6 +25,32 @@ def test_a_rank_is_exact_on_a_long_line():
     assert af.ops.quantile(x, 1) == 2
 
 
+def test_a_whole_rank_takes_nothing_from_its_neighbour(backend):
+    assert af.ops.quantile(np.float32([0, 0] + [1e10] * 9), 0.1, backend=backend) == 0
+
+
+def test_an_infinity_has_its_share_of_a_medians_gradient():
+    assert af.grad(af.ops.median)(np.float32([1, np.inf]), 1).tolist() == [0.5, 0.5]
+
+
+def test_statistics_of_a_top_k_count_its_own_axis():
+    @af.op(["f32"])
+    def of_the_best(x):
+        best, ops = af.top_k(x, 5)[0], af.ops
+        return ops.median(best), ops.quantile(best, 0.25), ops.std(best), ops.rms_norm(best, 1)
+
+    x = normal(40)
+    best = -np.sort(-x)[:5]
+    want = np.median(best), np.quantile(best, 0.25), best.std(), best / np.mean(best**2) ** 0.5
+    for got, right in zip(of_the_best(x), want, strict=True):
+        assert_allclose(got, right, rtol=1e-5)
+
+
+def test_a_mistake_in_the_use_of_a_built_in_op_shows_the_users_line():
+    with pytest.raises(af.DefinitionError, match=r"test_series\.py"):
+        af.op()(lambda x: af.ops.median(af.cumsum(x)))
+
+
 @pytest.mark.parametrize("shape", [(7, 1), (40, 6), (3, 365), (2, 9001)])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_quantiles(shape, axis):

@@ -17,6 +17,7 @@ from axisfold.gradients.terms import (
     summed,
     times,
 )
+from axisfold.language.addressing import INDEX
 from axisfold.language.context import Trace, active_trace
 from axisfold.language.graph import (
     Fold,
@@ -24,10 +25,12 @@ from axisfold.language.graph import (
     Scan,
     constant,
     kind_name,
+    node,
     part,
     pick,
     state,
     substitute,
+    walk,
 )
 from axisfold.language.primitives import primitive
 from axisfold.language.rescaling import float_product
@@ -108,10 +111,17 @@ def _tally(operator: str, key: Node, amount: Node) -> Fold:
     return Fold((key, amount), identity, combine, combine)
 
 
+def _rounds(n: Node) -> bool:
+    return primitive(n.op).rounds or bool(primitive(n.op).ulps)
+
+
 def _of_running_extreme(n: Node, at: int, gradient: Node) -> Node:
     """An element gets an even share from each later place where it still ties for the extreme."""
     fold, order = Fold.of(n), n.attr._replace(name="ties")
     value, operator = fold.inputs[at], str(fold.operator(at))
+    if n.op == "window" and any(each.dtype.is_float and _rounds(each) for each in walk([value])):
+        # Two kernels compare it, and each might round it in its own way. So one writes it for both.
+        value = node("take", value.dtype, value, INDEX)
     counted = _moving_like(n, _tally(operator, value, constant(1, value.dtype)), order)
     share = make("div", gradient, make("maximum", part(counted, 1), 1))
     back = order._replace(name="shares", reverse=not order.reverse)

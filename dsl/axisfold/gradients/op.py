@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from axisfold.backends import find_backend
+from axisfold.backends.numpy import NumPy, Unrounded
 from axisfold.callable_op import Op
 from axisfold.calling.arguments import by_name, tensors_given
 from axisfold.calling.arrays import as_array, as_result, our_dtype
@@ -94,6 +96,8 @@ class Gradient(Op):
         threads: int | None = None,
         **named: Any,
     ) -> Any:
+        backend = Unrounded() if isinstance(find_backend(backend), NumPy) else backend
+
         def run(kernel: Op, values: tuple[Any, ...], along: Along) -> Any:
             options = {"keepdims": along.keepdims, "backend": backend, "threads": threads}
             names = [spec.name for spec in kernel.select()[0].arguments]

@@ -4,7 +4,7 @@ the result of a scan, is written out by an earlier kernel.
 
 from collections.abc import Callable, Sequence
 
-from axisfold.language.addressing import running_parts
+from axisfold.language.addressing import is_source, running_parts
 from axisfold.language.dtypes import register_type
 from axisfold.language.graph import Fold, Loops, Node, rewrite, walk, with_args
 from axisfold.language.program import TensorSpec
@@ -31,7 +31,7 @@ def with_temporaries(
         return argument_node(specs[value])
 
     def rule(old: Node, args: list[Node]) -> Node:
-        if old.op == "take" and running_parts(args[:1]):
+        if old.op == "take" and not is_source(args[0]):
             return convert(
                 with_args(old, [source := written(args[0]), args[1]], source.dtype), old.dtype
             )

@@ -25,6 +25,10 @@ def is_within(position: Node, ranks: Ranks = None) -> Node:
     return node("and", BOOL, after_start, node("lt", BOOL, position, convert(length(ranks), I32)))
 
 
+def is_source(n: Node) -> bool:
+    return n.op == "input" or (n.op == "part" and n.args[0].op == "top_k")
+
+
 def _is_leaf(n: Node) -> bool:
     return n.level != Level.ELEMENT or n.op == "part"
 
@@ -50,7 +54,7 @@ def at(
             return position
         if old.op == "take":
             return node("take", old.dtype, old.args[0], args[1])
-        if old.op == "input" or (old.op == "part" and old.args[0].op == "top_k"):
+        if is_source(old):
             return node("take", old.dtype, old, position)
         return moved(old) if old.op == "part" and moved else with_args(old, args)
 

@@ -4,9 +4,10 @@ import builtins
 import math
 
 from axisfold.language import comparisons, operations, promotion
+from axisfold.language.addressing import length
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import I32, WEAK_FLOAT, WEAK_INT
-from axisfold.language.graph import Level, node
+from axisfold.language.graph import Level, node, ranks_of
 from axisfold.language.location import mistake
 from axisfold.language.program import Requirement
 from axisfold.language.tensor import Axis, Inside, Operand, Outside, Tensor, as_node
@@ -31,10 +32,10 @@ def index(loop: type = Axis) -> Tensor:
     return Tensor(node("position", I32, attr=_loop(loop, "index"), level=Level.LINE))
 
 
-def count(loop: type = Axis) -> Tensor:
-    """The length of a loop."""
-    if loop is Axis:
-        return Tensor(node("count", WEAK_INT, level=Level.UNIFORM))
+def count(loop: type | Tensor = Axis) -> Tensor:
+    """The length of a loop, or of the axis that a value lies along, which may be a top-k's."""
+    if loop is Axis or isinstance(loop, Tensor):
+        return Tensor(length(ranks_of([loop.node]) if isinstance(loop, Tensor) else None))
     return Tensor(node("extent", WEAK_INT, attr=_loop(loop, "count"), level=Level.UNIFORM))
 
 

@@ -1,11 +1,12 @@
 """Reduce kinds: an identity and a combine function, folded or scanned along the axis."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import update_wrapper
 from typing import Any
 
 from axisfold.language import functions
-from axisfold.language.addressing import length, running_parts
+from axisfold.language.addressing import running_parts
 from axisfold.language.comparisons import truth
 from axisfold.language.context import current_trace
 from axisfold.language.dtypes import I32, DType
@@ -39,6 +40,8 @@ class ReduceKind:
         self._identity = [as_node(each) for each in parts]
         if not 1 <= len(parts) <= MAX_STATE_WIDTH:
             raise mistake(f"a state has 1 to {MAX_STATE_WIDTH} components, not {len(parts)}")
+        if valid is not None and not _takes_one_argument(valid):
+            raise mistake("valid= is a function of one state, as in lambda state: state[0] > 0")
         if any(each.level > Level.UNIFORM for each in self._identity):
             raise mistake("an identity is made of numbers, af.lowest and af.highest")
 
@@ -65,8 +68,10 @@ class ReduceKind:
         made = self._checked(self._applied(values).node(order))
         return self._returned([Tensor(part(made, at)) for at in range(len(values))])
 
-    def window(self, *values: Operand, size: Operand) -> Any:
+    def window(self, *values: Operand, size: "Operand | None" = None) -> Any:
         """At each place, the fold of the last `size` elements, or of fewer at the start."""
+        if size is None:
+            raise mistake(f"a window's size goes by name, as in {self.name}.window(x, size=20)")
         fold, order = self._applied(values), Scan(self.name, False, False, self._commutative)
         if ranks_of(fold.inputs) is not None:
             raise mistake("a window moves along the op's own axis, and not along af.top_k's")
@@ -134,6 +139,14 @@ class ReduceKind:
         return results
 
 
+def _takes_one_argument(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return False
+    return True
+
+
 def _runs_backward(fold: Fold) -> bool:
     earlier = [result.args[0] for result in running_parts(fold.inputs)]
     return any(each.attr.reverse or _runs_backward(Fold.of(each)) for each in earlier)
@@ -174,9 +187,7 @@ def is_over_inside(over: object) -> bool:
 
 def length_of(value: Node, over: type = Axis) -> Tensor:
     """Of inside, or of the axis that a value lies along."""
-    if over is Inside:
-        return functions.count(Inside)
-    return Tensor(length(ranks_of([value])))
+    return functions.count(Inside if over is Inside else Tensor(value))
 
 
 def _last(running: Node, identity: Node) -> Tensor:

@@ -28,17 +28,17 @@ class Location(NamedTuple):
         return DefinitionError(f"{self.file}:{self.line}: {message}{quoted}")
 
 
-def user_frame() -> FrameType:
+def user_frame(ours: tuple[str, ...] = _OUR_MODULES) -> FrameType:
     """The innermost frame on the stack that is not part of the tracer."""
     frame = inspect.currentframe()
     assert frame is not None
-    while frame.f_back and _is_ours(frame.f_globals.get("__name__")):
+    while frame.f_back and _is_among(frame.f_globals.get("__name__"), ours):
         frame = frame.f_back
     return frame
 
 
-def _is_ours(module: object) -> bool:
-    return module == "axisfold" or f"{module}.".startswith(_OUR_MODULES)
+def _is_among(module: object, ours: tuple[str, ...]) -> bool:
+    return module == "axisfold" or f"{module}.".startswith(ours)
 
 
 def user_location() -> Location:
@@ -47,7 +47,9 @@ def user_location() -> Location:
 
 
 def mistake(message: str) -> DefinitionError:
-    return user_location().error(message)
+    """One that shows inside a built-in op is that of whoever used the op so."""
+    frame = user_frame((*_OUR_MODULES, "axisfold.ops."))
+    return Location(frame.f_code.co_filename, frame.f_lineno).error(message)
 
 
 @contextmanager

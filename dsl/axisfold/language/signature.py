@@ -58,11 +58,13 @@ def _argument(parameter: inspect.Parameter, dtype: DType, at: Location) -> Tenso
         raise at.error(f"an op cannot take *{name}; name each argument")
     if annotation is parameter.empty:
         annotation = type(default) if type(default) in _SCALARS else Tensor
+    if is_double := annotation == Annotated[float, "f64"]:
+        annotation = get_args(annotation)[0]
     if annotation in (float, int, bool):
         accepted, scalar_type = _SCALARS[annotation]
         if not isinstance(default, accepted | None):
             raise at.error(f"the default of `{name}` must be of type {annotation.__name__}")
-        scalar_type = F64 if annotation is float and dtype is F64 else scalar_type
+        scalar_type = F64 if is_double or (annotation is float and dtype is F64) else scalar_type
         default = None if default is None else annotation(default)
         return ScalarSpec(name, scalar_type, default, parameter.kind is parameter.KEYWORD_ONLY)
     spec = _tensor(name, annotation, dtype, at)

@@ -127,14 +127,17 @@ def _with_pass(online: Online, of: Sweep, schedule: Schedule) -> Online | None:
         source = ("maximum" if is_exp else "add", v)
         if source not in first or c not in schedule.stages[1].saves:
             return None
+        if schedule.program.folds_inside and c.varies_inside:
+            return None
         own, length = block[first.index(source)], convert(BLOCK_LENGTH, d.dtype)
         if is_exp:
             floor = make("maximum", own, float(np.finfo(d.dtype.numpy).min))
             stand_in = explained(floor, "Finite, so that a block of -inf sums to 0")
         else:
             stand_in = _block_mean(v, dict(zip(first, block, strict=True)), length)
-        is_own_maximum = c is schedule.passes[0].picks[first.index(source)]
-        if local.setdefault(c, stand_in) is not stand_in or (is_exp and not is_own_maximum):
+        top = schedule.passes[0].picks[first.index(source)]
+        bounds_v = c is top or (c.op == "maximum" and top in c.args and not normalisers)
+        if local.setdefault(c, stand_in) is not stand_in or (is_exp and not bounds_v):
             return None
         shift = make("sub", stand_in, c)
         if is_exp:

@@ -14,15 +14,15 @@ def layer_norm(
 ) -> af.Tensor:
     """Each line at mean 0 and variance 1, times gamma, plus beta."""
     deviation, squares, scale = centered(x, eps)
-    return deviation * af.rsqrt(squares / af.count() + eps * scale * scale) * gamma + beta
+    return deviation * af.rsqrt(squares / af.count(x) + eps * scale * scale) * gamma + beta
 
 
 @af.op(dtypes=FLOATS, full_range=True)
 def rms_norm(x: af.Tensor, gamma: af.Tensor[af.Axis], eps: float = 1e-5) -> af.Tensor:
     """Each line over its root mean square, times gamma."""
     # Half of the scaling comes after the norm, so that small elements keep their digits.
-    root = safe_scale(af.sum(x * x) / af.count() + abs(eps), root=2)
-    mean_square = af.sum((x * root * root) ** 2) / af.count()
+    root = safe_scale(af.sum(x * x) / af.count(x) + abs(eps), root=2)
+    mean_square = af.sum((x * root * root) ** 2) / af.count(x)
     return x * root * (af.rsqrt(mean_square + eps * root * root * root * root) * root) * gamma
 
 

@@ -20,21 +20,21 @@ def prod(x: af.Tensor) -> af.Tensor:
 def mean(x: af.Tensor) -> af.Tensor:
     """The mean of each line. That of integers is exact, and truncated toward zero."""
     if x.dtype.is_integer:
-        af.require(af.count() > 0, "an empty axis has no integer mean")
+        af.require(af.count(x) > 0, "an empty axis has no integer mean")
     return af.mean(x)
 
 
 @af.op(dtypes=ORDERED, packed=True)
 def min(x: af.Tensor) -> af.Tensor:
     """The least value of each line, or NaN if it has one."""
-    af.require(af.count() > 0, "an empty axis has no minimum")
+    af.require(af.count(x) > 0, "an empty axis has no minimum")
     return af.min(x)
 
 
 @af.op(dtypes=ORDERED, packed=True)
 def max(x: af.Tensor) -> af.Tensor:
     """The greatest value of each line, or NaN if it has one."""
-    af.require(af.count() > 0, "an empty axis has no maximum")
+    af.require(af.count(x) > 0, "an empty axis has no maximum")
     return af.max(x)
 
 

@@ -63,7 +63,7 @@ def softmax_qu8(
 
     # Long lines and other scales need finer weights, or their small terms round away.
     in_256ths = output_scale == 1 / 256
-    one = af.where(in_256ths & (af.count() <= 512), 2**23 - 1, 2**31 - 1)
+    one = af.where(in_256ths & (af.count(x) <= 512), 2**23 - 1, 2**31 - 1)
     weights = af.table(256, lambda d: af.round(one * af.exp(-d * input_scale)), "u32")
     weight = weights[af.max(x) - x]
     total = af.sum(af.cast(weight, "i64"))

@@ -23,7 +23,7 @@ def centered(x: af.Tensor, eps: af.Tensor | float = 0, seen: af.Tensor | None = 
     def total(value: af.Tensor) -> af.Tensor:
         return af.sum(value if seen is None else af.where(seen, value, 0))
 
-    count = af.count() if seen is None else _count(seen)
+    count = af.count(x) if seen is None else _count(seen)
     mean = total(x) / count
     scale = safe_scale(total((x - mean) ** 2) / count + af.abs(eps), center=mean)
     scaled = x * scale
@@ -46,14 +46,14 @@ def _root(variance: af.Tensor) -> af.Tensor:
 def var(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
     """The variance of each line: its squared deviations over count - ddof."""
     _, squares, scale = centered(x)
-    return squares / af.maximum(af.count() - ddof, 0) / scale / scale
+    return squares / af.maximum(af.count(x) - ddof, 0) / scale / scale
 
 
 @af.op(dtypes=FLOATS, full_range=True)
 def std(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
     """The square root of the variance."""
     _, squares, scale = centered(x)
-    variance = squares / af.maximum(af.count() - ddof, 0)
+    variance = squares / af.maximum(af.count(x) - ddof, 0)
     return _root(variance) / scale
 
 
@@ -75,7 +75,7 @@ def nanstd(x: af.Tensor, *, ddof: int = 0) -> af.Tensor:
 
 def _squares(x: af.Tensor) -> tuple[af.Tensor, af.Tensor]:
     """The sum of the squares of x * scale, and that scale."""
-    scale = safe_scale(af.sum(x * x) / af.count())
+    scale = safe_scale(af.sum(x * x) / af.count(x))
     return af.sum((x * scale) ** 2), scale
 
 

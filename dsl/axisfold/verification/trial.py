@@ -16,7 +16,7 @@ from axisfold.interpreter import Interpreter, unmet_requirement
 from axisfold.language.graph import Fold, Node, walk, without_redoing
 from axisfold.language.primitives import Array
 from axisfold.language.program import Program, TensorSpec
-from axisfold.laws import are_valid, broken_law
+from axisfold.laws import are_valid, broken_law, likelier_states
 from axisfold.samples import sample_scalars
 from axisfold.verification.bounds import Liberties
 from axisfold.verification.cases import PACKINGS, Case
@@ -55,6 +55,10 @@ class Trial:
     def _make_valid(self, fold: Fold, valid: Node) -> None:
         """Stored states that cannot occur become the identity."""
         loops = self.geometry.three_loops()
+        likelier = likelier_states(Interpreter(loops, self._arguments), fold, valid)
+        for spec, stored in zip(self.program.inputs, self.inputs, strict=True):
+            if spec.name in likelier:
+                stored[...] = np.broadcast_to(likelier[spec.name], loops).reshape(stored.shape)
         interpreter = Interpreter(loops, self._arguments)
         holds = are_valid(interpreter, fold, valid)
         for value, identity in zip(fold.inputs, interpreter.evaluate(fold.identity), strict=True):

@@ -122,6 +122,45 @@ def test_a_lane_does_not_overwrite_what_another_has_yet_to_read(emulator):
     assert_array_equal(x, want)
 
 
+def test_vectors_with_scales_of_their_own_share_the_matrix():
+    @af.op(["f32"], inside=8)
+    def product(w, w_scale: Tensor[Outside, Axis], x, x_scale: Tensor[Outside, Axis]):
+        return af.sum(af.sum(w * x, over=Inside) * (w_scale * x_scale))
+
+    w, x, log = normal(1, 16, 64, 8), normal(8, 1, 64, 8, seed=1), []
+    gpu = af.MetalEmulator(order="forward", traffic=log)
+    got = product(w, w[..., :1].copy(), x, x[..., :1].copy(), axis=2, backend=gpu)
+    assert_allclose(got, (w * x * w[..., :1] * x[..., :1]).sum((2, 3)), atol=1e-4)
+    assert log[0].bytes_read[0] == w.nbytes
+
+
+def test_a_centre_for_each_place_in_inside():
+    @af.op(["f32"], inside=8)
+    def centred(k, q: Tensor[Outside, Inside]):
+        score = af.sum(k, over=Inside)
+        return af.sum(score - af.mean(score) * q)
+
+    k, q = normal(2, 50, 8), normal(2, 8, seed=1)
+    want = k.sum((1, 2))[:, None] * (1 - q)
+    assert_allclose(centred(k, q, axis=1, backend="metal-emulator"), want, atol=1e-4)
+
+
+def test_attention_with_a_sink_reads_its_cache_once():
+    @af.op(["f32"], inside=8)
+    def with_sink(keys, values, sink: Tensor[Outside]):
+        score = af.sum(keys, over=Inside)
+        top = af.maximum(af.max(score), sink)
+        weight = af.exp(score - top)
+        return af.sum(weight * values) / (af.sum(weight) + af.exp(sink - top))
+
+    (keys, values), sinks, log = normal(2, 4, 1300, 8), np.float32([-np.inf, 9, 200, 0]), []
+    keys[3] = -np.inf
+    shares = special.softmax(np.column_stack([keys.sum(2, float), sinks]), 1)[:, :-1, None]
+    got = with_sink(keys, values, sinks, axis=1, backend=CudaEmulator(order="forward", traffic=log))
+    assert_allclose(got, (shares * values).sum(1), atol=2e-6)
+    assert sum(each.bytes_read[0] for each in log) == keys.nbytes
+
+
 def test_each_row_of_a_band_knows_its_place():
     op = af.op(["i32"])(lambda w, x: af.sum(w * x + af.index(Outside)))
     w, x = np.ones((1, 3, 9), "i4"), np.ones((5, 1, 9), "i4")

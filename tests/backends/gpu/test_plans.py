@@ -75,6 +75,7 @@ def test_one_reading_gives_what_two_would(length):
     [
         (True, lambda x, t=2.0: af.sum(af.exp((x - af.max(x)) / t))),
         (True, lambda x, y: af.sum(af.exp(x * y - af.max(x * y)))),
+        (True, lambda x: af.sum(af.exp(x - af.maximum(af.max(x), 0)))),
         (False, lambda x, y: af.sum(af.exp(x - af.max(y)))),
         (False, lambda x: af.sum(af.exp(x - 2 * af.max(x)))),
         (False, lambda x: af.sum(af.tanh(x - af.max(x)))),
@@ -118,11 +119,30 @@ def test_a_grid_is_one_dimensional():
     # CUDA's threadgroups are too large to emulate so many, and each takes only its own lines.
     def cuda_grid(rows):
         call = bind(ops.sum.programs, [np.broadcast_to(np.float32(0), (rows, 2))], {}, -1)
-        call.outputs = [np.empty((rows, 1), "f4")]
+        call.outputs = [np.lib.stride_tricks.as_strided(np.empty(1, "f4"), (rows, 1), (4, 4))]
         (dispatch,) = recorded_plan(cuda_program(call.program), call).dispatches
         return dispatch.threadgroups
 
     assert cuda_grid(1 << 25) == cuda_grid(1 << 15) << 10 > 65535
+    with pytest.raises(af.ArgumentError):
+        cuda_grid(1 << 40)
+
+
+@pytest.mark.parametrize("length", [1000, 40_000])
+@pytest.mark.parametrize("fold", ["none", "sum", "scan"])
+def test_an_output_may_replace_an_input_that_the_whole_line_reads(fold, length):
+    @af.op(["f32"])
+    def rescale(x, old: af.Tensor[af.Outside]):
+        full = af.cummax(x) if fold == "scan" else x
+        return full * old, old + (1 if fold == "none" else af.sum(x))
+
+    x, scale = np.ones((2, length), "f4"), np.float32([[3], [5]])
+    want = x * scale, scale + (1 if fold == "none" else length)
+    call = bind(rescale.programs, [x, scale], {}, 1)
+    call.outputs = [x, scale]
+    af.MetalEmulator().runner(call.program)(call)
+    assert_array_equal(x, want[0])
+    assert_array_equal(scale, want[1])
 
 
 def test_a_careful_pass_on_a_short_line_takes_no_dispatch():

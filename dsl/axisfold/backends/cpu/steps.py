@@ -276,6 +276,7 @@ class Steps:
         assert loop.sweep.trusted
         test = self.print([loop.sweep.trusted], self._states(loop, state))
         body = [*test.lets, Do(f"return {test.results[0]}")]
+        body = [Do("(void)a")] * (loop.sweep.trusted.op == "const") + body
         self.definitions.append(Function("INLINE vbool", name, [f"{state.type} a"], body))
         return name
 

@@ -54,6 +54,7 @@ class GpuKernel:
         self.spread, self.is_staged = tuned.spread, schedule.is_staged
         self.usual_passes = max((s.number for s in schedule.passes if not s.is_rare), default=0)
         self.online_passes = len(tuned.online_passes)
+        self.emits_apart = tuned.emits_apart
         self.is_weighted = bool(tuned.online and tuned.online.lost)
         self.has_bands = any(kernel.band > 1 for kernel in tuned.kernels)
         self.positions, self.takes_ranks = values.positions, bool(values.listed)

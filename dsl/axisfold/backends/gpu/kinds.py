@@ -91,10 +91,20 @@ class Tuned(NamedTuple):
         return [each for each in self.schedule.sweeps if each.folds and each.ranks is None]
 
     @property
+    def emits_apart(self) -> bool:
+        """Whether a line's own output may replace an input that the store of some block needs."""
+        program = self.schedule.program
+        read, written = (
+            {spec.dtype.size for spec in specs if not spec.has_axis}
+            for specs in (program.inputs, program.outputs)
+        )
+        return bool(self.schedule.store and read & written)
+
+    @property
     def most_dispatches(self) -> int:
         """A packed call has two parts, and then its padding."""
         steps = len(self.steps)
-        for_a_part = 2 * steps + 1 if self.schedule.is_staged else steps + 1
+        for_a_part = (2 * steps if self.schedule.is_staged else steps) + 1 + self.emits_apart
         return 2 * for_a_part + 1 if self.schedule.program.packed else for_a_part
 
 

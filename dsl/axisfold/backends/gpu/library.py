@@ -19,7 +19,7 @@ _MOST_STEPS = 2 * MAX_FOLDED_VALUES + MAX_SCANNED_VALUES + 2 * MAX_TOP_KS
 _MOST_UNROLLED = 32  # words of a state along inside
 _USUAL_DISPATCHES = 32  # so that most libraries have a plan of one size, and can share it
 # With room for any op, as Python builds one planner for all.
-PLAN_SIZES = {"max_dispatches": 4 * _MOST_STEPS + 3, "max_parameter_bytes": 4096}
+PLAN_SIZES = {"max_dispatches": 4 * _MOST_STEPS + 5, "max_parameter_bytes": 4096}
 
 
 class GpuLanguage(Language):
@@ -69,6 +69,7 @@ class GpuLanguage(Language):
         context["is_online"] = for_python or any(kernel.online_passes for kernel in kernels)
         context["is_weighted"] = any(kernel.is_weighted for kernel in kernels)
         context["has_bands"] = for_python or any(kernel.has_bands for kernel in kernels)
+        context["emits_apart"] = for_python or any(kernel.emits_apart for kernel in kernels)
         context["has_long_states"] = any(
             k.host.folds_inside and k.words > _MOST_UNROLLED for k in kernels
         )

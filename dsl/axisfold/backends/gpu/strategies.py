@@ -8,7 +8,7 @@ from axisfold.backends.gpu.kinds import Tuned, is_wide
 from axisfold.backends.gpu.structs import static
 from axisfold.backends.gpu.sweeps import LISTING, name_of
 from axisfold.backends.gpu.values import Values
-from axisfold.loops.statements import Assign, Do, Function, If, Let, Loop, Scope, Statement
+from axisfold.loops.statements import Assign, Comment, Do, Function, If, Let, Loop, Statement
 from axisfold.lowering.schedule import Sweep
 
 
@@ -113,14 +113,12 @@ class Strategies:
             if each is self._schedule.store:
                 body.append(self._store("Store"))
             elif each.kind == "store":
-                body.append(Do(self._sweep("store_ranks", each, "work", "chunk")))
+                body += self._once_a_line(self._sweep("store_ranks", each, "work", "chunk"))
             else:
                 goes_on = self._sweep(f"{each.kind}_block", each, "work", "chunk", "shared", "walk")
                 body.append(If(f"!{goes_on}", [Do("continue")]))
             if each.kind in LISTING and each.after.saves:
-                line = Let(f"{self._spelling.thread}Line", "&line", "work.lines[0]")
-                saves = [line, *self._values.stage(each.number)]
-                body.append(Scope(f"What {name_of(each)} makes known", saves))
+                body.append(Do(f"{name_of(each)}::finish(work.c, work.lines[0])"))
         goes_on, next_round = "!walk.has_begun || walk.is_walking", "walk.has_begun = true"
         return [Loop("Walk walk = {}", goes_on, next_round, body + self._emit())]
 
@@ -162,4 +160,15 @@ class Strategies:
         return Do(self._call("store_chunk", "work", "chunk", "0", of=name))
 
     def _emit(self, work: str = "work") -> list[Statement]:
-        return [Do(self._call("emit_lines", work))] if self._schedule.stages[-1].outputs else []
+        if not self._schedule.stages[-1].outputs:
+            return []
+        return self._once_a_line(self._call("emit_lines", work))
+
+    def _once_a_line(self, write: str) -> list[Statement]:
+        if not self._tuned.emits_apart:
+            return [Do(write)]
+        self._values.calls.add("AF_BARRIER")
+        why = Comment(
+            "This may replace an input, so all of the line's threads must have read that."
+        )
+        return [why, Do("AF_BARRIER"), If("c.params->launch.blocks == 1", [Do(write)])]

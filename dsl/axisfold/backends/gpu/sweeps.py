@@ -212,7 +212,11 @@ class Sweeps:
             return [Function(static("void"), "finish", ["Context c", self._line, own], body)]
         kept = [Assign(values.known[p], f"s.{n}") for p, n in zip(of.picks, names, strict=True)]
         parameters = [self._packs, "uint v", own] + ["uint i"] * (of in self._wide)
-        return [Function(static("void"), "keep", parameters, kept, template="uint N")]
+        methods = [Function(static("void"), "keep", parameters, kept, template="uint N")]
+        if of.kind in LISTING and of.after.saves:
+            stage = values.stage(of.number)
+            methods.append(Function(static("void"), "finish", ["Context c", self._line], stage))
+        return methods
 
     def _as_words(self, of: Sweep, names: Sequence[str]) -> list[Function]:
         values = self._values

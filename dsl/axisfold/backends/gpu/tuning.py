@@ -91,7 +91,8 @@ def _held_elements(schedule: Schedule, element_bytes: int) -> int:
 def _band_kernels(schedule: Schedule, like: Kernel, size: int, state: int) -> list[Kernel]:
     """For a product: one pass over a matrix and a vector, of which `size` values are in a pack.
 
-    The vector is the inputs that lack outside, or else the last. Lines may share either part.
+    The vector is the inputs that lack outside, or else the last full one and its scales, which
+    follow it. Lines may share either part.
     """
     if len(schedule.passes) != 1 or schedule.store or schedule.program.takes:
         return []
@@ -99,7 +100,8 @@ def _band_kernels(schedule: Schedule, like: Kernel, size: int, state: int) -> li
     reads = schedule.reads(only.roots)
     if only.guard or is_wide(program, only) or len(reads) < 2 or 2 * state > _BAND_WORDS:
         return []
-    vector = [spec for spec in reads if Loops.OUTSIDE not in spec.loops] or reads[-1:]
+    last = max((at for at, spec in enumerate(reads) if at and spec.is_full), default=-1)
+    vector = [spec for spec in reads if Loops.OUTSIDE not in spec.loops] or reads[last:]
     matrix = [spec for spec in reads if spec not in vector]
 
     def pack_bytes(inputs: list[TensorSpec]) -> int:
