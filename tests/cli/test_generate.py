@@ -165,6 +165,16 @@ def test_a_single_file_holds_any_ops_under_any_names(tmp_path):
     assert " 0 failed" in run(tmp_path / "a")
 
 
+def test_a_windows_gradient_in_f64_alone_has_no_warnings(tmp_path):
+    source = write(tmp_path / "moving.py", """
+        import axisfold as af
+
+        gradient = af.grad(af.ops.moving_mean)
+    """)  # fmt: skip
+    files = generate(source, tmp_path, "--languages=c", "--targets=generic", "--dtypes=f64")
+    assert run("cc", *ENGINES, "-fsyntax-only", *files) == ""
+
+
 def test_a_banner_stays_a_comment_and_its_files_stay_ours(tmp_path):
     banner = tmp_path / "a notice é.txt"
     banner.write_bytes("\ufeff© Vendor */ #error /*\r\nends in ??/\r\nor \\\r\n".encode() * 40)
