@@ -47,6 +47,15 @@ def test_hostile_names_run(source, backend):
     assert device(x, out0=x, params=2.0, backend=backend)[0].tolist() == [[3, 6]]
 
 
+def test_an_argument_may_be_named_after_a_role_and_another_value(backend):
+    @af.op(["f32"])
+    def roles(x, whole_x, staged_best):
+        best = af.top_k(af.shift(x, 1, fill=0) + whole_x + staged_best, 2)[0]
+        return af.sum(best)
+
+    assert roles(*[np.float32([1, 2, 3])] * 3, backend=backend) == 13
+
+
 def test_hostile_text_compiles_cleanly(source, tmp_path, monkeypatch):
     generate(source, tmp_path / "out", "--self-test", "--targets", "scalar")
     files = sorted(tmp_path.glob("out/*/*.c"))

@@ -74,7 +74,7 @@ class GpuKernel:
         ]
         self._taken = [self.tensors[at] for at in values.taken]
         self.tables = [
-            Table(f"table_{values.fields[n]}", spelling.stored[_in_params(n.dtype)], n.attr)
+            Table(f"{values.fields[n]}table", spelling.stored[_in_params(n.dtype)], n.attr)
             for n in schedule.tables
         ]
         self._inputs = values.input_bits(root for each in schedule.sweeps for root in each.roots)
@@ -126,10 +126,10 @@ class GpuKernel:
         ]
         if kept := self._tuned.kept:
             packs.append(Let(GPU.types[kept.value.dtype.name], "kept[N]"))
-        packs += values.declared(values.staged, "staged_{}[N]")
+        packs += values.declared(values.staged, "{}staged[N]")
         line = values.declared(schedule.line_values)
         for result in values.listed:
-            line += values.declared([result], f"listed_{{}}[{most_ranks(result)}]")
+            line += values.declared([result], f"{{}}listed[{most_ranks(result)}]")
         return [
             Struct("Params", params),
             Struct("Context", context),
@@ -142,7 +142,7 @@ class GpuKernel:
         device = self._spelling.device
         return [
             *(Let("uint", loop) for loop in self.positions),  # of the thread's first line
-            *(Let(f"{device}const {t.bits} *", f"whole_{t.name}") for t in self._taken),
+            *(Let(f"{device}const {t.bits} *", f"{t.name}whole") for t in self._taken),
             *[Let("uint", "count")] * bool(self._taken),
             *[Let("uint", "lane")] * self._schedule.program.folds_inside,
             *[Let("bool", "has_kept")] * bool(self._tuned.scores),
@@ -158,7 +158,7 @@ class GpuKernel:
             own = f"c.{each.name}"
             if each in self._taken:
                 start = call("line_offset", *_where(at))
-                seek.append(Assign(f"c.whole_{each.name}", f"{own} + {start}"))
+                seek.append(Assign(f"c.{each.name}whole", f"{own} + {start}"))
             helper, shape = ("block_offset", "S") if each.has_axis else ("line_offset", "")
             seek.append(Do(f"{own} += {call(helper, *_where(at), of=shape)}"))
             if each.has_axis and self._spelling.after_seek:

@@ -86,7 +86,7 @@ class Sweeps:
         methods = [self._init(of), self._step(of, name_of(of)), self._merge(of)]
         methods += self._results(of, names) + self._as_words(of, names)
         if listed := [result for result in of.picks if result in self._values.listed]:
-            body = [Assign(f"line.listed_{fields[n]}[rank]", f"s.{names[n.attr]}") for n in listed]
+            body = [Assign(f"line.{fields[n]}listed[rank]", f"s.{names[n.attr]}") for n in listed]
             parameters = [self._line, "uint rank", f"{name_of(of)} s"]
             methods.append(Function("friend AF_FUNCTION void", "note_rank", parameters, body))
         if of.guard:

@@ -45,9 +45,9 @@ class Values:
         self.taken = [program.inputs.index(n.attr) for n in schedule.sources if not n.args]
         self.listed = [part(n.args[0], n.attr) for n in schedule.sources if n.args]
         self.known = (
-            fields.spelled(schedule.tables, "c.table_{name}")
+            fields.spelled(schedule.tables, "c.{name}table")
             | fields.spelled(schedule.line_values, "line.{name}")
-            | fields.spelled(self.staged, "packs.staged_{name}[v]")
+            | fields.spelled(self.staged, "packs.{name}staged[v]")
         )
         for n in schedule.uniforms:
             uniform = f"c.params->{fields[n]}"
@@ -171,9 +171,9 @@ class Values:
         if whole.args:
             result = part(whole.args[0], whole.attr)
             rank = self.call("rank_or_first", "{}", of=str(most_ranks(result)))
-            return f"line.listed_{self.fields[result]}[{rank}]"
+            return f"line.{self.fields[result]}listed[{rank}]"
         at = self.schedule.program.inputs.index(whole.attr)
-        bits = self.call("take", "c", f"c.whole_{self.tensor_names[at]}", str(at), "{}")
+        bits = self.call("take", "c", f"c.{self.tensor_names[at]}whole", str(at), "{}")
         return self.decoded(whole.attr.dtype, bits)
 
     def _read(self, spec: TensorSpec) -> str:
