@@ -101,6 +101,19 @@ def test_a_moving_extreme_finds_a_value_that_was_rounded(value, wide, gathered, 
     assert_allclose(got, gathered(shares), atol=1e-5)
 
 
+def test_a_scan_that_meets_its_own_moving_extreme():
+    @af.op(["f32"])
+    def new_highs(x):
+        total = af.cumsum(x)
+        return af.where(total == af.moving_max(total, 5), total, 0)
+
+    x = normal(19, 300)
+    padded = np.pad(x.cumsum(1, float), [(0, 0), (4, 0)], constant_values=-np.inf)
+    is_high = sliding_window_view(padded, 5, axis=1).argmax(-1) == 4
+    got = af.grad(new_highs)(x, np.ones_like(x))
+    assert_allclose(got, is_high[:, ::-1].cumsum(1)[:, ::-1])
+
+
 @pytest.mark.parametrize("backend", ["c", "numpy"])
 def test_a_weight_finds_the_extreme_that_another_kernel_saved(backend):
     @af.op(["f32"])

@@ -159,9 +159,9 @@ def test_a_tail_masks_the_state_not_the_input(unroll, backend):
 
 def test_a_scalar_equals_the_literal_that_it_was_given_as(backend):
     @af.op()
-    def guarded(x, eps: float = 1e-5):
+    def guarded(x, eps: float = 1e-5, share: Annotated[float, "f64"] = 0.1):
         af.require(eps >= 1e-5, "too small")
-        return af.where(eps == 1e-5, x, -x)
+        return af.where((eps == 1e-5) & (share == 0.1), x, -x)
 
     assert guarded(np.float32([2]), backend=backend) == 2
 

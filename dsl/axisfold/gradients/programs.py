@@ -82,11 +82,11 @@ def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
     values = {own: found.get(leaf) or constant(0, leaf.dtype) for own, leaf in leaves.items()}
     rewritten, rounds = with_temporaries([*values.values()], fresh)
     values = dict(zip(values, rewritten, strict=True))
-    earlier, given = [], signature
+    earlier = []
     for at, written in enumerate(rounds, 1):
         temporaries = {spec.name: value for spec, value in written.items()}
-        earlier.append(_returning(replace(given, name=f"{name}_part{at}"), temporaries))
-        given = replace(given, arguments=(*given.inputs, *written, *given.scalars))
+        given = _reading(replace(signature, name=f"{name}_part{at}"), temporaries)
+        earlier.append(_returning(given, temporaries))
     shared = [own for own in wanted if _is_summed_across(specs[own], program)]
     own_results = {
         results[own]: _shaped_like(values[own], leaves[own], program)
@@ -115,7 +115,7 @@ def derive(program: Program, wanted: Sequence[str], name: str) -> Derived:
     loops_written = {
         own: specs[own].loops if own in shared else program.loops_of(leaves[own]) for own in wanted
     }
-    lines = _lines(given, own_results) if own_results else None
+    lines = _lines(_reading(signature, own_results), own_results) if own_results else None
     return Derived(signature, results, loops_written, earlier, lines, across)
 
 
@@ -128,6 +128,13 @@ def _shaped_like(gradient: Node, leaf: Node, program: Program) -> Node:
     if program.folds_inside and leaf.varies_inside and not gradient.varies_inside:
         return varying_like(gradient, leaf)
     return gradient if leaf.level == Level.LINE else along(gradient, leaf)
+
+
+def _reading(signature: Program, results: dict[str, Node]) -> Program:
+    """It also takes the temporaries that these read."""
+    read = [n.attr for n in walk(results.values()) if n.op == "input"]
+    inputs = dict.fromkeys([*signature.inputs, *read])
+    return replace(signature, arguments=(*inputs, *signature.scalars))
 
 
 def _lines(signature: Program, results: dict[str, Node]) -> Program:

@@ -4,7 +4,7 @@ the result of a scan, is written out by an earlier kernel.
 
 from collections.abc import Callable, Sequence
 
-from axisfold.language.addressing import is_source, running_parts
+from axisfold.language.addressing import INDEX, is_source, running_parts
 from axisfold.language.dtypes import register_type
 from axisfold.language.graph import Fold, Loops, Node, rewrite, walk, with_args
 from axisfold.language.program import TensorSpec
@@ -19,6 +19,10 @@ def with_temporaries(
 ) -> tuple[list[Node], list[Round]]:
     rounds: list[Round] = []
     specs: dict[Node, TensorSpec] = {}
+    sources: dict[Node, Node] = {}
+    nodes = walk(roots)
+    taken = {n.args[0] for n in nodes if n.op == "take" and not is_source(n.args[0])}
+    windowed = {value for n in nodes if n.op == "window" for value in Fold.of(n).inputs}
 
     def written(value: Node) -> Node:
         if value not in specs:
@@ -31,13 +35,15 @@ def with_temporaries(
         return argument_node(specs[value])
 
     def rule(old: Node, args: list[Node]) -> Node:
-        if old.op == "take" and not is_source(args[0]):
-            return convert(
-                with_args(old, [source := written(args[0]), args[1]], source.dtype), old.dtype
-            )
-        for at in range(len(Fold.of(old).inputs)) if old.op == "window" else ():
-            if running_parts([args[at]]):
-                args[at] = convert(written(args[at]), args[at].dtype)
-        return with_args(old, args)
+        if old.op == "take" and (source := sources.get(old.args[0])):
+            read = source if args[1] is INDEX else with_args(old, [source, args[1]], source.dtype)
+            value = convert(read, old.dtype)
+        else:
+            value = with_args(old, args)
+        if old in taken or (old in windowed and running_parts([value])):
+            # Every use reads it. Computed again, it might be rounded otherwise, and miss a tie.
+            sources[old] = written(value)
+            return convert(sources[old], old.dtype)
+        return value
 
     return rewrite(roots, rule), rounds

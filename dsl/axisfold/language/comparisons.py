@@ -1,7 +1,7 @@
 """Comparisons, in which a weak value means what its writer would expect."""
 
 from axisfold.language.context import current_trace
-from axisfold.language.dtypes import BOOL, F32, F64, I64, WEAK_FLOAT, WEAK_INT, DType
+from axisfold.language.dtypes import BOOL, F32, I64, WEAK_FLOAT, WEAK_INT, DType
 from axisfold.language.graph import Level, Node, constant, explained, node
 from axisfold.language.promotion import (
     adopt,
@@ -89,12 +89,13 @@ def _as_half(value: Node, dtype: DType) -> Node:
 
 
 def _rounded_like(literal: Node, scalar: Node) -> Node:
-    """A scalar has been rounded to f32, so `eps >= 1e-5` must round its literal too."""
+    """An f32 scalar has been rounded, so `eps >= 1e-5` must round its literal too."""
     while scalar.op in ("abs", "neg"):
         scalar = scalar.args[0]
     meets_scalar = literal.op == "const" and scalar.op == "scalar"
     if not meets_scalar or {literal.dtype, scalar.dtype} != {WEAK_FLOAT}:
         return literal
-    if current_trace().dtype is F64 or not _F32_TINY <= abs(literal.attr) <= _F32_LARGEST:
+    is_rounded = scalar.attr in current_trace().f32_scalars
+    if not is_rounded or not _F32_TINY <= abs(literal.attr) <= _F32_LARGEST:
         return literal
     return constant(constant(literal.attr, F32).attr, WEAK_FLOAT)

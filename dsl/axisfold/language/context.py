@@ -1,5 +1,6 @@
 """What a trace in progress has collected, beside the values that the op returns."""
 
+from collections.abc import Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
@@ -15,6 +16,7 @@ from axisfold.language.program import Requirement
 class Trace:
     dtype: DType
     inside: tuple[int, ...] = ()
+    f32_scalars: Collection[str] = ()
     requirements: dict[Node, Requirement] = field(default_factory=dict)
     custom_folds: dict[Node, Location] = field(default_factory=dict)
     validity: dict[tuple[Node, ...], Node] = field(default_factory=dict)

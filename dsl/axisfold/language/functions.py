@@ -21,7 +21,8 @@ highest: Tensor = Tensor(node("limit", WEAK_FLOAT, attr="highest"))
 
 def _loop(loop: object, function: str) -> str:
     if not (loop is Outside or loop is Axis or loop is Inside):
-        raise mistake(f"af.{function} takes af.Outside, af.Axis or af.Inside, not {loop!r}")
+        also = "one value, " * (function == "count")
+        raise mistake(f"af.{function} takes {also}af.Outside, af.Axis or af.Inside, not {loop!r}")
     return loop.__name__.lower()
 
 

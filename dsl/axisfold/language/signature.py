@@ -103,7 +103,7 @@ def _tensor(name: str, annotation: Any, dtype: DType, at: Location) -> TensorSpe
     named = get_args(annotation)
     if get_origin(annotation) is not Tensor or not all(loop in _LOOPS for loop in named):
         raise at.error(
-            f"annotate `{name}` as float, int, bool, af.Tensor, or af.Tensor[...] of "
-            "af.Outside, af.Axis and af.Inside"
+            f'annotate `{name}` as float, Annotated[float, "f64"], int, bool, af.Tensor, or '
+            "af.Tensor[...] of af.Outside, af.Axis and af.Inside"
         )
     return TensorSpec(name, dtype, Loops(sum({_LOOPS[loop].value for loop in named})))

@@ -6,7 +6,7 @@ from typing import Any
 
 from axisfold.language import functions, limits
 from axisfold.language.context import Trace, active_trace
-from axisfold.language.dtypes import BOOL, WEAK_FLOAT, WEAK_INT, DType, register_type
+from axisfold.language.dtypes import BOOL, F32, WEAK_FLOAT, WEAK_INT, DType, register_type
 from axisfold.language.fitting import fit_requirements
 from axisfold.language.graph import Fold, Level, Node, node, walk, without_redoing, words
 from axisfold.language.location import Location, blaming_misused_functions
@@ -25,7 +25,7 @@ def trace(
     specs = arguments(signature, dtype, at)
     bound = signature.bind_partial()
     bound.arguments.update({spec.name: Tensor(argument_node(spec)) for spec in specs})
-    recording = Trace(dtype, inside)
+    recording = Trace(dtype, inside, [spec.name for spec in specs if spec.dtype is F32])
     token = active_trace.set(recording)
     try:
         with blaming_misused_functions():

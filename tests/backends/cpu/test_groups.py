@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import axisfold as af
@@ -24,6 +25,20 @@ def test_a_row_has_the_same_bits_however_it_is_grouped():
             assert_array_equal(product(w[:13], x, threads=threads), alone.diagonal())
             assert_array_equal(product(w[None], x[:, None], threads=threads), alone)
             assert_array_equal(product(w[:, None], x[None, :5], threads=threads), alone[:5].T)
+
+
+@pytest.mark.parametrize("loops", [(af.Axis,), (af.Axis, af.Inside), (af.Outside, af.Axis)])
+def test_each_row_of_a_group_meets_its_own_weights(loops):
+    @af.op(["f32"])
+    def weighted(x, w: af.Tensor[loops]):
+        return af.sum(x * w)
+
+    for outside, inside in [(3, 2), (1, 9), (9, 1), (8, 8)]:
+        own = (outside if af.Outside in loops else 1, 200, inside if af.Inside in loops else 1)
+        x, w = normal(outside, 200, inside), normal(*own, seed=1)
+        as_rows = [each.swapaxes(1, 2).copy().swapaxes(1, 2) for each in (x, w)]
+        for given in ((x, w), as_rows):
+            assert_allclose(weighted(*given, axis=1), (x.astype(float) * w).sum(1), atol=1e-4)
 
 
 def _vector_first(w, x):

@@ -141,7 +141,7 @@ class Groups:
         groups: Statement = self._groups("0", "gap", down, 1, _apart)
         if len(views) > 1:
             sharing = self._groups("0", "gap", down, 1, _first_apart)
-            moving = [f"{v.stride} == 0" for v in views if v.number and Loops.OUTSIDE in v.loops]
+            moving = [f"{v.stride} == 0" for v in views if v.number and v.loops != Loops.AXIS]
             groups = If(" && ".join(moving), [sharing], [groups]) if moving else sharing
         body = [
             const("ptrdiff_t", "gap", f"AF_FOR_SPEED ? run / {down} : 0"),
