@@ -81,8 +81,8 @@ def test_a_costly_value_is_kept_and_a_cheap_one_recomputed():
 
 
 def test_a_costly_function_of_one_byte_is_tabulated():
-    assert tuned(lambda x: x // af.max(x), "u8").tabulates
-    assert not tuned(lambda x: x // af.max(x), "i32").tabulates
+    assert tuned(lambda x: x // af.max(x), "u8").tabulates_from
+    assert not tuned(lambda x: x // af.max(x), "i32").tabulates_from
 
 
 def test_unroll_sets_the_steps_in_an_iteration():
