@@ -90,8 +90,8 @@ class View(NamedTuple):
         return self.apart(f"{self.name} + (ptrdiff_t)i * {self.stride}", self.stride, lanes)
 
     def open_source(self, line: str, is_row: bool) -> Statement:
-        source = f"af_source_of(tile, {self.number}, {line}, {str(is_row).lower()})"
-        return const("af_source", self.name, source)
+        place = f"{self.number}, {self.dtype.size}, {line}, {str(is_row).lower()}"
+        return const("af_source", self.name, f"af_source_of(tile, {place}, LANES)")
 
     def open_row(self) -> list[Statement]:
         if self.is_source:
