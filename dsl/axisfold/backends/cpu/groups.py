@@ -57,8 +57,14 @@ class Groups:
         self._params = ["params"] * (step.uses_params or state.uses_params)
         self.functions = [self._group(), self._band()]
 
+    def _operand(self, view: View, at: str, lanes: str) -> str:
+        address = f"{view.local('rows')}[k] + {at}"
+        if lanes == "LANES" and view.dtype.size == 4 and view in self._step.used_once:
+            return f"load_once_{view.dtype}({address})"
+        return view.operand(address, lanes)
+
     def _stepped(self, total: str, at: str, lanes: str = "LANES", pair: str = "NULL") -> str:
-        operands = [v.operand(f"{v.local('rows')}[k] + {at}", lanes) for v in self._step.views]
+        operands = [self._operand(view, at, lanes) for view in self._step.views]
         return self._step.call(Place(operands, "", ""), lanes, total, pair)
 
     def _runs(self) -> Statement:

@@ -1,5 +1,6 @@
 """Prints a schedule's graphs as small functions of one vector, which the loops then call."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -104,6 +105,7 @@ class Step(NamedTuple):
     watches: bool  # for NaN, in two vectors of a line at once
     prefetched: Sequence[View]
     warmed: Sequence[View]
+    used_once: Sequence[View] = ()
     uses_column: bool = False
     uses_lanes: bool = False
     inside: int = 0  # its size, if the vectors run along it
@@ -329,6 +331,7 @@ class Steps:
         along = [n for n in code.reads if n not in read and self.is_block(n)]
         fetched = [views.input(spec) for spec in loop.prefetched]
         fetched += [views.output(s) if s else views.kept(True) for s in loop.prefetches_written]
+        uses = Counter([*roots, *(arg for n in nodes for arg in n.args)])
         step = Step(
             name,
             loop,
@@ -339,6 +342,7 @@ class Steps:
             watches=any(n.op == "without_nan" for n in nodes),
             prefetched=[view for view in fetched if view in (*read.values(), *written)],
             warmed=[views.output(spec) for spec in loop.warmed],
+            used_once=[view for n, view in read.items() if uses[n] == 1],
             uses_column=loop.runs_inside and bool(along),
             uses_lanes=bool(written) or any(n.op in ("inner", "take") for n in nodes),
             inside=self.inside * loop.runs_inside,
