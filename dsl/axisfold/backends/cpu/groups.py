@@ -99,9 +99,12 @@ class Groups:
             Assign(f"{v.local('rows')}[k]", f"{v.name} + {_offset(*map(v.local, _WAYS))}")
             for v in views
         ]
+        kept = state.select("fresh", "next", "total[k]")
+        if self._step.loop.is_idempotent:
+            kept = f"n == LANES ? next : {kept}"
         last = [
             const(state.type, "next", self._stepped("total[k]", "at", "n")),
-            Assign("total[k]", state.select("fresh", "next", "total[k]")),
+            Assign("total[k]", kept),
         ]
         rest = [
             Comment("A whole vector that overlaps the one before is quicker than a partial load."),

@@ -6,6 +6,7 @@ has a gap of 0, and so is loaded once for all of them.
 
 from collections.abc import Sequence
 
+from axisfold.backends.cpu.rows import halved_to_one
 from axisfold.backends.cpu.steps import Inner, Place, State, Step, Steps
 from axisfold.backends.cpu.tuning import ADDS_IN_A_RUN, TunedSweep
 from axisfold.backends.cpu.views import View
@@ -115,9 +116,4 @@ def _merge_lanes(steps: Steps, state: State, suffix: str) -> list[Statement]:
     halving = steps.halving(
         state, suffix, by_pieces=all(dtype[1:] == "32" for _, dtype in state.fields)
     )
-    pair = Assign("blocks[k / 2]", halving.format("blocks[k]", "blocks[k + 1]"))
-    pairs = Loop("size_t k = 0", "k < left", "k += 2", [pair], unrolled=8)
-    return [
-        Loop("size_t left = LANES", "left > 1", "left /= 2", [pairs], unrolled=4),
-        Do("return blocks[0]"),
-    ]
+    return [halved_to_one(halving, "blocks"), Do("return blocks[0]")]

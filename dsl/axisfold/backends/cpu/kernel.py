@@ -244,7 +244,9 @@ class CKernel:
             along_rows = groups.fold(self._tuned.takes_bands and not self._is_dense)
         else:
             along_rows = rows.fold(step, state, self._span(sweep.ranks), steps.line_type, guard)
-        along_rows += rows.collapse(steps.halving(state, str(sweep.number)))
+        along_rows += rows.collapse(
+            steps.halving(state, str(sweep.number)), state, bool(loop.group_rows)
+        )
         self._bodies["rows"] += whole_pass(along_rows, str(self._tuned.most_rows), step)
         totals = vectors_for(self._tuned.most_columns)
         if own := self._tuned.across_lines.get(sweep):

@@ -5,7 +5,18 @@ from typing import NamedTuple
 
 from axisfold.backends.cpu.steps import Place, State, Step
 from axisfold.backends.cpu.views import plus_vectors, vectors
-from axisfold.loops.statements import Assign, Comment, Do, If, Let, Loop, Statement, const, counted
+from axisfold.loops.statements import (
+    Assign,
+    Comment,
+    Do,
+    If,
+    Let,
+    Loop,
+    Statement,
+    const,
+    counted,
+    unrolled,
+)
 from axisfold.printing.dialect import C_STORAGE
 
 _BELOW_TAIL = "i < count - count % LANES"
@@ -168,7 +179,27 @@ def fold(step: Step, state: State, span: Span, line_type: str, guard: str) -> li
     return each_row(span, body)
 
 
-def collapse(halving: str) -> list[Statement]:
+def _collapse_in_registers(halving: str, state: State) -> Statement:
+    """A vector of rows at a time. Past the last row, it takes that one again."""
+    load = Assign("own[k]", "totals[af_min(row + k, tile->lines - 1)]")
+    body = [
+        Let(state.type, "own[LANES]"),
+        unrolled("k", "LANES", 16, [load]),
+        halved_to_one(halving, "own"),
+        Assign("totals[row / LANES]", "own[0]"),
+    ]
+    return counted("row", "tile->lines", body, "LANES")
+
+
+def halved_to_one(halving: str, states: str) -> Statement:
+    """Merges an array of LANES states into its first, in which each lane is one of them."""
+    pair = Assign(f"{states}[k / 2]", halving.format(f"{states}[k]", f"{states}[k + 1]"))
+    pairs = Loop("size_t k = 0", "k < left", "k += 2", [pair], unrolled=8)
+    return Loop("size_t left = LANES", "left > 1", "left /= 2", [pairs], unrolled=4)
+
+
+def collapse(halving: str, state: State, is_light: bool) -> list[Statement]:
+    """It is much of a light fold's work on short rows, so there it is worth unrolling."""
     alone = Assign("totals[0]", halving.format("totals[0]", "totals[0]"))
     pair = Assign("totals[k / 2]", halving.format("totals[k]", "totals[af_min(k + 1, left - 1)]"))
     in_registers = Loop("size_t lanes = LANES", "lanes > 1", "lanes /= 2", [alone])
@@ -178,9 +209,11 @@ def collapse(halving: str) -> list[Statement]:
         "lanes /= 2, left = (left + 1) / 2",
         [counted("k", "left", [pair], "2")],
     )
+    many = [_collapse_in_registers(halving, state)]
+    rest = If("AF_FOR_SPEED && tile->lines >= LANES", many, [in_pairs]) if is_light else in_pairs
     return [
         Comment("Each round halves the lanes that a row occupies, until each lane is a row."),
-        If("AF_FOR_SPEED && tile->lines == 1", [in_registers], [in_pairs]),
+        If("AF_FOR_SPEED && tile->lines == 1", [in_registers], [rest]),
     ]
 
 
