@@ -1359,11 +1359,16 @@ INLINE char *af_address(const af_walk *w, size_t t) {
 
 /* In bytes. AMD's processors do better alone, unless there is much to compute. */
 static ptrdiff_t af_prefetch_distance(const af_plan *plan, size_t t) {
-    enum { ALONG_ROW = 1024, ACROSS_COLUMNS = 256, HEAVY = 16 };
+    enum { ALONG_ROW = 1024, ACROSS_COLUMNS = 256, HEAVY = 16, UNCACHED = 16 << 20 };
     const af_nest *lines = &plan->layout.lines;
     const ptrdiff_t size = plan->signature->tensors[t].size, width = (ptrdiff_t)plan->tiles.shape[1];
     const bool needs_hints = af_processor() & AF_BY_INTEL;
-    if (!AF_FOR_SPEED || (!needs_hints && plan->kernel->cost < HEAVY)) return 0;
+    if (!AF_FOR_SPEED) return 0;
+    /* A light fold of columns has many short streams. If no cache holds them, each fetches its next row. */
+    const bool is_light = plan->kernel->cost < HEAVY && plan->kernel->visits == 1 && !plan->kernel->stores;
+    const bool is_large = af_times(af_nest_size(lines), plan->layout.count) >= UNCACHED / (size_t)size;
+    if (plan->strategy == AF_COLUMNS && is_light && is_large) return af_inner_strides(&plan->layout.axis)[t] * size;
+    if (!needs_hints && plan->kernel->cost < HEAVY) return 0;
     /* After the first pass this tile is in the cache, so a later pass fetches the next one. */
     if (t < plan->signature->inputs && plan->kernel->visits > 2 && plan->chunks.count == 1) {
         const ptrdiff_t outward = (ptrdiff_t)plan->tiles.shape[0] * af_outer_strides(lines)[t];
@@ -1701,7 +1706,9 @@ typedef struct {
 #define eq_f32 AF_OWN(eq_f32, AF_TARGET)
 #define ordered_f32 AF_OWN(ordered_f32, AF_TARGET)
 #define without_nan AF_OWN(without_nan, AF_TARGET)
+#define load_once_f32 AF_OWN(load_once_f32, AF_TARGET)
 #define vi32 AF_OWN(vi32, AF_TARGET)
+#define load_once_i32 AF_OWN(load_once_i32, AF_TARGET)
 #define hi64 AF_OWN(hi64, AF_TARGET)
 #define vi64 AF_OWN(vi64, AF_TARGET)
 #define first_lanes AF_OWN(first_lanes, AF_TARGET)
@@ -2192,7 +2199,22 @@ INLINE vbool without_nan(vbool so_far, vf32 a, vector_pair *pair) {
     return and_bool(so_far, ordered_f32(pair->first, a));
 }
 
+/* The load can be part of the instruction that uses it, which is quicker when memory is the limit. */
+INLINE vf32 load_once_f32(const float *from) {
+    vf32 a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+
 typedef int32_t vi32 __attribute__((vector_size(16 * sizeof(int32_t))));
+
+/* The load can be part of the instruction that uses it, which is quicker when memory is the limit. */
+INLINE vi32 load_once_i32(const int32_t *from) {
+    vi32 a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+
 typedef int64_t hi64 __attribute__((vector_size(8 * sizeof(int64_t))));
 typedef struct { hi64 low, high; } vi64;
 INLINE vbool first_lanes(size_t n) { return (vbool)_bzhi_u32(0xffff, (unsigned)n); }
@@ -2521,6 +2543,20 @@ INLINE vbool without_nan(vbool so_far, vf32 a, vector_pair *pair) {
     pair->is_waiting = !pair->is_waiting;
     if (pair->is_waiting) return pair->first = a, so_far;
     return and_bool(so_far, ordered_f32(pair->first, a));
+}
+
+/* The load can be part of the instruction that uses it, which is quicker when memory is the limit. */
+INLINE vf32 load_once_f32(const float *from) {
+    vf32 a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+
+/* The load can be part of the instruction that uses it, which is quicker when memory is the limit. */
+INLINE vi32 load_once_i32(const int32_t *from) {
+    vi32 a;
+    memcpy(&a, from, sizeof a);
+    return a;
 }
 
 typedef int64_t hi64 __attribute__((vector_size(4 * sizeof(int64_t))));
@@ -2885,6 +2921,20 @@ INLINE vbool without_nan(vbool so_far, vf32 a, vector_pair *pair) {
     return and_bool(so_far, ordered_f32(pair->first, a));
 }
 
+/* The load can be part of the instruction that uses it, which is quicker when memory is the limit. */
+INLINE vf32 load_once_f32(const float *from) {
+    vf32 a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+
+/* The load can be part of the instruction that uses it, which is quicker when memory is the limit. */
+INLINE vi32 load_once_i32(const int32_t *from) {
+    vi32 a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+
 typedef int64_t hi64 __attribute__((vector_size(2 * sizeof(int64_t))));
 typedef struct { hi64 low, high; } vi64;
 typedef uint32_t vu32 __attribute__((vector_size(4 * sizeof(uint32_t))));
@@ -3241,6 +3291,20 @@ INLINE vbool without_nan(vbool so_far, vf32 a, vector_pair *pair) {
     pair->is_waiting = !pair->is_waiting;
     if (pair->is_waiting) return pair->first = a, so_far;
     return and_bool(so_far, ordered_f32(pair->first, a));
+}
+
+/* The load can be part of the instruction that uses it, which is quicker when memory is the limit. */
+INLINE vf32 load_once_f32(const float *from) {
+    vf32 a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+
+/* The load can be part of the instruction that uses it, which is quicker when memory is the limit. */
+INLINE vi32 load_once_i32(const int32_t *from) {
+    vi32 a;
+    memcpy(&a, from, sizeof a);
+    return a;
 }
 
 typedef int64_t hi64 __attribute__((vector_size(2 * sizeof(int64_t))));
@@ -3650,7 +3714,22 @@ INLINE vbool without_nan(vbool so_far, vf32 a, vector_pair *pair) {
     return and_bool(so_far, ordered_f32(pair->first, a));
 }
 
+/* The load can be part of the instruction that uses it, which is quicker when memory is the limit. */
+INLINE vf32 load_once_f32(const float *from) {
+    vf32 a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+
 typedef int32_t vi32;
+
+/* The load can be part of the instruction that uses it, which is quicker when memory is the limit. */
+INLINE vi32 load_once_i32(const int32_t *from) {
+    vi32 a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+
 typedef int64_t vi64;
 HELPER vf32 splat_f32(vf32 a) { return a; }
 HELPER vf32 select_f32(vbool mask, vf32 a, vf32 b) { return mask ? a : b; }

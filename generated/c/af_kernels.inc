@@ -55,7 +55,7 @@ INLINE void all_f32_group(size_t down, size_t across, size_t count, vbool *total
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = all_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = all_f32_step1(s[half * rows + k], load_once_f32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -72,7 +72,7 @@ INLINE void all_f32_group(size_t down, size_t across, size_t count, vbool *total
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const vbool next = all_f32_step1(total[k], load_f32(x_rows[k] + at, n));
-            total[k] = select_bool(fresh, next, total[k]);
+            total[k] = n == LANES ? next : select_bool(fresh, next, total[k]);
         }
     }
     UNROLLED(8) for (size_t k = 0; k < rows; k++) {
@@ -123,9 +123,24 @@ static void all_f32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = all_f32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = all_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vbool own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = all_f32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = all_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -287,7 +302,7 @@ INLINE void all_f16_group(size_t down, size_t across, size_t count, vbool *total
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const vbool next = all_f16_step1(total[k], load_f16(x_rows[k] + at, n));
-            total[k] = select_bool(fresh, next, total[k]);
+            total[k] = n == LANES ? next : select_bool(fresh, next, total[k]);
         }
     }
     UNROLLED(8) for (size_t k = 0; k < rows; k++) {
@@ -338,9 +353,24 @@ static void all_f16_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = all_f16_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = all_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vbool own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = all_f16_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = all_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -485,7 +515,7 @@ INLINE void all_i32_group(size_t down, size_t across, size_t count, vbool *total
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = all_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = all_i32_step1(s[half * rows + k], load_once_i32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -502,7 +532,7 @@ INLINE void all_i32_group(size_t down, size_t across, size_t count, vbool *total
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const vbool next = all_i32_step1(total[k], load_i32(x_rows[k] + at, n));
-            total[k] = select_bool(fresh, next, total[k]);
+            total[k] = n == LANES ? next : select_bool(fresh, next, total[k]);
         }
     }
     UNROLLED(8) for (size_t k = 0; k < rows; k++) {
@@ -553,9 +583,24 @@ static void all_i32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = all_i32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = all_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vbool own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = all_i32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = all_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -706,7 +751,7 @@ INLINE void any_f32_group(size_t down, size_t across, size_t count, vbool *total
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = any_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = any_f32_step1(s[half * rows + k], load_once_f32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -723,7 +768,7 @@ INLINE void any_f32_group(size_t down, size_t across, size_t count, vbool *total
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const vbool next = any_f32_step1(total[k], load_f32(x_rows[k] + at, n));
-            total[k] = select_bool(fresh, next, total[k]);
+            total[k] = n == LANES ? next : select_bool(fresh, next, total[k]);
         }
     }
     UNROLLED(8) for (size_t k = 0; k < rows; k++) {
@@ -774,9 +819,24 @@ static void any_f32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = any_f32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = any_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vbool own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = any_f32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = any_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -938,7 +998,7 @@ INLINE void any_f16_group(size_t down, size_t across, size_t count, vbool *total
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const vbool next = any_f16_step1(total[k], load_f16(x_rows[k] + at, n));
-            total[k] = select_bool(fresh, next, total[k]);
+            total[k] = n == LANES ? next : select_bool(fresh, next, total[k]);
         }
     }
     UNROLLED(8) for (size_t k = 0; k < rows; k++) {
@@ -989,9 +1049,24 @@ static void any_f16_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = any_f16_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = any_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vbool own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = any_f16_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = any_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -1136,7 +1211,7 @@ INLINE void any_i32_group(size_t down, size_t across, size_t count, vbool *total
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = any_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = any_i32_step1(s[half * rows + k], load_once_i32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -1153,7 +1228,7 @@ INLINE void any_i32_group(size_t down, size_t across, size_t count, vbool *total
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const vbool next = any_i32_step1(total[k], load_i32(x_rows[k] + at, n));
-            total[k] = select_bool(fresh, next, total[k]);
+            total[k] = n == LANES ? next : select_bool(fresh, next, total[k]);
         }
     }
     UNROLLED(8) for (size_t k = 0; k < rows; k++) {
@@ -1204,9 +1279,24 @@ static void any_i32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = any_i32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = any_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vbool own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = any_i32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = any_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -1392,7 +1482,7 @@ INLINE void max_f32_group(size_t down, size_t across, size_t count, max_f32_stat
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const max_f32_state1 next = max_f32_step1(total[k], load_f32(x_rows[k] + at, n), NULL);
-            total[k] = (max_f32_state1){
+            total[k] = n == LANES ? next : (max_f32_state1){
                 select_f32(fresh, next.max_, total[k].max_),
                 select_bool(fresh, next.no_nan_, total[k].no_nan_),
             };
@@ -1446,9 +1536,24 @@ static void max_f32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = max_f32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = max_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        max_f32_state1 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = max_f32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = max_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -1643,7 +1748,7 @@ INLINE void max_f16_group(size_t down, size_t across, size_t count, max_f16_stat
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const max_f16_state1 next = max_f16_step1(total[k], load_f16(x_rows[k] + at, n), NULL);
-            total[k] = (max_f16_state1){
+            total[k] = n == LANES ? next : (max_f16_state1){
                 select_f32(fresh, next.max_, total[k].max_),
                 select_bool(fresh, next.no_nan_, total[k].no_nan_),
             };
@@ -1697,9 +1802,24 @@ static void max_f16_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = max_f16_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = max_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        max_f16_state1 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = max_f16_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = max_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -1860,7 +1980,7 @@ INLINE void max_i32_group(size_t down, size_t across, size_t count, vi32 *totals
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = max_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = max_i32_step1(s[half * rows + k], load_once_i32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -1877,7 +1997,7 @@ INLINE void max_i32_group(size_t down, size_t across, size_t count, vi32 *totals
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const vi32 next = max_i32_step1(total[k], load_i32(x_rows[k] + at, n));
-            total[k] = select_i32(fresh, next, total[k]);
+            total[k] = n == LANES ? next : select_i32(fresh, next, total[k]);
         }
     }
     UNROLLED(8) for (size_t k = 0; k < rows; k++) {
@@ -1928,9 +2048,24 @@ static void max_i32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = max_i32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = max_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vi32 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = max_i32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = max_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -2091,7 +2226,7 @@ INLINE void mean_f32_group(size_t down, size_t across, size_t count, vf32 *total
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = mean_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = mean_f32_step1(s[half * rows + k], load_once_f32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -2202,9 +2337,24 @@ static void mean_f32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = mean_f32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = mean_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vf32 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = mean_f32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = mean_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -2553,9 +2703,24 @@ static void mean_f16_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = mean_f16_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = mean_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vf32 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = mean_f16_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = mean_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -2791,7 +2956,7 @@ INLINE void mean_i32_group(size_t down, size_t across, size_t count, vi64 *total
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = mean_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = mean_i32_step1(s[half * rows + k], load_once_i32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -2859,9 +3024,24 @@ static void mean_i32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = mean_i32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = mean_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vi64 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = mean_i32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = mean_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -3047,7 +3227,7 @@ INLINE void min_f32_group(size_t down, size_t across, size_t count, min_f32_stat
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const min_f32_state1 next = min_f32_step1(total[k], load_f32(x_rows[k] + at, n), NULL);
-            total[k] = (min_f32_state1){
+            total[k] = n == LANES ? next : (min_f32_state1){
                 select_f32(fresh, next.min_, total[k].min_),
                 select_bool(fresh, next.no_nan_, total[k].no_nan_),
             };
@@ -3101,9 +3281,24 @@ static void min_f32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = min_f32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = min_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        min_f32_state1 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = min_f32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = min_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -3298,7 +3493,7 @@ INLINE void min_f16_group(size_t down, size_t across, size_t count, min_f16_stat
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const min_f16_state1 next = min_f16_step1(total[k], load_f16(x_rows[k] + at, n), NULL);
-            total[k] = (min_f16_state1){
+            total[k] = n == LANES ? next : (min_f16_state1){
                 select_f32(fresh, next.min_, total[k].min_),
                 select_bool(fresh, next.no_nan_, total[k].no_nan_),
             };
@@ -3352,9 +3547,24 @@ static void min_f16_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = min_f16_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = min_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        min_f16_state1 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = min_f16_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = min_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -3515,7 +3725,7 @@ INLINE void min_i32_group(size_t down, size_t across, size_t count, vi32 *totals
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = min_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = min_i32_step1(s[half * rows + k], load_once_i32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -3532,7 +3742,7 @@ INLINE void min_i32_group(size_t down, size_t across, size_t count, vi32 *totals
         const vbool fresh = xor_bool(first_lanes(n), first_lanes(i - at));
         UNROLLED(8) for (size_t k = 0; k < rows; k++) {
             const vi32 next = min_i32_step1(total[k], load_i32(x_rows[k] + at, n));
-            total[k] = select_i32(fresh, next, total[k]);
+            total[k] = n == LANES ? next : select_i32(fresh, next, total[k]);
         }
     }
     UNROLLED(8) for (size_t k = 0; k < rows; k++) {
@@ -3583,9 +3793,24 @@ static void min_i32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = min_i32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = min_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vi32 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = min_i32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = min_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -3745,7 +3970,7 @@ INLINE void prod_f32_group(size_t down, size_t across, size_t count, vf32 *total
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = prod_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = prod_f32_step1(s[half * rows + k], load_once_f32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -3914,9 +4139,24 @@ static void prod_f32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = prod_f32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = prod_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vf32 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = prod_f32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = prod_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -4327,9 +4567,24 @@ static void prod_f16_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = prod_f16_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = prod_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vf32 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = prod_f16_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = prod_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -4562,7 +4817,7 @@ INLINE void prod_i32_group(size_t down, size_t across, size_t count, vi32 *total
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = prod_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = prod_i32_step1(s[half * rows + k], load_once_i32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -4630,9 +4885,24 @@ static void prod_i32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = prod_i32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = prod_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vi32 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = prod_i32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = prod_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -6040,7 +6310,7 @@ INLINE void sum_f32_group(size_t down, size_t across, size_t count, vf32 *totals
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = sum_f32_step1(s[half * rows + k], load_f32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = sum_f32_step1(s[half * rows + k], load_once_f32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -6108,9 +6378,24 @@ static void sum_f32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = sum_f32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = sum_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vf32 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = sum_f32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = sum_f32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -6320,9 +6605,24 @@ static void sum_f16_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = sum_f16_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = sum_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vf32 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = sum_f16_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = sum_f16_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }
@@ -6464,7 +6764,7 @@ INLINE void sum_i32_group(size_t down, size_t across, size_t count, vi32 *totals
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
-                        s[half * rows + k] = sum_i32_step1(s[half * rows + k], load_i32(x_rows[k] + at + half * LANES, LANES));
+                        s[half * rows + k] = sum_i32_step1(s[half * rows + k], load_once_i32(x_rows[k] + at + half * LANES));
                     }
                 }
             }
@@ -6532,9 +6832,24 @@ static void sum_i32_rows(af_tile *tile) {
             if (AF_FOR_SPEED && tile->lines == 1) {
                 for (size_t lanes = LANES; lanes > 1; lanes /= 2) totals[0] = sum_i32_halve1(totals[0], totals[0]);
             } else {
-                for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
-                    for (size_t k = 0; k < left; k += 2) {
-                        totals[k / 2] = sum_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                if (AF_FOR_SPEED && tile->lines >= LANES) {
+                    for (size_t row = 0; row < tile->lines; row += LANES) {
+                        vi32 own[LANES];
+                        UNROLLED(16) for (size_t k = 0; k < LANES; k++) {
+                            own[k] = totals[af_min(row + k, tile->lines - 1)];
+                        }
+                        UNROLLED(4) for (size_t left = LANES; left > 1; left /= 2) {
+                            UNROLLED(8) for (size_t k = 0; k < left; k += 2) {
+                                own[k / 2] = sum_i32_halve1(own[k], own[k + 1]);
+                            }
+                        }
+                        totals[row / LANES] = own[0];
+                    }
+                } else {
+                    for (size_t lanes = LANES, left = tile->lines; lanes > 1; lanes /= 2, left = (left + 1) / 2) {
+                        for (size_t k = 0; k < left; k += 2) {
+                            totals[k / 2] = sum_i32_halve1(totals[k], totals[af_min(k + 1, left - 1)]);
+                        }
                     }
                 }
             }

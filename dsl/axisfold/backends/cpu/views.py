@@ -91,7 +91,7 @@ class View(NamedTuple):
 
     def open_source(self, line: str, is_row: bool) -> Statement:
         place = f"{self.number}, {self.dtype.size}, {line}, {str(is_row).lower()}"
-        return const("af_source", self.name, f"af_source_of(tile, {place}, LANES)")
+        return const("af_source", self.name, f"af_source_of(tile, {place})")
 
     def open_row(self) -> list[Statement]:
         if self.is_source:
