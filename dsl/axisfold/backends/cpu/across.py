@@ -10,7 +10,20 @@ from axisfold.backends.cpu.steps import Place, State, Step
 from axisfold.backends.cpu.tuning import ADDS_IN_A_RUN
 from axisfold.backends.cpu.views import View
 from axisfold.language.graph import Loops
-from axisfold.loops.statements import Assign, Do, If, Let, Loop, Scope, Statement, const, counted
+from axisfold.loops.statements import (
+    Assign,
+    Comment,
+    Do,
+    If,
+    Let,
+    Loop,
+    Scope,
+    Statement,
+    const,
+    counted,
+)
+
+_AHEAD_BYTES = 768
 
 
 def _opened(views: Sequence[View], first: str) -> list[Statement]:
@@ -42,12 +55,25 @@ def _once_for_all_lines(step: Step) -> list[Statement]:
     return [*arrays, Scope("What every line shares", [*_opened(step.views, "0"), each])]
 
 
-def fold(step: Step, state: State, guard: str, shared: Step | None) -> list[Statement]:
+def _prefetch(view: View, inside: int) -> list[Statement]:
+    """The lanes take turns, and each fetches as many blocks as it will use before its next."""
+    block = f"{view.name} + {view.local('places')}[r]"
+    lane = f"(ptrdiff_t)af_min((v * count + r) % LANES, n - 1) * {view.gap}"
+    size = f"LANES * {inside * view.dtype.size} + 64"  # with any scales that lie among them
+    return [
+        Comment("A processor's own prefetcher loses track of so many streams."),
+        If("LANES > 8", [Do(f"prefetch({block} + {lane}, {_AHEAD_BYTES}, {size})")]),
+    ]
+
+
+def fold(step: Step, state: State, guard: str, shared: Step | None, inside: int) -> list[Statement]:
     """Leaves in `totals` a state for each vector of lines."""
-    element = Assign("s", step.call(_place(step, "&line[v]", "n"), "n", "s"))
+    matrix = next((view for view in step.views if view.number == 0 and view.has_blocks), None)
+    element = _prefetch(matrix, inside) if matrix else []
+    element.append(Assign("s", step.call(_place(step, "&line[v]", "n"), "n", "s")))
     run = [
         Let(state.type, "s", state.identity),
-        Loop(f"const size_t end = af_min(r + {ADDS_IN_A_RUN}, count)", "r < end", "r++", [element]),
+        Loop(f"const size_t end = af_min(r + {ADDS_IN_A_RUN}, count)", "r < end", "r++", element),
         Assign("total", state.merged("total", "s")),
     ]
     sweep: list[Statement] = [Loop("size_t r = 0", "r < count", "", run)]

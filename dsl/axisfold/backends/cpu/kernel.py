@@ -252,7 +252,7 @@ class CKernel:
         if own := self._tuned.across_lines.get(sweep):
             shared = own.before and steps.step(own.before, f"shared{sweep.number}")
             step = steps.step(own, f"step{sweep.number}_across", state) if shared else step
-            body = across.fold(step, state, guard, shared)
+            body = across.fold(step, state, guard, shared, steps.inside)
             self._bodies["columns"] += whole_pass(body, totals, step, shared)
         elif self._tuned.has_columns:
             body = columns.fold(step, state, guard)
