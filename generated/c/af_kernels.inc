@@ -284,6 +284,7 @@ INLINE void all_f16_group(size_t down, size_t across, size_t count, vbool *total
             UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_bool(true);
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    if (LANES == 16) prefetch(x_rows[k] + at, 2048, 64);
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
                         s[half * rows + k] = all_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES));
                     }
@@ -980,6 +981,7 @@ INLINE void any_f16_group(size_t down, size_t across, size_t count, vbool *total
             UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_bool(false);
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    if (LANES == 16) prefetch(x_rows[k] + at, 2048, 64);
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
                         s[half * rows + k] = any_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES));
                     }
@@ -1729,6 +1731,7 @@ INLINE void max_f16_group(size_t down, size_t across, size_t count, max_f16_stat
             UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = max_f16_identity1();
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    if (LANES == 16) prefetch(x_rows[k] + at, 2048, 64);
                     vector_pair pair = {0};
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
                         s[half * rows + k] = max_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES), &pair);
@@ -2591,6 +2594,7 @@ INLINE void mean_f16_group(size_t down, size_t across, size_t count, vf32 *total
             UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_f32(0.0f);
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    if (LANES == 16) prefetch(x_rows[k] + at, 2048, 64);
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
                         s[half * rows + k] = mean_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES));
                     }
@@ -3474,6 +3478,7 @@ INLINE void min_f16_group(size_t down, size_t across, size_t count, min_f16_stat
             UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = min_f16_identity1();
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    if (LANES == 16) prefetch(x_rows[k] + at, 2048, 64);
                     vector_pair pair = {0};
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
                         s[half * rows + k] = min_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES), &pair);
@@ -4397,6 +4402,7 @@ INLINE void prod_f16_group(size_t down, size_t across, size_t count, vf32 *total
             UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_f32(1.0f);
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    if (LANES == 16) prefetch(x_rows[k] + at, 2048, 64);
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
                         s[half * rows + k] = prod_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES));
                     }
@@ -6536,6 +6542,7 @@ INLINE void sum_f16_group(size_t down, size_t across, size_t count, vf32 *totals
             UNROLLED(8) for (size_t k = 0; k < halves * rows; k++) s[k] = splat_f32(0.0f);
             for (size_t at = i + first * LANES; at < end; at += 2 * LANES) {
                 UNROLLED(8) for (size_t k = 0; k < rows; k++) {
+                    if (LANES == 16) prefetch(x_rows[k] + at, 2048, 64);
                     UNROLLED(2) for (size_t half = 0; half < halves; half++) {
                         s[half * rows + k] = sum_f16_step1(s[half * rows + k], load_f16(x_rows[k] + at + half * LANES, LANES));
                     }

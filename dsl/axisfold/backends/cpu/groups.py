@@ -67,6 +67,13 @@ class Groups:
         operands = [self._operand(view, at, lanes) for view in self._step.views]
         return self._step.call(Place(operands, "", ""), lanes, total, pair)
 
+    def _prefetch(self) -> list[Statement]:
+        """Loads of halves keep too few cache lines in flight. One hint serves 32 of them."""
+        view = self._step.views[0]
+        if view.dtype.size != 2:
+            return []
+        return [If("LANES == 16", [Do(f"prefetch({view.local('rows')}[k] + at, 2048, 64)")])]
+
     def _runs(self) -> Statement:
         state, own = self._state, "s[half * rows + k]"
         both = unrolled(
@@ -75,7 +82,8 @@ class Groups:
             2,
             [Assign(own, self._stepped(own, "at + half * LANES", pair="&pair"))],
         )
-        element = _for_each_row(*[Let("vector_pair", "pair", "{0}")] * self._step.watches, both)
+        pair = [Let("vector_pair", "pair", "{0}")] * self._step.watches
+        element = _for_each_row(*self._prefetch(), *pair, both)
         turn = [
             Let(state.type, f"s[{_MOST_ROWS}]"),
             unrolled("k", "halves * rows", _MOST_ROWS, [Assign("s[k]", state.identity)]),
