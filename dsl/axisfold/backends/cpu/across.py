@@ -55,11 +55,15 @@ def _once_for_all_lines(step: Step) -> list[Statement]:
     return [*arrays, Scope("What every line shares", [*_opened(step.views, "0"), each])]
 
 
-def _prefetch(view: View, inside: int) -> list[Statement]:
-    """The lanes take turns, and each fetches as many blocks as it will use before its next."""
+def _prefetch(fields: Sequence[View], inside: int) -> list[Statement]:
+    """The lanes take turns, and each fetches as many blocks as it will use before its next.
+
+    A block's fields are taken to lie together, with a little room for scales.
+    """
+    view = fields[0]
     block = f"{view.name} + {view.local('places')}[r]"
     lane = f"(ptrdiff_t)af_min((v * count + r) % LANES, n - 1) * {view.gap}"
-    size = f"LANES * {inside * view.dtype.size} + 64"  # with any scales that lie among them
+    size = f"LANES * {inside * sum(each.dtype.size for each in fields)} + 64"
     return [
         Comment("A processor's own prefetcher loses track of so many streams."),
         If("LANES > 8", [Do(f"prefetch({block} + {lane}, {_AHEAD_BYTES}, {size})")]),
@@ -68,8 +72,8 @@ def _prefetch(view: View, inside: int) -> list[Statement]:
 
 def fold(step: Step, state: State, guard: str, shared: Step | None, inside: int) -> list[Statement]:
     """Leaves in `totals` a state for each vector of lines."""
-    matrix = next((view for view in step.views if view.number == 0 and view.has_blocks), None)
-    element = _prefetch(matrix, inside) if matrix else []
+    fields = [view for view in step.views if view.is_apart and view.loops == Loops.ALL]
+    element = _prefetch(sorted(fields, key=lambda view: view.number), inside) if fields else []
     element.append(Assign("s", step.call(_place(step, "&line[v]", "n"), "n", "s")))
     run = [
         Let(state.type, "s", state.identity),
