@@ -1359,16 +1359,18 @@ INLINE char *af_address(const af_walk *w, size_t t) {
 
 /* In bytes. AMD's processors do better alone, unless there is much to compute. */
 static ptrdiff_t af_prefetch_distance(const af_plan *plan, size_t t) {
-    enum { ALONG_ROW = 1024, ACROSS_COLUMNS = 256, HEAVY = 16, UNCACHED = 16 << 20 };
+    enum { ALONG_ROW = 1024, ACROSS_COLUMNS = 256, HEAVY = 16 };
     const af_nest *lines = &plan->layout.lines;
     const ptrdiff_t size = plan->signature->tensors[t].size, width = (ptrdiff_t)plan->tiles.shape[1];
     const bool needs_hints = af_processor() & AF_BY_INTEL;
-    if (!AF_FOR_SPEED) return 0;
     /* A light fold of columns has many short streams. If no cache holds them, each fetches its next row. */
+    const size_t uncached = 16 << 20;
     const bool is_light = plan->kernel->cost < HEAVY && plan->kernel->visits == 1 && !plan->kernel->stores;
-    const bool is_large = af_times(af_nest_size(lines), plan->layout.count) >= UNCACHED / (size_t)size;
-    if (plan->strategy == AF_COLUMNS && is_light && is_large) return af_inner_strides(&plan->layout.axis)[t] * size;
-    if (!needs_hints && plan->kernel->cost < HEAVY) return 0;
+    const bool is_large = af_times(af_nest_size(lines), plan->layout.count) >= uncached / (size_t)size;
+    if (AF_FOR_SPEED && plan->strategy == AF_COLUMNS && is_light && is_large) {
+        return af_inner_strides(&plan->layout.axis)[t] * size;
+    }
+    if (!AF_FOR_SPEED || (!needs_hints && plan->kernel->cost < HEAVY)) return 0;
     /* After the first pass this tile is in the cache, so a later pass fetches the next one. */
     if (t < plan->signature->inputs && plan->kernel->visits > 2 && plan->chunks.count == 1) {
         const ptrdiff_t outward = (ptrdiff_t)plan->tiles.shape[0] * af_outer_strides(lines)[t];

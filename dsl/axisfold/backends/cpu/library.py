@@ -33,6 +33,7 @@ class Needs(NamedTuple):
     tensors: int = limits.MAX_TENSORS
     views: int = limits.MAX_TENSORS + _MOST_BUFFERS
     columns: bool = True
+    light_folds: bool = True
     bands: bool = True
     buffers: bool = True
     repeats: bool = True
@@ -58,6 +59,7 @@ class Needs(NamedTuple):
             tensors=max(described),
             views=max(n + len(each.buffers) for n, each in zip(described, tuned, strict=True)),
             columns=any(each.has_columns and not each.across_lines for each in tuned),
+            light_folds=any(each.groups_rows for each in tuned),
             bands=any(each.takes_bands for each in tuned),
             buffers=any(each.buffers or each.schedule.program.folds_inside for each in tuned),
             repeats=any(each.can_repeat for each in tuned),
