@@ -65,3 +65,11 @@ def test_a_selection_that_skips_steps_misses_no_late_change():
     x[3, [5003, 5011]] = np.nan
     x[4, [2, 8000]] = np.nan, 99
     assert_array_equal(af.ops.argmax(x), x.argmax(-1))
+
+
+def test_columns_of_products_keep_the_bound_where_every_merge_rounds_down():
+    x = np.full((1024, 80), 0.999 * 2.0**-31, "f4")
+    x[:128] = 0.999 * 2.0 ** -(24 + np.arange(80) % 8)
+    x[0] = 1
+    dot = af.op(["f32"])(_vector_first)
+    assert_allclose(dot(x, np.ones_like(x), axis=0), x.sum(0, dtype="f8"), rtol=2e-6)

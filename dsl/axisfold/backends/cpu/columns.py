@@ -108,13 +108,6 @@ def _narrow(step: Step, state: State, rows: str) -> list[Statement]:
     return [_gap(rows), counted("column", "lines", body, "LANES")]
 
 
-def _distant_rows(step: Step, state: State) -> str:
-    """More share the cost of a visit to the totals, but each is a stream in every tensor."""
-    if sum(view.loops == Loops.ALL for view in step.views) > 1:
-        return "(AF_BAND / 2)"
-    return "AF_BAND" if step.loop.sweep.rounds or len(state.fields) < 3 else "(2 * AF_BAND)"
-
-
 def fold(step: Step, state: State, guard: str) -> list[Statement]:
     """Leaves in `totals` a state for each vector of columns."""
     rounds = step.loop.sweep.rounds
@@ -131,8 +124,9 @@ def fold(step: Step, state: State, guard: str) -> list[Statement]:
         starts = [Let(state.type, s, f"top ? {at} : {state.identity}") for s, at in totals.items()]
         return [*starts, *sweep, *(Assign(at, s) for s, at in totals.items())]
 
+    # Where no rounding limits the band, more rows share the cost of a visit to the totals.
     if step.loop.group_rows:
-        rows = _distant_rows(step, state)
+        rows = "AF_BAND" if rounds or len(state.fields) < 3 else "(2 * AF_BAND)"
         wide = _each_band(step, visit, rows, True)
         sweep: list[Statement] = [
             If("AF_FOR_SPEED && lines < 4 * LANES", _narrow(step, state, rows), wide)
