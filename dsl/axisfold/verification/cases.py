@@ -122,7 +122,7 @@ def _shapes(program: Program) -> list[tuple[int, int, int]]:
     shapes += [(3, axis, inside) for inside, axis in zip(insides, itertools.cycle((129, 3, 70)))]
     shapes += [(0, 3, 2), (2, 3, 0), (2, 0, 3), (2, 0, 20), (37, 1, 1), (5, 1, 7)]
     shapes += [(70, 2, 1), (41, 5, 1), (37, 20, 1), (23, 3, 3), (1, 3, 1100), (2, 4097, 1)]
-    shapes += [(2, 1283, 2), (2, 864, 3), (1, 463, 7), (1, 37, 85)]
+    shapes += [(2, 1283, 2), (2, 864, 3), (1, 463, 7), (1, 37, 85), (1, 9, 65)]
     return shapes
 
 

@@ -19,7 +19,7 @@ def _target(request, monkeypatch):
 
 def test_takes_near_the_ends():
     @af.op(["f32"])
-    def moved(x, by: int):
+    def displaced(x, by: int):
         at = af.index()
         places = at - by, at ^ 1, af.count() - by - at, at // 2 + by
         return tuple(af.take(x, each, fill=-7) for each in places)
@@ -31,7 +31,7 @@ def test_takes_near_the_ends():
         for by in (-17, -16, -7, 0, 1, 8, 15, 40):
             places = at - by, at ^ 1, length - by - at, at // 2 + by
             for given in fenced:
-                assert_array_equal(moved(given, by), [padded[:, 100 + each] for each in places])
+                assert_array_equal(displaced(given, by), [padded[:, 100 + each] for each in places])
 
 
 def test_every_rank_among_ties_and_extremes():
