@@ -182,7 +182,9 @@ class Interpreter:
         return [part[:, order] for part in found]
 
     def window(self, fold: Fold, parts: list[Array], size: int) -> list[Array]:
-        return windows(partial(self.combine, fold), parts, size)
+        """What lies before the line is the identity, which may spread the first element's NaN."""
+        found = windows(partial(self.combine, fold), parts, size)
+        return self.combine(fold, self.identity(fold), found) if size > 1 else found
 
     def take(self, values: Array, positions: Array) -> Array:
         """A position that is out of range gives some value, which the graph does not use."""

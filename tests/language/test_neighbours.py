@@ -150,3 +150,12 @@ def test_softplus_logaddexp_and_xlogy_keep_special_values():
         products = np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y))
         want = np.logaddexp(x, 0), np.logaddexp(x, y), products
     assert_allclose(op(x, y), want, rtol=2e-6, atol=1e-37)
+
+
+def test_the_first_window_is_the_fold_of_the_first_element(backend):
+    @af.reduce_kind(identity=(af.lowest, af.lowest))
+    def top2(a, b):
+        return af.maximum(a[0], b[0]), af.maximum(af.minimum(a[0], b[0]), af.maximum(a[1], b[1]))
+
+    op = af.op(["f32"])(lambda x: top2.window(x, af.lowest, size=2)[1])
+    assert_array_equal(op(np.float32([NAN, 1, 2]), backend=backend), [NAN, NAN, 1])

@@ -299,3 +299,11 @@ def test_a_tensor_with_a_default_may_be_left_out(backend):
         assert (shifted(x, backend=backend) == 2 * x - 1).all()
         assert (shifted(x, None, x, backend=backend) == 3 * x).all()
         assert (shifted(x, gamma=x[0], backend=backend) == x * x[0] - 1).all()
+
+
+def test_a_line_value_exceeds_its_maximum_over_an_empty_axis():
+    @af.op(["f32"])
+    def excess(x, level: af.Tensor[af.Outside, af.Inside]):
+        return af.exp(level - af.max(level)) + af.sum(x)
+
+    assert_array_equal(excess(np.zeros((3, 0), "f4"), np.float32([1, -2, 0])), [np.inf] * 3)

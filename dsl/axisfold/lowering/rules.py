@@ -83,6 +83,8 @@ def _is_nonpositive(n: Node, known: list[bool]) -> bool:
 def _is_upper_bound(bound: Node, of: Node) -> bool:
     if bound.op not in ("pick", "inner_pick"):
         return bound.op == "maximum" and of in bound.args
+    if bound.op == "pick" and of.level < Level.ELEMENT:  # an empty line has it, and no maximum
+        return False
     fold, at = Fold.of(bound.args[0]), bound.attr
     return fold.operator(at) == "maximum" and fold.inputs[at] is of
 
