@@ -20,15 +20,9 @@ _PASSING_ON_NAN = ("add", "sub", "mul", "div", "fma", "neg", "times", "where")
 _IDEMPOTENT = ("maximum", "minimum", "max_fast", "min_fast", "and", "or")
 
 
-def is_idempotent(steps: Sequence[Node], merges: Sequence[Node]) -> bool:
-    """Whether a fold comes to the same if it takes an element twice."""
-    for at, (step, merge) in enumerate(zip(steps, merges, strict=True)):
-        own, other = ("a", at), ("b", at)
-        if merge.op not in _IDEMPOTENT or {n.attr for n in merge.args} != {own, other}:
-            return False
-        if step.op != merge.op or [n.attr for n in step.args if n.level == Level.STATE] != [own]:
-            return False
-    return True
+def is_idempotent(fold: Fold) -> bool:
+    """Whether it comes to the same if it takes an element twice."""
+    return all(fold.operator(at) in _IDEMPOTENT for at in range(len(fold.inputs)))
 
 
 def idle_test(steps: Sequence[Node]) -> Node | None:

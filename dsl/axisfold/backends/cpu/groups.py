@@ -9,7 +9,7 @@ from collections.abc import Callable
 from axisfold.backends.cpu.steps import Place, State, Step
 from axisfold.backends.cpu.tuning import ADDS_IN_A_RUN, LONG_ROW_VECTORS
 from axisfold.backends.cpu.views import View
-from axisfold.language.graph import Loops
+from axisfold.language.graph import Fold, Loops
 from axisfold.loops.statements import (
     Assign,
     Comment,
@@ -23,6 +23,7 @@ from axisfold.loops.statements import (
     stacked,
     unrolled,
 )
+from axisfold.lowering.shortcuts import is_idempotent
 
 _MOST_ROWS = 8
 _WAYS = ("down", "across")
@@ -108,7 +109,7 @@ class Groups:
             for v in views
         ]
         kept = state.select("fresh", "next", "total[k]")
-        if self._step.loop.is_idempotent:
+        if all(is_idempotent(Fold.of(each)) for each in self._step.loop.sweep.folds):
             kept = f"n == LANES ? next : {kept}"
         last = [
             const(state.type, "next", self._stepped("total[k]", "at", "n")),

@@ -202,7 +202,7 @@ def collapse(halving: str, state: State, is_light: bool) -> list[Statement]:
     """It is much of a light fold's work on short rows, so there it is worth unrolling."""
     alone = Assign("totals[0]", halving.format("totals[0]", "totals[0]"))
     pair = Assign("totals[k / 2]", halving.format("totals[k]", "totals[af_min(k + 1, left - 1)]"))
-    in_registers = Loop("size_t lanes = LANES", "lanes > 1", "lanes /= 2", [alone])
+    one_row = Loop("size_t lanes = LANES", "lanes > 1", "lanes /= 2", [alone])
     in_pairs = Loop(
         "size_t lanes = LANES, left = tile->lines",
         "lanes > 1",
@@ -213,7 +213,7 @@ def collapse(halving: str, state: State, is_light: bool) -> list[Statement]:
     rest = If("AF_FOR_SPEED && tile->lines >= LANES", many, [in_pairs]) if is_light else in_pairs
     return [
         Comment("Each round halves the lanes that a row occupies, until each lane is a row."),
-        If("AF_FOR_SPEED && tile->lines == 1", [in_registers], [rest]),
+        If("AF_FOR_SPEED && tile->lines == 1", [one_row], [rest]),
     ]
 
 

@@ -24,7 +24,7 @@ from axisfold.lowering.masks import beyond_a_bound
 from axisfold.lowering.nodes import make
 from axisfold.lowering.reuse import cost, worth_keeping
 from axisfold.lowering.schedule import Schedule, Sweep, make_schedule
-from axisfold.lowering.shortcuts import idle_test, is_idempotent
+from axisfold.lowering.shortcuts import idle_test
 from axisfold.lowering.takes import for_vectors
 
 _LIGHT = 10  # a sweep that costs less waits mostly for memory
@@ -74,7 +74,6 @@ class TunedSweep(NamedTuple):
     bound: Node | None = None  # past this index, rows run `masked`, which gives the same bits
     masked: "TunedSweep | None" = None
     group_rows: int = 0  # it is light and alone, so it takes this many distant rows at once
-    is_idempotent: bool = False
     idle: Node | None = None  # if this holds, a step changes nothing
     # In an op that folds over inside.
     runs_inside: bool = False  # its vectors do, and each position of the axis is a row
@@ -408,7 +407,6 @@ def _loop(schedule: Schedule, sweep: Sweep, kept: Kept | None) -> TunedSweep:
         idle=idle_test(sweep.step)
         if is_light and len(sweep.picks) > 1 and not sweep.rounds
         else None,
-        is_idempotent=is_light and is_idempotent(sweep.step, sweep.merge),
         group_rows=_rows_at_once(schedule, paired) if is_light else 0,
         is_inlined=work <= _INLINE_LIMIT,
         inlines_merge=_merging_cost(sweep) <= _INLINE_LIMIT,
